@@ -1,0 +1,79 @@
+package daybook
+
+import (
+	"io"
+	"time"
+)
+
+// A Machine is a deterministic state machine: the same inputs in the same
+// order give the same events and the same state. It reads no clock, draws no
+// random numbers, does no I/O and does not depend on the order of a map.
+//
+// The journal never calls two of these methods at once.
+type Machine interface {
+	// Apply changes the state and calls emit once for each event. emit copies
+	// its argument. Apply must not keep in.Data or emit after it returns.
+	//
+	// Apply cannot fail: a machine turns an input down by emitting an event
+	// that says so. If it panics, the input is not logged and the journal stops.
+	Apply(in Input, emit func(event []byte))
+
+	// Snapshot freezes the state. Inputs wait while it runs, so it should copy
+	// and leave the encoding to the result's WriteTo, which runs beside later
+	// calls of Apply. Snapshot is not called again until the journal is done
+	// with the previous result. Equal states must give equal bytes.
+	Snapshot() (io.WriterTo, error)
+
+	// Restore loads the bytes of a snapshot into a machine fresh from
+	// [Definition.New]. If it fails, the machine is discarded.
+	Restore(snapshot io.Reader) error
+}
+
+// A Definition tells a journal how to make and understand one kind of
+// [Machine]. Name and New are required.
+type Definition struct {
+	// Name is stored when a journal is created. A journal refuses a Definition
+	// of any other name.
+	Name string
+
+	// Version is stored in each snapshot. When it differs from the newest
+	// snapshot's, Open replays from the oldest kept one, so that code which no
+	// longer gives the logged events is caught at once.
+	Version string
+
+	// New returns a machine in its initial state. setup is the
+	// [Options.Setup] that the journal was created with.
+	New func(setup []byte) (Machine, error)
+
+	// Validate refuses a malformed input before it is applied or logged. It
+	// sees no state, and may be called from many goroutines at once.
+	Validate func(input []byte) error
+
+	// SetupJSON, InputJSON and EventJSON append a record's data to dst as one
+	// JSON object on one line, for people and tools. Without them a record is
+	// shown as text or base64.
+	SetupJSON, InputJSON, EventJSON func(dst, data []byte) ([]byte, error)
+}
+
+// An Input is one command to a machine.
+type Input struct {
+	// Seq counts inputs from 1, without gaps. The journal assigns it.
+	Seq uint64
+	// Time is stored with the input and is the machine's only clock. The journal
+	// stamps an input that is submitted without one. It is read back in UTC.
+	Time time.Time
+	Data []byte
+}
+
+// An Event is one result of an input.
+type Event struct {
+	// Seq counts events from 1, without gaps.
+	Seq uint64
+	// Input and Time are the seq and the time of the input that caused it.
+	Input uint64
+	Time  time.Time
+	// Last marks the input's last event, so that a read model can commit whole
+	// inputs.
+	Last bool
+	Data []byte
+}
