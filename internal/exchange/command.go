@@ -1,0 +1,141 @@
+package exchange
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// MaxID is the largest order id: the largest whole number that every JSON
+// library keeps exact.
+const MaxID = 1<<53 - 1
+
+const (
+	wordSize       = 8
+	maxCommandSize = 8 * wordSize
+)
+
+var le = binary.LittleEndian
+
+// A Command is one input to the exchange. The fields that its Type does not use
+// are zero.
+type Command struct {
+	Type CommandType
+	Side Side
+	TIF  TIF
+
+	// Account and ID together name an order.
+	Account Name
+	ID      uint64
+	Symbol  Name
+
+	// Price is zero in a market order.
+	Price Decimal
+	Qty   Decimal
+
+	// Tick and Lot are the steps of a symbol's prices and quantities.
+	Tick, Lot Decimal
+}
+
+var commandShapes = [...]shape{
+	List:    {size: 40, required: withSymbol | withSteps},
+	Order:   {size: 64, required: withOrder | withSymbol | withSide | withQty | withTIF, optional: withPrice},
+	Reduce:  {size: 40, required: withOrder | withQty},
+	Replace: {size: 48, required: withOrder | withQty | withPrice},
+	Cancel:  {size: 32, required: withOrder},
+	Halt:    {size: 24, required: withSymbol},
+	Resume:  {size: 24, required: withSymbol},
+}
+
+var errMarketGTC = errors.New(`an order without a "price" is a market order, and its "tif" cannot be "gtc"`)
+
+// Validate says why c is malformed.
+func (c *Command) Validate() error {
+	if !isKeyword(commandWords, c.Type) {
+		return fmt.Errorf("unknown command type %d", c.Type)
+	}
+	var n census
+	n.count(fieldAccount, c.Account != Name{}, c.Account.valid())
+	n.count(fieldID, c.ID != 0, c.ID <= MaxID)
+	n.count(fieldSymbol, c.Symbol != Name{}, c.Symbol.valid())
+	n.count(fieldSide, c.Side != 0, c.Side <= Sell)
+	n.count(fieldTIF, c.TIF != 0, c.TIF <= FOK)
+	n.count(fieldPrice, c.Price != 0, c.Price.valid())
+	n.count(fieldQty, c.Qty != 0, c.Qty.valid())
+	n.count(fieldTick, c.Tick != 0, c.Tick.valid())
+	n.count(fieldLot, c.Lot != 0, c.Lot.valid())
+	if err := commandShapes[c.Type].check(c.Type.String(), n); err != nil {
+		return err
+	}
+	if c.TIF == GTC && c.Price == 0 {
+		return errMarketGTC
+	}
+	return nil
+}
+
+// aboutSymbol tells the two layouts apart. Within each, a shorter command is a
+// prefix of the longest, so a field has one offset.
+func (t CommandType) aboutSymbol() bool { return t == List || t == Halt || t == Resume }
+
+// Append appends the binary encoding of c, which must be valid, to dst.
+func (c *Command) Append(dst []byte) []byte {
+	b := [maxCommandSize]byte{byte(c.Type), byte(c.Side), byte(c.TIF)}
+	if c.Type.aboutSymbol() {
+		*(*Name)(b[8:]) = c.Symbol
+		le.PutUint64(b[24:], uint64(c.Tick))
+		le.PutUint64(b[32:], uint64(c.Lot))
+	} else {
+		*(*Name)(b[8:]) = c.Account
+		le.PutUint64(b[24:], c.ID)
+		le.PutUint64(b[32:], uint64(c.Qty))
+		le.PutUint64(b[40:], uint64(c.Price))
+		*(*Name)(b[48:]) = c.Symbol
+	}
+	return append(dst, b[:commandShapes[c.Type].size]...)
+}
+
+// DecodeCommand is the inverse of [Command.Append]. It accepts nothing but the
+// one encoding of a valid command.
+func DecodeCommand(data []byte) (Command, error) {
+	var c Command
+	err := c.decode(data)
+	return c, err
+}
+
+// decode fills in a zero Command.
+func (c *Command) decode(data []byte) error {
+	if err := checkFrame("command", commandShapes[:], 3, data); err != nil {
+		return err
+	}
+	var b [maxCommandSize]byte
+	copy(b[:], data)
+	c.Type, c.Side, c.TIF = CommandType(b[0]), Side(b[1]), TIF(b[2])
+	if c.Type.aboutSymbol() {
+		c.Symbol = Name(b[8:])
+		c.Tick = Decimal(le.Uint64(b[24:]))
+		c.Lot = Decimal(le.Uint64(b[32:]))
+	} else {
+		c.Account = Name(b[8:])
+		c.ID = le.Uint64(b[24:])
+		c.Qty = Decimal(le.Uint64(b[32:]))
+		c.Price = Decimal(le.Uint64(b[40:]))
+		c.Symbol = Name(b[48:])
+	}
+	return c.Validate()
+}
+
+// checkFrame checks that data has a known type and that type's size, and that its
+// first word is zero after the bytes in use.
+func checkFrame(kind string, shapes []shape, bytesInUse int, data []byte) error {
+	switch {
+	case len(data) == 0:
+		return fmt.Errorf("empty %s", kind)
+	case data[0] == 0 || int(data[0]) >= len(shapes):
+		return fmt.Errorf("unknown %s type %d", kind, data[0])
+	case len(data) != shapes[data[0]].size:
+		return fmt.Errorf("%s of type %d has %d bytes instead of %d", kind, data[0], len(data), shapes[data[0]].size)
+	case le.Uint64(data)>>(8*bytesInUse) != 0:
+		return fmt.Errorf("%s of type %d has unknown flags", kind, data[0])
+	}
+	return nil
+}

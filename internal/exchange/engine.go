@@ -1,0 +1,164 @@
+package exchange
+
+import (
+	"fmt"
+
+	"github.com/daybook/daybook"
+)
+
+// An Engine is the exchange's state: its books and the ids that are taken. It is
+// the [daybook.Machine] that [Definition] makes, and is not safe for concurrent
+// use.
+type Engine struct {
+	setup    Setup
+	books    slab[book]
+	bySymbol map[Name]ref
+	levels   levelForest
+	orders   orderTable
+	open     int
+
+	encoded [maxEventSize]byte
+}
+
+// NewEngine returns an engine with no books.
+func NewEngine(setup Setup) (*Engine, error) {
+	if err := setup.Validate(); err != nil {
+		return nil, err
+	}
+	return newEngine(setup), nil
+}
+
+func newEngine(setup Setup) *Engine {
+	return &Engine{
+		setup:    setup,
+		books:    newSlab[book](),
+		bySymbol: make(map[Name]ref),
+		levels:   levelForest{newSlab[level]()},
+		orders:   newOrderTable(setup.IDWindow),
+	}
+}
+
+// An emitter hands the events of one command to the journal.
+type emitter struct {
+	buf  *[maxEventSize]byte
+	send func([]byte)
+}
+
+func (out emitter) emit(ev *Event) { out.send(ev.encode(out.buf)) }
+
+// Apply carries out one encoded [Command]. It panics, with the state unchanged, on
+// a malformed one, which a journal would have refused.
+func (e *Engine) Apply(in daybook.Input, emit func(event []byte)) {
+	var c Command
+	if err := c.decode(in.Data); err != nil {
+		panic(fmt.Errorf("exchange: input %d was not validated: %w", in.Seq, err))
+	}
+	out := emitter{buf: &e.encoded, send: emit}
+
+	var reason Reason
+	switch c.Type {
+	case List:
+		reason = e.list(&c, out)
+	case Order:
+		reason = e.order(&c, out)
+	case Reduce, Replace, Cancel:
+		reason = e.amend(&c, out)
+	case Halt, Resume:
+		reason = e.setHalted(&c, out)
+	}
+	if reason != 0 {
+		out.emit(&Event{Type: Rejected, Reason: reason, Symbol: c.Symbol, Account: c.Account, ID: c.ID})
+	}
+}
+
+// Each command's method either returns a reason to reject it, having changed and
+// emitted nothing, or carries it out and returns zero.
+
+func (e *Engine) list(c *Command, out emitter) Reason {
+	if e.IsListed(c.Symbol) {
+		return AlreadyListed
+	}
+	e.bySymbol[c.Symbol] = e.books.put(book{symbol: c.Symbol, tick: c.Tick, lot: c.Lot})
+	out.emit(&Event{Type: Listed, Symbol: c.Symbol, Tick: c.Tick, Lot: c.Lot})
+	return 0
+}
+
+func (e *Engine) setHalted(c *Command, out emitter) Reason {
+	bookRef := e.bySymbol[c.Symbol]
+	if bookRef == 0 {
+		return UnknownSymbol
+	}
+	ev := Event{Type: Resumed, Symbol: c.Symbol}
+	if c.Type == Halt {
+		ev.Type = Halted
+	}
+	e.books.at(bookRef).halted = c.Type == Halt
+	out.emit(&ev)
+	return 0
+}
+
+func (e *Engine) order(c *Command, out emitter) Reason {
+	key := orderKey{c.Account, c.ID}
+	bookRef := e.bySymbol[c.Symbol]
+	b := e.books.at(bookRef)
+	switch {
+	case bookRef == 0:
+		return UnknownSymbol
+	case e.orders.find(key) != 0:
+		return DuplicateID
+	case b.halted:
+		return SymbolHalted
+	}
+	if reason := b.checkSteps(c.Price, c.Qty); reason != 0 {
+		return reason
+	}
+	if c.TIF == GTC && e.open >= e.setup.MaxOpenOrders {
+		return TooManyOrders
+	}
+
+	r := e.orders.add(key)
+	e.orders.markRecent(r)
+	out.emit(&Event{Type: Accepted, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Side: c.Side, Price: c.Price, Qty: c.Qty, TIF: c.TIF})
+	e.execute(r, bookRef, c, out)
+	return 0
+}
+
+// amend carries out a command on an open order. It completes c with that order's
+// symbol, which a rejection reports too.
+func (e *Engine) amend(c *Command, out emitter) Reason {
+	r := e.orders.find(orderKey{c.Account, c.ID})
+	o := e.orders.at(r)
+	if !o.isOpen() {
+		return UnknownOrder
+	}
+	l := e.levels.at(o.level)
+	bookRef := l.book
+	b := e.books.at(bookRef)
+	c.Symbol = b.symbol
+	if c.Type == Replace && b.halted {
+		return SymbolHalted
+	}
+	if reason := b.checkSteps(c.Price, c.Qty); reason != 0 {
+		return reason
+	}
+
+	switch {
+	case c.Type == Replace:
+		c.Side, c.TIF = l.rank.side(), GTC
+		e.takeOff(r, o.qty)
+		out.emit(&Event{Type: Replaced, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Price: c.Price, Qty: c.Qty})
+		e.execute(r, bookRef, c, out)
+	case c.Type == Reduce && c.Qty < o.qty:
+		e.takeOff(r, c.Qty)
+		out.emit(&Event{Type: Reduced, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Qty: o.qty})
+	default:
+		out.cancelled(c, o.qty, Requested)
+		e.takeOff(r, o.qty)
+	}
+	e.orders.release(r)
+	return 0
+}
+
+func (out emitter) cancelled(c *Command, left Decimal, reason Reason) {
+	out.emit(&Event{Type: Cancelled, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Qty: left, Reason: reason})
+}
