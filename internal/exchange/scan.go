@@ -125,7 +125,12 @@ func unescape(quoted []byte) ([]byte, error) {
 func (s *scanner) number() ([]byte, error) {
 	start := s.pos
 	s.skipEither('-', '-')
-	ok := s.skipEither('0', '0') || s.skipDigits()
+	digits := s.pos
+	ok := s.skipDigits()
+	if s.pos > digits+1 && s.data[digits] == '0' {
+		s.pos = start
+		return nil, s.expected("a number without leading zeros")
+	}
 	if ok && s.skipEither('.', '.') {
 		ok = s.skipDigits()
 	}

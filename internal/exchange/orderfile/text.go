@@ -1,0 +1,113 @@
+package orderfile
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
+)
+
+// sniffSize is how many bytes tell the compression or the encoding. It is less than
+// any command, so waiting for them never holds up a pipe.
+const sniffSize = 4
+
+// otherFiles are the files that people most often try by mistake, by first bytes.
+var otherFiles = map[string]string{
+	"PK\x03\x04":       "a zip archive or an Excel workbook: unpack it, or save it as CSV",
+	"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+	"7z\xbc\xaf":       "a 7z archive: unpack it first",
+	"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
+	"\xfd7zX":          "compressed with xz: unpack it first",
+	"BZh9":             "compressed with bzip2: unpack it first",
+}
+
+// openText returns the content of src, unpacked and in UTF-8.
+func openText(src io.Reader) (io.Reader, error) {
+	text, head, err := sniff(src)
+	if err == nil && bytes.HasPrefix(head, []byte{0x1f, 0x8b}) {
+		text, head, err = sniff(&gunzipper{src: errorTrap{Reader: text}})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if what, ok := otherFiles[string(head)]; ok {
+		return nil, &Error{Err: errors.New("the file is " + what)}
+	}
+	if decoder := wideDecoder(head); decoder != nil {
+		return transform.NewReader(text, decoder), nil
+	}
+	return text, nil
+}
+
+// sniff returns the first bytes of src, and a reader of all of it.
+func sniff(src io.Reader) (io.Reader, []byte, error) {
+	// Larger reads bypass this buffer once it is empty.
+	buffered := bufio.NewReader(src)
+	head, err := buffered.Peek(sniffSize)
+	if errors.Is(err, io.EOF) {
+		return bytes.NewReader(head), head, nil // a terminal would not repeat the EOF
+	}
+	return buffered, head, err
+}
+
+// wideDecoder recognises UTF-16 and UTF-32 by a byte order mark, or by the zero bytes
+// of a first character that is ASCII. It leaves the mark in, for [trim].
+func wideDecoder(head []byte) transform.Transformer {
+	if len(head) < 2 {
+		return nil
+	}
+	switch first, rest := string(head[:2]), string(head[2:]); {
+	case first == "\x00\x00":
+		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM).NewDecoder()
+	case rest == "\x00\x00":
+		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM).NewDecoder()
+	case first == "\xfe\xff" || first[0] == 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	case first == "\xff\xfe" || first[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	return nil
+}
+
+// A gunzipper unpacks src, and tells damaged data from a failure to read it.
+type gunzipper struct {
+	src      errorTrap
+	unpacked *gzip.Reader
+}
+
+func (g *gunzipper) Read(p []byte) (n int, err error) {
+	if g.unpacked == nil {
+		g.unpacked, err = gzip.NewReader(&g.src)
+	}
+	if err == nil {
+		n, err = g.unpacked.Read(p)
+	}
+	switch {
+	case err == nil:
+	case g.src.err != nil:
+		err = g.src.err
+	case !errors.Is(err, io.EOF):
+		err = &Error{Err: fmt.Errorf("the gzip data is damaged or cut short: %w", err)}
+	}
+	return n, err
+}
+
+// An errorTrap remembers that its Reader has failed.
+type errorTrap struct {
+	io.Reader
+	err error
+}
+
+func (t *errorTrap) Read(p []byte) (int, error) {
+	n, err := t.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		t.err = err
+	}
+	return n, err
+}
