@@ -39,8 +39,8 @@ func TestParseReadsOtherSpellings(t *testing.T) {
 		order + `"qty":9999999999.99999999,"tif":"FOK"}`:      order + `"qty":"9999999999.99999999","tif":"fok"}`,
 		order + `"qty":"0012.500000000000000000","lot":null}`: order + `"qty":"12.5","tif":"ioc"}`,
 
-		" {\n\"ID\" : \"7\",\t\"Type\":\"CANCEL\", \"account\":\"a\\/\\u0062\" } ": `{"type":"cancel","account":"a/b","id":7}`,
-		`{"seq":12,"type":"cancel","account":"A","id":7.0e1}`:                      `{"type":"cancel","account":"A","id":70}`,
+		"{\n\"ID\" : \"7\",\t\"Type\":\"CANCEL\", \"account\":\"a\\/\\u0062\" }": `{"type":"cancel","account":"a/b","id":7}`,
+		`{"seq":12,"type":"cancel","account":"A","id":7.0e1}`:                    `{"type":"cancel","account":"A","id":70}`,
 	} {
 		c := mustParse(t, text).Command
 		if got := string(c.AppendJSON(nil)); got != want {

@@ -24,6 +24,10 @@ func (s *slab[T]) put(item T) ref {
 		s.items[r] = item
 		return r
 	}
+	if len(s.items) == cap(s.items) {
+		// append would grow by a quarter, and so copy each item four times as often.
+		s.items = append(make([]T, 0, 2*len(s.items)), s.items...)
+	}
 	s.items = append(s.items, item)
 	return ref(len(s.items) - 1)
 }
