@@ -1,0 +1,85 @@
+// Package codec knows the bytes of an archive: a finished segment, compressed in
+// independent blocks, with an index that finds the block of any seq.
+//
+// Blocks, index, seeking and reading ahead are the same for every codec. A
+// [Codec] says only how one block is coded and how the index is wrapped.
+// docs/format.md gives the layout.
+package codec
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// maxBlockSize bounds a block's original bytes in every codec, and so what a
+// reader allocates on the word of an index.
+const maxBlockSize = 1 << 20
+
+// A Codec is one way to compress a segment.
+type Codec struct {
+	// Name is what users call it, and Ext what it adds to a segment's file name.
+	Name, Ext string
+
+	blockSize  int
+	newEncoder func() encoder
+	newDecoder func() decoder
+
+	// wrap appends a piece of the index to dst, between a head and a tail of
+	// these fixed sizes.
+	wrap               func(dst, piece []byte) []byte
+	wrapHead, wrapTail int
+
+	// stream reads an archive from its start, without its index. indexed says
+	// whether the archive was written with one.
+	stream func(io.Reader) (original io.Reader, indexed bool, err error)
+
+	encoders, slots sync.Pool
+}
+
+// All lists the codecs. The first is the default.
+var All = []*Codec{Gzip}
+
+// Named returns the codec of that name, or the default for "".
+func Named(name string) (*Codec, error) {
+	var names []string
+	for _, c := range All {
+		if c.Name == name || name == "" {
+			return c, nil
+		}
+		names = append(names, c.Name)
+	}
+	return nil, fmt.Errorf("unknown codec %q: use %s", name, strings.Join(names, " or "))
+}
+
+// A block is a run of a segment's bytes. It holds whole batches, after the
+// segment's header if it is the first, or else one piece of a batch that is
+// larger than a block.
+type block struct {
+	header segment.Header
+	// start.Offset is the block's offset in the segment. Next and CRC are those
+	// before the batch that the block begins with or in.
+	start segment.Position
+	bytes []byte
+}
+
+// An encoder compresses blocks, one at a time and each by itself.
+type encoder interface {
+	encode(dst []byte, b block) ([]byte, error)
+}
+
+// A decoder restores blocks. It fills b.bytes exactly, or fails.
+type decoder interface {
+	decode(b block, stored []byte) error
+}
+
+// sized returns a slice of n bytes, in b's memory if that is enough.
+func sized(b []byte, n int) []byte {
+	if cap(b) < n {
+		return make([]byte, n, n+n/8)
+	}
+	return b[:n]
+}

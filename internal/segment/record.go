@@ -1,0 +1,32 @@
+package segment
+
+const (
+	// LengthSize is the size of the field that begins a record: the length of
+	// its data. The log's prefix and the data follow it.
+	LengthSize = 4
+	// MaxData is the most data that the format allows in one record.
+	MaxData = 1 << 30
+)
+
+// AppendLength begins a record of n bytes of data. The caller appends the
+// prefix and the data.
+func AppendLength(dst []byte, n int) []byte { return le.AppendUint32(dst, uint32(n)) }
+
+// RecordSize returns the whole size of the first of some well-formed records.
+func RecordSize(records []byte, prefix int) int {
+	return LengthSize + prefix + int(le.Uint32(records))
+}
+
+// lastRecord returns the offset of the last record, or false unless records are
+// exactly count whole records.
+func lastRecord(records []byte, prefix, count int) (offset int, ok bool) {
+	var end int64
+	for range count {
+		if end+LengthSize > int64(len(records)) {
+			return 0, false
+		}
+		offset = int(end)
+		end += int64(LengthSize+prefix) + int64(le.Uint32(records[offset:]))
+	}
+	return offset, end == int64(len(records))
+}

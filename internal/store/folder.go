@@ -1,0 +1,40 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+const lockFile = "LOCK"
+
+// Lock takes the lock that the one writer of a folder holds.
+func Lock(fsys vfs.FS, dir string) (io.Closer, error) {
+	lock, err := fsys.Lock(filepath.Join(dir, lockFile))
+	if errors.Is(err, vfs.ErrLocked) {
+		return nil, fmt.Errorf("%s is %w, which holds its %s file: stop that writer first", dir, err, lockFile)
+	}
+	return lock, err
+}
+
+// Stranger returns the name of something in a folder without segments that shows
+// it to be somebody else's, or "" if a new log may be made there.
+func Stranger(fsys vfs.FS, dir string) (string, error) {
+	names, err := vfs.ListIfExists(fsys, dir)
+	slices.Sort(names)
+	for _, name := range names {
+		switch {
+		case name == lockFile, name == ArchiveDir: // archive may be a link, made ahead
+		case name == "lost+found", name == ".DS_Store", name == ".gitkeep":
+		case strings.HasSuffix(name, ".log"+vfs.TempSuffix):
+		default:
+			return name, nil
+		}
+	}
+	return "", err
+}

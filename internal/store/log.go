@@ -1,0 +1,53 @@
+// Package store keeps one segmented log: it appends, recovers, reads, follows,
+// verifies and archives. It knows how to archive a segment, and leaves it to its
+// caller to say which.
+package store
+
+import (
+	"context"
+
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// A Log describes one log. It holds no open file, so it can be copied and used
+// from any goroutine and any process.
+type Log struct {
+	Segments
+
+	Journal segment.ID
+	// Prefix is the number of bytes before the data of each record.
+	Prefix int
+	// Origin is the seq of the log's first record.
+	Origin uint64
+
+	// Proof, if set, says what is known from outside the log about how far it
+	// must reach. Without it, a log cut between two batches passes for whole.
+	Proof func(context.Context) (Proof, error)
+
+	// Horizon, if set, is how far a writer in this process lets readers go.
+	Horizon *Horizon
+	// SyncReads makes a reader that has no Horizon sync what it reads, so that it
+	// never hands out a record that a power cut could still take back.
+	SyncReads bool
+}
+
+// A Proof shows that every record before the seq Next was once durable.
+type Proof struct {
+	Next uint64
+	// Witness names what shows it, such as a file.
+	Witness string
+}
+
+func (l *Log) proof(ctx context.Context) (Proof, error) {
+	switch {
+	case l.Horizon != nil:
+		return Proof{Next: l.Horizon.Next(), Witness: "the running writer"}, nil
+	case l.Proof != nil:
+		return l.Proof(ctx)
+	}
+	return Proof{}, nil
+}
+
+func (l *Log) header(first uint64, crc uint32) segment.Header {
+	return segment.Header{Journal: l.Journal, Log: l.Name, Prefix: l.Prefix, First: first, CRC: crc}
+}

@@ -1,0 +1,170 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// A reader reads the batches of one copy of a segment, live or archived alike.
+type reader struct {
+	log  *Log
+	copy Copy
+	file vfs.File
+
+	header  segment.Header
+	source  segment.Source
+	scanner *segment.Scanner
+	// One of these is the source.
+	live    *liveSource
+	archive *codec.Reader
+}
+
+// open opens a copy and checks that it is the segment that its name says.
+func (l *Log) open(c Copy) (*reader, error) {
+	r, err := l.openAny(c)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkHeader(); err != nil {
+		r.close()
+		return nil, Blame(l.File(c), c.First, err)
+	}
+	return r, nil
+}
+
+// openAny opens a copy, whichever segment it holds.
+func (l *Log) openAny(c Copy) (*reader, error) {
+	file, err := l.FS.Open(l.path(c))
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{log: l, copy: c, file: file}
+	if err := r.readHeader(); err != nil {
+		r.close()
+		return nil, Blame(l.File(c), c.First, err)
+	}
+	return r, nil
+}
+
+func (r *reader) readHeader() error {
+	if r.copy.Codec == nil {
+		r.live = &liveSource{file: r.file}
+		b, err := r.live.Window(0, segment.HeaderSize)
+		if err != nil {
+			return err
+		}
+		if r.header, err = segment.ParseHeader(b); err != nil {
+			return err
+		}
+		r.source = r.live
+	} else {
+		size, err := r.file.Size()
+		if err != nil {
+			return err
+		}
+		if r.archive, err = r.copy.Codec.Open(r.file, size); err != nil {
+			return err
+		}
+		r.header, r.source = r.archive.Header(), r.archive
+	}
+	r.scanner = segment.NewScanner(r.source, r.header, r.header.Start())
+	return nil
+}
+
+func (r *reader) checkHeader() error {
+	switch h, l := r.header, r.log; {
+	case h.Journal != l.Journal:
+		return &segment.Fault{Reason: fmt.Sprintf("the segment is foreign: its seqs from %d on belong to journal %s, and this is %s",
+			h.First, h.Journal, l.Journal)}
+	case h != l.header(r.copy.First, h.CRC):
+		return &segment.Fault{Reason: fmt.Sprintf("the file is misnamed: it holds the %q log from seq %d on", h.Log, h.First)}
+	}
+	return nil
+}
+
+// seek skips what it cheaply can of the records before seq. It must come first.
+func (r *reader) seek(seq uint64) {
+	if r.archive != nil {
+		r.scanner = segment.NewScanner(r.source, r.header, r.archive.Seek(seq))
+	}
+}
+
+// syncReads makes sure that whatever r goes on to read is durable.
+func (r *reader) syncReads() error {
+	if r.live == nil {
+		return nil
+	}
+	// A seal is written only after the records before it have been synced.
+	_, sealed, err := r.end()
+	r.live.sync = !sealed
+	return err
+}
+
+// end returns the position after the seal, if the copy ends in one and can say
+// so without being read through.
+func (r *reader) end() (segment.Position, bool, error) {
+	if r.archive != nil {
+		end, ok := r.archive.End()
+		return end, ok, nil
+	}
+	size, err := r.file.Size()
+	if err != nil {
+		return segment.Position{}, false, err
+	}
+	b, ok, err := batchAt(r.file, r.header, size-segment.BatchHeaderSize)
+	return segment.Position{Offset: size, Next: b.First, CRC: b.CRC}, ok && b.Kind == segment.Seal, err
+}
+
+// position is where the next batch begins.
+func (r *reader) position() segment.Position { return r.scanner.Position() }
+
+// blame turns an error of r's scanner into one for users.
+func (r *reader) blame(err error) error { return Blame(r.log.File(r.copy), r.position().Next, err) }
+
+// nextFinished returns the next batch of a finished segment, in which every
+// fault is damage.
+func (r *reader) nextFinished(ctx context.Context) (*segment.Batch, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	b, err := r.scanner.Next(0)
+	if err == nil && b.Kind == segment.Seal {
+		b.Bytes = bytes.Clone(b.Bytes) // checkEnd moves the window
+		err = r.checkEnd()
+	}
+	return b, r.blame(err)
+}
+
+// checkEnd follows the seal. It finds what is wrong with a copy whose records are
+// all sound.
+func (r *reader) checkEnd() error {
+	end := r.position()
+	if r.archive != nil {
+		if err := r.archive.IndexError(); err != nil {
+			return err
+		}
+		if said, ok := r.archive.End(); ok && said != end {
+			return &segment.Fault{Offset: end.Offset, Reason: "the archive's index disagrees with its seal"}
+		}
+	}
+	rest, err := r.source.Window(end.Offset, 1)
+	if err == nil && len(rest) > 0 {
+		return &segment.Fault{Offset: end.Offset, Reason: "there are bytes after the seal"}
+	}
+	return err
+}
+
+func (r *reader) close() {
+	if r.archive != nil {
+		r.archive.Close()
+	}
+	if r.live != nil {
+		r.live.release()
+	}
+	r.file.Close()
+}

@@ -1,0 +1,157 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// ArchiveDir is the folder, inside a log's own, that holds its archives.
+const ArchiveDir = "archive"
+
+// seqDigits pads a seq in a file's name, so that names sort as seqs do.
+const seqDigits = 20
+
+// A Place is where a copy of a segment lives.
+type Place string
+
+// The places, nearest first.
+const (
+	Live     Place = "live"
+	Archived Place = "archive"
+)
+
+// Segments knows where each piece of a log lives. No other code does.
+type Segments struct {
+	FS  vfs.FS
+	Dir string
+	// Name begins the name of each of the log's files.
+	Name string
+}
+
+// A Segment is a run of records from First on, in one copy or more.
+type Segment struct {
+	First uint64
+	// Copies is never empty. The nearest comes first.
+	Copies []Copy
+}
+
+// A Copy is one file that holds a segment.
+type Copy struct {
+	First uint64
+	// Codec is nil for a live segment.
+	Codec *codec.Codec
+}
+
+// Place says where the copy lives.
+func (c Copy) Place() Place {
+	if c.Codec == nil {
+		return Live
+	}
+	return Archived
+}
+
+// File returns a copy's path from the log's folder, with slashes.
+func (s Segments) File(c Copy) string {
+	name := s.Name + "-" + FormatSeq(c.First) + ".log"
+	if c.Codec == nil {
+		return name
+	}
+	return path.Join(ArchiveDir, name+c.Codec.Ext)
+}
+
+func (s Segments) path(c Copy) string { return filepath.Join(s.Dir, s.File(c)) }
+func (s Segments) archiveDir() string { return filepath.Join(s.Dir, ArchiveDir) }
+
+// List returns the log's segments, oldest first.
+//
+// It reads the places in the order that segments move through them, so one that
+// moves meanwhile is seen at least once. Any copy may be gone by the time it is
+// opened.
+func (s Segments) List() ([]Segment, error) {
+	live, err := s.FS.List(s.Dir)
+	if err != nil {
+		return nil, err
+	}
+	archived, err := vfs.ListIfExists(s.FS, s.archiveDir())
+	if err != nil {
+		return nil, err
+	}
+	copies := s.appendCopies(nil, live, nil)
+	for _, c := range codec.All {
+		copies = s.appendCopies(copies, archived, c)
+	}
+	slices.SortStableFunc(copies, func(a, b Copy) int { return cmp.Compare(a.First, b.First) })
+
+	var list []Segment
+	for len(copies) > 0 {
+		n := 1
+		for n < len(copies) && copies[n].First == copies[0].First {
+			n++
+		}
+		list, copies = append(list, Segment{First: copies[0].First, Copies: copies[:n:n]}), copies[n:]
+	}
+	return list, nil
+}
+
+func (s Segments) appendCopies(copies []Copy, names []string, c *codec.Codec) []Copy {
+	prefix, suffix := s.Name+"-", ".log"
+	if c != nil {
+		suffix += c.Ext
+	}
+	for _, name := range names {
+		if first, ok := ParseSeq(name, prefix, suffix); ok {
+			copies = append(copies, Copy{First: first, Codec: c})
+		}
+	}
+	return copies
+}
+
+// NextLiveEnd returns the lowest seq above after at which a live segment that has a
+// successor ends, or 0 if there is none.
+func (s Segments) NextLiveEnd(after uint64) (uint64, error) {
+	list, err := s.List()
+	for i := 1; i < len(list); i++ {
+		if end := list[i].First - 1; end > after && list[i-1].Copies[0].Place() == Live {
+			return end, nil
+		}
+	}
+	return 0, err
+}
+
+// lookUp lists again for one segment. It has no copies if it does not exist.
+func (s Segments) lookUp(first uint64) (Segment, error) {
+	list, err := s.List()
+	if i := locate(list, first); i >= 0 && list[i].First == first {
+		return list[i], nil
+	}
+	return Segment{First: first}, err
+}
+
+// locate returns the index of the segment that would hold seq, or -1.
+func locate(list []Segment, seq uint64) int {
+	i, found := slices.BinarySearchFunc(list, seq, func(s Segment, seq uint64) int { return cmp.Compare(s.First, seq) })
+	if found {
+		return i
+	}
+	return i - 1
+}
+
+// FormatSeq writes a seq for a file's name.
+func FormatSeq(seq uint64) string { return fmt.Sprintf("%0*d", seqDigits, seq) }
+
+// ParseSeq reads the seq that stands between prefix and suffix in a file's name.
+func ParseSeq(name, prefix, suffix string) (uint64, bool) {
+	if len(name) != len(prefix)+seqDigits+len(suffix) || !strings.HasPrefix(name, prefix) || !strings.HasSuffix(name, suffix) {
+		return 0, false
+	}
+	seq, err := strconv.ParseUint(name[len(prefix):][:seqDigits], 10, 64)
+	return seq, err == nil
+}

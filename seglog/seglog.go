@@ -1,0 +1,196 @@
+// Package seglog is a write-ahead log: an ordered list of records on disk, with
+// seqs from 1. An append returns once it is durable, and concurrent appends share
+// one fsync. Old records can be compressed in place of being deleted, and are read
+// back like any others.
+//
+// It is the log that package daybook runs on, for use without a state machine.
+package seglog
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// Errors to match with [errors.Is].
+var (
+	// ErrLocked means that the log is open already, here or in another process.
+	ErrLocked = vfs.ErrLocked
+	// ErrClosed means that the log has been closed.
+	ErrClosed = store.ErrClosed
+	// ErrTooLarge means that a record is over [Options.MaxRecordSize].
+	ErrTooLarge = errors.New("the record is too large")
+	// ErrNotLog means that the folder holds other things and no log.
+	ErrNotLog = errors.New("not a seglog folder")
+)
+
+// A DamageError says that stored records are not what was written, or are missing.
+// Its fields File, Offset, Seq and Reason say where and how.
+type DamageError = store.DamageError
+
+// Options are the settings of a log. The zero value is safe and durable. They may
+// change from one Open to the next.
+type Options struct {
+	// SegmentSize is the size of each file: from 4 KiB to 4 GiB, 64 MiB unless set.
+	SegmentSize int64
+	// MaxRecordSize bounds what Append takes: up to 1 GiB, 16 MiB unless set.
+	MaxRecordSize int
+	// Codec names how [Log.Archive] compresses: "gzip" unless set.
+	Codec string
+	// Logger gets warnings: [slog.Default] unless set.
+	Logger *slog.Logger
+
+	fs vfs.FS
+}
+
+// A Log is an open log. Its methods may be called from many goroutines.
+type Log struct {
+	log       *store.Log
+	group     *store.Group
+	lock      io.Closer
+	maxRecord int
+
+	// archiving is held by the one archiver run, which Close cuts short.
+	archiving sync.Mutex
+	archiver  store.Archiver
+	open      context.Context
+	shut      context.CancelFunc
+}
+
+// Open opens the log in dir, and makes it if dir is missing or empty. After a
+// crash it cuts off an unfinished write. It refuses damage in the last segment
+// with a [*DamageError].
+func Open(dir string, opts Options) (_ *Log, err error) {
+	segmentSize, errSegment := store.SegmentSize(opts.SegmentSize)
+	maxRecord, errRecord := store.RecordSize(opts.MaxRecordSize)
+	archiveCodec, errCodec := codec.Named(opts.Codec)
+	if err := errors.Join(errSegment, errRecord, errCodec); err != nil {
+		return nil, err
+	}
+	logger := cmp.Or(opts.Logger, slog.Default())
+	log := &store.Log{Segments: store.Segments{FS: cmp.Or(opts.fs, vfs.OS), Dir: dir, Name: "records"}, Origin: 1}
+
+	if err := vfs.MakeDir(log.FS, dir); err != nil {
+		return nil, err
+	}
+	// Once so as to leave no lock file in somebody else's folder, and again under
+	// the lock.
+	if err := identify(log); err != nil {
+		return nil, err
+	}
+	lock, err := store.Lock(log.FS, dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			lock.Close()
+		}
+	}()
+	if err := identify(log); err != nil {
+		return nil, err
+	}
+	tail, err := log.Tail(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	if tail.Lost != nil {
+		return nil, tail.Lost
+	}
+	writer, err := tail.OpenWriter(store.WriterOptions{SegmentSize: segmentSize, SyncsOften: true, Logger: logger})
+	if err != nil {
+		return nil, err
+	}
+
+	log.Horizon = new(store.Horizon)
+	l := &Log{
+		log: log, group: store.NewGroup(writer, log.Horizon), lock: lock, maxRecord: maxRecord,
+		archiver: store.Archiver{Log: log, Codec: archiveCodec, Logger: logger},
+	}
+	l.open, l.shut = context.WithCancel(context.Background())
+	return l, nil
+}
+
+// identify gives log the id that its segments carry, or else a new one.
+func identify(log *store.Log) error {
+	claims, exists, err := log.Claims()
+	if err != nil || len(claims) > 0 {
+		log.Journal = store.Majority(claims)
+		return err
+	}
+	rand.Read(log.Journal[:])
+	if exists {
+		return nil
+	}
+	stranger, err := store.Stranger(log.FS, log.Dir)
+	if stranger != "" {
+		return fmt.Errorf("%s is %w: it holds %s, so choose an empty one", log.Dir, ErrNotLog, stranger)
+	}
+	return err
+}
+
+// Append logs records next to each other, and returns the seq of the last once all
+// are durable. A crash before it returns may keep the first few of them.
+//
+// After [ErrTooLarge] or [ErrClosed] nothing was logged. Any other error is the
+// disk's: every later Append gives it too, and only opening the log again shows
+// which records were kept.
+func (l *Log) Append(records ...[]byte) (last uint64, err error) {
+	for i, data := range records {
+		if len(data) > l.maxRecord {
+			return 0, fmt.Errorf("%w: number %d of %d has %d bytes, and the limit is %d",
+				ErrTooLarge, i+1, len(records), len(data), l.maxRecord)
+		}
+	}
+	return l.group.Append(records)
+}
+
+// LastSeq returns the seq of the last durable record, or 0 if there is none.
+func (l *Log) LastSeq() uint64 { return l.log.Horizon.Next() - 1 }
+
+// Archive compresses each finished segment whose records all lie at or before the
+// seq through, and returns how many it did. Appends and readers carry on beside
+// it. A damaged segment is left as it is, and reported after the others are done.
+func (l *Log) Archive(ctx context.Context, through uint64) (archived int, err error) {
+	l.archiving.Lock()
+	defer l.archiving.Unlock()
+	if l.open.Err() != nil {
+		return 0, ErrClosed
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.open, cancel)()
+
+	plan, err := l.archiver.Plan(through)
+	for _, s := range plan {
+		failure := l.archiver.Archive(ctx, s)
+		if err = errors.Join(err, failure); failure == nil {
+			archived++
+		} else if !store.IsDamage(failure) {
+			break
+		}
+	}
+	return archived, err
+}
+
+// Close waits for the appends under way, ends followers and archiving, and releases
+// the log.
+func (l *Log) Close() error {
+	l.shut()
+	l.archiving.Lock()
+	defer l.archiving.Unlock()
+	err := l.group.Close()
+	if errors.Is(err, ErrClosed) {
+		return err
+	}
+	return errors.Join(err, l.lock.Close())
+}
