@@ -1,0 +1,181 @@
+package daybook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// An ArchiveReport says what an archiver run did.
+type ArchiveReport struct {
+	// Archived counts the segments that were archived or rewritten.
+	Archived int `json:"archived"`
+}
+
+// Archive returns once every finished segment up to the safe points is archived,
+// which otherwise happens by itself. A damaged segment stays live, and is reported
+// after the others are done.
+func (j *Journal) Archive(ctx context.Context) (ArchiveReport, error) {
+	r, err := j.keeper.await(ctx, &j.keeper.archives)
+	return r.archived, err
+}
+
+// ArchiveOptions are the settings of [Archive].
+type ArchiveOptions struct {
+	// Codec names how segments are archived: "gzip" unless set.
+	Codec string
+	// Rewrite also converts existing archives to Codec, and gives an index to those
+	// that plain gzip made.
+	Rewrite bool
+	// KeepSnapshots, if set, first drops all but the newest so many snapshots, which
+	// moves the safe points.
+	KeepSnapshots int
+	// Logger gets warnings: [slog.Default] unless set.
+	Logger *slog.Logger
+
+	fs vfs.FS
+}
+
+// Archive is [Journal.Archive] for a journal that is not open. It needs no machine,
+// and takes no snapshot.
+func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveReport, error) {
+	s, err := Options{Codec: opts.Codec, KeepSnapshots: opts.KeepSnapshots, Logger: opts.Logger, fs: opts.fs}.resolve()
+	if err != nil {
+		return ArchiveReport{}, err
+	}
+	f, err := findFolder(s.fs, dir)
+	if err != nil {
+		return ArchiveReport{}, err
+	}
+	lock, err := store.Lock(s.fs, dir)
+	if err != nil {
+		return ArchiveReport{}, err
+	}
+	defer lock.Close()
+	if opts.KeepSnapshots > 0 {
+		if err := f.snapshots.Prune(ctx, opts.KeepSnapshots); err != nil {
+			return ArchiveReport{}, err
+		}
+	}
+	run := archiveRun{folder: f, codec: s.codec, rewrite: opts.Rewrite, logger: s.Logger}
+	_, err = run.do(ctx, func() bool { return false })
+	return ArchiveReport{Archived: run.archived}, errors.Join(append(run.damage, err)...)
+}
+
+// runArchive returns false if it gave way to a snapshot before it was done.
+func (k *keeper) runArchive(r *run) (done bool) {
+	run := archiveRun{folder: k.folder, codec: k.opts.codec, logger: k.opts.Logger}
+	done, err := run.do(k.ctx, func() bool { return k.requested(&k.snapshots) })
+	r.archived.Archived += run.archived
+	if k.frees = run.frees; !done && err == nil {
+		return false
+	}
+	// Damage does not mend by itself, so it waits for the next run that is due.
+	r.err = errors.Join(append(run.damage, err)...)
+	k.finish(&k.archives, r, err != nil)
+	return true
+}
+
+// freed reports whether the cursors have let go of a segment since the last run.
+func (k *keeper) freed(cursors []cursor.Cursor) bool {
+	return !slices.ContainsFunc(cursors, func(c cursor.Cursor) bool { return c.Seq < k.frees })
+}
+
+// An archiveRun archives both logs up to their safe points.
+type archiveRun struct {
+	folder  *folder
+	codec   *codec.Codec
+	rewrite bool
+	logger  *slog.Logger
+
+	archived int
+	damage   []error
+	// frees is the seq that every cursor must reach to free one more segment, or 0 if
+	// it is not a cursor that holds the next one.
+	frees uint64
+}
+
+// An archiveQueue is one log's share of a run.
+type archiveQueue struct {
+	archiver store.Archiver
+	segments []store.Segment
+}
+
+// do takes a segment of each log in turn, so that neither starves when it has to
+// give way. done is false if it did.
+func (r *archiveRun) do(ctx context.Context, giveWay func() bool) (done bool, err error) {
+	queues, err := r.plan(ctx)
+	for err == nil {
+		for i := range queues {
+			if err := r.archiveOne(ctx, &queues[i]); err != nil {
+				return false, err
+			}
+		}
+		if len(queues[0].segments)+len(queues[1].segments) == 0 {
+			return true, nil
+		}
+		if giveWay() {
+			break
+		}
+	}
+	return false, err
+}
+
+func (r *archiveRun) plan(ctx context.Context) (queues [2]archiveQueue, err error) {
+	f := r.folder
+	snapshots, err := f.snapshots.Load(ctx)
+	if err != nil {
+		return queues, err
+	}
+	defer snapshots.Close()
+	for _, bad := range snapshots.Bad {
+		r.logger.Warn("a bad snapshot does not count as kept", "file", snapshot.Name(bad.Input), "error", bad.Err)
+	}
+	cursors, err := f.cursors.List()
+	if err != nil {
+		return queues, err
+	}
+	input, events := safePoints(snapshots.Sound, cursors)
+
+	for i, log := range []*store.Log{f.inputs, f.events} {
+		q := &queues[i]
+		q.archiver = store.Archiver{Log: log, Codec: r.codec, Rewrite: r.rewrite, Logger: r.logger}
+		if q.segments, err = q.archiver.Plan([]uint64{input.seq, events.seq}[i]); err != nil {
+			return queues, err
+		}
+	}
+	if events.heldBy != heldBySnapshot {
+		next, err := f.events.NextLiveEnd(events.seq)
+		if next <= snapshots.Sound[0].Event {
+			r.frees = next
+		}
+		return queues, err
+	}
+	return queues, nil
+}
+
+// archiveOne archives the queue's next segment that is not damaged.
+func (r *archiveRun) archiveOne(ctx context.Context, q *archiveQueue) error {
+	for len(q.segments) > 0 {
+		s := q.segments[0]
+		q.segments = q.segments[1:]
+		switch err := q.archiver.Archive(ctx, s); {
+		case err == nil:
+			r.archived++
+			return nil
+		case store.IsDamage(err):
+			r.damage = append(r.damage, err)
+		default:
+			return fmt.Errorf("archive %s: %w", q.archiver.Log.File(s.Copies[0]), err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,91 @@
+package daybook
+
+import (
+	"runtime"
+
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/store"
+)
+
+// commitLoop is the commit goroutine. It ends when inputs are refused and the last
+// group is done.
+func (s *sequencer) commitLoop() {
+	defer close(s.ended)
+	var spare group
+	for {
+		g, err := s.take(spare)
+		if g == nil {
+			s.inputHorizon.End(err)
+			s.eventHorizon.End(err)
+			return
+		}
+		if g.err = err; err == nil && len(g.inputs) > 0 {
+			g.err = s.commit(g)
+		}
+		spare = group{inputs: reusable(g.inputs), events: reusable(g.events)}
+		g.inputs, g.events = nil, nil
+		close(g.done)
+		// The callers that were just answered are mostly back at once. Letting them run
+		// first saves them a sync of their own.
+		runtime.Gosched()
+	}
+}
+
+// take waits for a group that is worth a commit, and opens the next one in spare's
+// memory. Its error is the disk's, or else why there will be no more groups.
+func (s *sequencer) take(spare group) (*group, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Callers that a pause held back get into the next group. Otherwise a stream of
+	// views would let them in one at a time.
+	for s.open.idle() || s.paused != nil || s.held > 0 && !s.open.full() {
+		if s.open.idle() && s.refusal != nil {
+			return nil, s.refusal
+		}
+		s.work.Wait()
+	}
+	g := s.open
+	s.open = &group{inputs: spare.inputs, events: spare.events, done: make(chan struct{})}
+	if g.viewers > 0 {
+		s.paused = g
+	} else {
+		s.openGate()
+	}
+	return g, s.diskErr
+}
+
+// commit is the order of writes that everything else rests on: no event is written,
+// and nothing is shown to anyone, before the inputs behind it are synced.
+func (s *sequencer) commit(g *group) error {
+	if err := s.inputs.Append(g.inputs); err != nil {
+		return s.failDisk(err)
+	}
+	if err := s.inputs.Sync(); err != nil {
+		return s.failDisk(err)
+	}
+	if err := s.events.Append(g.events); err != nil {
+		return s.failDisk(err)
+	}
+	durable := s.publish()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.durable = durable
+	return nil
+}
+
+// publish lets this process's readers see all that has been written.
+func (s *sequencer) publish() snapshot.Point {
+	nextInput, inputCRC := s.inputs.Position()
+	nextEvent, eventCRC := s.events.Position()
+	s.inputHorizon.Advance(nextInput)
+	s.eventHorizon.Advance(nextEvent)
+	return snapshot.Point{Input: nextInput - 1, Event: nextEvent - 1, InputCRC: inputCRC, EventCRC: eventCRC}
+}
+
+// reusable empties a buffer, or drops it if one large call has made it grow.
+func reusable(buf []byte) []byte {
+	if cap(buf) > 2*store.QueueBytes {
+		return nil
+	}
+	return buf[:0]
+}

@@ -1,0 +1,72 @@
+package daybook
+
+import (
+	"errors"
+
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// Errors of opening a journal, to match with [errors.Is].
+var (
+	// ErrLocked means that the journal has a writer already.
+	ErrLocked = vfs.ErrLocked
+	// ErrNoJournal means that the folder is missing or holds no journal.
+	ErrNoJournal = errors.New("no journal")
+	// ErrWrongMachine means that the journal was made for a [Definition] of
+	// another name.
+	ErrWrongMachine = errors.New("wrong state machine")
+)
+
+// Errors of submitting, to match with [errors.Is]. Any error but
+// [ErrUnknownOutcome] means that the input is not in the journal and never will be.
+var (
+	// ErrUnknownOutcome means that the input was applied, but the wait for the disk
+	// was cancelled or failed. It may or may not be in the journal. The error also
+	// wraps the cause.
+	ErrUnknownOutcome = errors.New("outcome unknown")
+	// ErrInvalid means that [Definition.Validate] refused the input, or that its
+	// time is outside the years 1678 to 2261.
+	ErrInvalid = errors.New("invalid input")
+	// ErrTooLarge means that an input or a batch is over its limit.
+	ErrTooLarge = errors.New("too large")
+	// ErrLowDisk means that free space is under [Options.MinFree]. The journal is
+	// making what room it can, so try again.
+	ErrLowDisk = errors.New("the disk is nearly full")
+	// ErrStopped means that the disk or the machine failed, and that the journal
+	// does nothing more until it is opened again. The error also wraps the cause.
+	ErrStopped = errors.New("the journal has stopped")
+	// ErrClosed means that [Journal.Close] has been called.
+	ErrClosed = errors.New("the journal is closed")
+)
+
+// Errors of cursors, to match with [errors.Is].
+var (
+	// ErrNoCursor means that there is no cursor of that name.
+	ErrNoCursor = errors.New("no such cursor")
+	// ErrCursorName means that the name is not one that a cursor may have.
+	ErrCursorName = cursor.ErrName
+	// ErrPastEnd means that a seq lies beyond the end of history.
+	ErrPastEnd = errors.New("past the end")
+)
+
+// A DamageError says that stored history is not what was written, or is missing.
+// Its fields are File (a path from the journal's folder), Offset, Seq (the first
+// record that cannot be read) and Reason.
+type DamageError = store.DamageError
+
+// A Problem is something wrong with one file, as a report lists it.
+type Problem struct {
+	// File is a path from the journal's folder, with slashes.
+	File string `json:"file"`
+	// Error says what is wrong, with the offset and the seq where they are known.
+	Error string `json:"error"`
+}
+
+func problemOf(file string, err error) Problem {
+	if damage, ok := errors.AsType[*DamageError](err); ok {
+		return Problem{File: damage.File, Error: damage.Detail()}
+	}
+	return Problem{File: file, Error: err.Error()}
+}

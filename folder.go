@@ -1,0 +1,123 @@
+package daybook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// A folder is the parts of one journal on the disk. It holds no open file.
+type folder struct {
+	fs  vfs.FS
+	dir string
+	id  segment.ID
+
+	inputs, events *store.Log
+	snapshots      snapshot.Folder
+	cursors        cursor.Folder
+}
+
+func newFolder(fsys vfs.FS, dir string, id segment.ID) *folder {
+	f := &folder{
+		fs: fsys, dir: dir, id: id,
+		snapshots: snapshot.Folder{FS: fsys, Dir: dir, Journal: id},
+		cursors:   cursor.Folder{FS: fsys, Dir: dir, Journal: id},
+	}
+	f.inputs = &store.Log{
+		Segments: store.Segments{FS: fsys, Dir: dir, Name: "input"},
+		Journal:  id, Prefix: inputPrefix, Origin: 0, Proof: f.inputProof,
+	}
+	f.events = &store.Log{
+		Segments: store.Segments{FS: fsys, Dir: dir, Name: "events"},
+		Journal:  id, Prefix: eventPrefix, Origin: 1, Proof: f.eventProof,
+	}
+	return f
+}
+
+// findFolder finds out which journal is in dir. Its files vote, so that a stray
+// one from another journal is the one that gets reported.
+func findFolder(fsys vfs.FS, dir string) (*folder, error) {
+	f := newFolder(fsys, dir, segment.ID{})
+	// Inputs are listed last, since a journal that is being made has them first.
+	snapshots, errSnapshots := f.snapshots.Claims()
+	events, hasEvents, errEvents := f.events.Claims()
+	inputs, hasInputs, err := f.inputs.Claims()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w in %s: the folder does not exist", ErrNoJournal, dir)
+	}
+	if err := cmp.Or(err, errEvents, errSnapshots); err != nil {
+		return nil, err
+	}
+	if !hasInputs && !hasEvents && len(snapshots) == 0 {
+		return nil, fmt.Errorf("%w in %s: the folder has no input log", ErrNoJournal, dir)
+	}
+	return newFolder(fsys, dir, store.Majority(slices.Concat(inputs, snapshots, events))), nil
+}
+
+// eventProof rests on the event log being synced before each snapshot.
+func (f *folder) eventProof(context.Context) (store.Proof, error) {
+	newest, err := f.snapshots.Newest()
+	return store.Proof{Next: newest.Event + 1, Witness: snapshot.Name(newest.Input)}, err
+}
+
+// inputProof rests on no snapshot or event being written before its input is
+// durable, and on a journal beginning with its setup.
+func (f *folder) inputProof(ctx context.Context) (store.Proof, error) {
+	proof := store.Proof{Next: 1, Witness: "the rest of the journal"}
+	newest, err := f.snapshots.Newest()
+	if err != nil {
+		return proof, err
+	}
+	if newest.Input > 0 {
+		proof = store.Proof{Next: newest.Input + 1, Witness: snapshot.Name(newest.Input)}
+	}
+	event, err := f.lastEvent(ctx)
+	if event.Input >= proof.Next {
+		proof = store.Proof{Next: event.Input + 1, Witness: fmt.Sprintf("event %d", event.Seq)}
+	}
+	if store.IsDamage(err) {
+		return proof, nil // the event log's own readers report it
+	}
+	return proof, err
+}
+
+// lastEvent returns the event log's last event without its data, or the zero Event.
+func (f *folder) lastEvent(ctx context.Context) (Event, error) {
+	tail, err := f.events.Tail(ctx)
+	switch {
+	case err != nil || tail.Next == f.events.Origin:
+		return Event{}, err
+	case tail.LastPrefix != nil:
+		return eventOf(tail.Next-1, tail.LastPrefix), nil
+	}
+	it := f.events.Read(ctx, tail.Next-1)
+	defer it.Close()
+	if !it.Next() {
+		return Event{}, it.Err()
+	}
+	return eventOf(it.Seq(), slices.Clone(it.Record()[:eventPrefix])), nil
+}
+
+// lastSeq returns the seq of the last record that a reader of log would get now.
+func lastSeq(ctx context.Context, log *store.Log) (uint64, error) {
+	if log.Horizon != nil {
+		return log.Horizon.Next() - 1, nil
+	}
+	tail, err := log.Tail(ctx)
+	switch {
+	case err != nil:
+		return 0, err
+	case tail.Lost != nil:
+		return 0, tail.Lost
+	}
+	return tail.Next - 1, nil
+}

@@ -1,0 +1,155 @@
+// Package cursor keeps a journal's cursor files, which any process may change.
+// docs/format.md gives their layout.
+package cursor
+
+import (
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+const (
+	dirName = "cursors"
+	magic   = "DAYBKCUR"
+	version = 1
+	size    = 44
+)
+
+var le = binary.LittleEndian
+
+// ErrName means that a name is not one that a cursor may have.
+var ErrName = errors.New("bad cursor name")
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+
+func checkName(name string) error {
+	if !namePattern.MatchString(name) || strings.HasSuffix(name, vfs.TempSuffix) {
+		return fmt.Errorf("%w %.80q: use 1 to 64 letters, digits and . _ -, begin with a letter or digit, and do not end in %s",
+			ErrName, name, vfs.TempSuffix)
+	}
+	return nil
+}
+
+// A Folder is the cursors of the journal in Dir.
+type Folder struct {
+	FS      vfs.FS
+	Dir     string
+	Journal segment.ID
+}
+
+// A Cursor is one file of a [Folder].
+type Cursor struct {
+	Name string
+	// Seq is 0 if Damage is set, so that a damaged cursor holds everything.
+	Seq    uint64
+	Damage *store.DamageError
+}
+
+// File returns a cursor's path from the journal's folder, with slashes.
+func File(name string) string { return path.Join(dirName, name) }
+
+func (d Folder) dir() string             { return filepath.Join(d.Dir, dirName) }
+func (d Folder) path(name string) string { return filepath.Join(d.dir(), name) }
+
+// List returns every cursor, in the order of their names.
+func (d Folder) List() ([]Cursor, error) {
+	names, err := vfs.ListIfExists(d.FS, d.dir())
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(names)
+	var cursors []Cursor
+	for _, name := range slices.Compact(names) {
+		seq, err := d.Get(name)
+		damage, damaged := errors.AsType[*store.DamageError](err)
+		switch {
+		case err == nil, damaged:
+			cursors = append(cursors, Cursor{Name: name, Seq: seq, Damage: damage})
+		case !errors.Is(err, ErrName) && !errors.Is(err, fs.ErrNotExist):
+			return nil, err
+		}
+	}
+	return cursors, nil
+}
+
+// Get returns a cursor's seq, or [fs.ErrNotExist].
+func (d Folder) Get(name string) (uint64, error) {
+	if err := checkName(name); err != nil {
+		return 0, err
+	}
+	f, err := d.FS.Open(d.path(name))
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	b, err := io.ReadAll(io.NewSectionReader(f, 0, size+1))
+	if err != nil {
+		return 0, err
+	}
+	seq, err := d.parse(b)
+	return seq, store.Blame(File(name), 0, err)
+}
+
+func (d Folder) parse(b []byte) (uint64, error) {
+	if err := segment.CheckPreamble(b, size, "cursor", magic, version); err != nil {
+		return 0, err
+	}
+	if len(b) > size {
+		return 0, &segment.Fault{Offset: size, Reason: "there are bytes after the cursor"}
+	}
+	if id := segment.ID(b[16:32]); id != d.Journal {
+		return 0, &segment.Fault{Reason: fmt.Sprintf("the cursor is foreign: it belongs to journal %s, and this is %s", id, d.Journal)}
+	}
+	return le.Uint64(b[32:]), nil
+}
+
+// Set makes a cursor durable at seq.
+func (d Folder) Set(name string, seq uint64) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
+		return err
+	}
+	b := make([]byte, size)
+	copy(b, magic)
+	le.PutUint16(b[8:], version)
+	copy(b[16:], d.Journal[:])
+	le.PutUint64(b[32:], seq)
+	le.PutUint32(b[40:], segment.Checksum(0, b[:40]))
+
+	// There is no lock, so each setter has a draft of its own. A writer that starts
+	// just now takes it for a leftover and deletes it.
+	draft := vfs.Draft{Path: d.path(name), Temp: d.path(name + "." + rand.Text() + vfs.TempSuffix), Write: vfs.Bytes(b)}
+	err := vfs.Publish(d.FS, draft)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = vfs.Publish(d.FS, draft)
+	}
+	return err
+}
+
+// Drop deletes a cursor durably, or gives [fs.ErrNotExist].
+func (d Folder) Drop(name string) error {
+	if err := checkName(name); err != nil {
+		return err
+	}
+	if err := d.FS.Remove(d.path(name)); err != nil {
+		return err
+	}
+	return d.FS.SyncDir(d.dir())
+}
+
+// RemoveTemps deletes what interrupted setters have left.
+func (d Folder) RemoveTemps() error { return vfs.RemoveTemps(d.FS, d.dir(), "") }

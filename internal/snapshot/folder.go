@@ -1,0 +1,214 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+const (
+	dirName = "snapshots"
+	ext     = ".snap"
+)
+
+// A Folder is the snapshots of the journal in Dir.
+type Folder struct {
+	FS      vfs.FS
+	Dir     string
+	Journal segment.ID
+}
+
+// Name returns the path, from the journal's folder, of the snapshot at an input.
+func Name(input uint64) string { return path.Join(dirName, store.FormatSeq(input)+ext) }
+
+func (d Folder) dir() string              { return filepath.Join(d.Dir, dirName) }
+func (d Folder) path(input uint64) string { return filepath.Join(d.Dir, Name(input)) }
+
+// List returns the input seq of each snapshot file, oldest first.
+func (d Folder) List() ([]uint64, error) {
+	names, err := vfs.ListIfExists(d.FS, d.dir())
+	var inputs []uint64
+	for _, name := range names {
+		if input, ok := store.ParseSeq(name, "", ext); ok {
+			inputs = append(inputs, input)
+		}
+	}
+	slices.Sort(inputs)
+	return inputs, err
+}
+
+// Open opens the snapshot at an input, and checks its header.
+func (d Folder) Open(input uint64) (*File, error) {
+	f, err := d.openAny(input)
+	if err != nil {
+		return nil, err
+	}
+	var reason string
+	switch {
+	case f.Journal != d.Journal:
+		reason = fmt.Sprintf("the snapshot is foreign: it belongs to journal %s, and this is %s", f.Journal, d.Journal)
+	case f.Input != input:
+		reason = fmt.Sprintf("the file is misnamed: it holds the snapshot at input %d", f.Input)
+	default:
+		return f, nil
+	}
+	f.Close()
+	return nil, &store.DamageError{File: f.Name, Seq: input, Reason: reason}
+}
+
+func (d Folder) openAny(input uint64) (*File, error) {
+	file, err := d.FS.Open(d.path(input))
+	if err != nil {
+		return nil, err
+	}
+	f := &File{Name: Name(input), file: file}
+	if err := f.readHeader(); err != nil {
+		file.Close()
+		return nil, store.Blame(f.Name, input, err)
+	}
+	return f, nil
+}
+
+// OpenSound is Open and [File.Verify].
+func (d Folder) OpenSound(ctx context.Context, input uint64) (*File, error) {
+	f, err := d.Open(input)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Verify(ctx); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f, nil
+}
+
+// A Set is the snapshots that a folder held at one time. It must be closed.
+type Set struct {
+	// Sound is oldest first.
+	Sound []*File
+	Bad   []Bad
+}
+
+// Bad is a snapshot that is damaged, foreign or unreadable.
+type Bad struct {
+	Input uint64
+	Err   error
+}
+
+// Load opens and verifies every snapshot.
+func (d Folder) Load(ctx context.Context) (Set, error) {
+	inputs, err := d.List()
+	if err != nil {
+		return Set{}, err
+	}
+	var set Set
+	for _, input := range inputs {
+		switch f, err := d.OpenSound(ctx, input); {
+		case err == nil:
+			set.Sound = append(set.Sound, f)
+		case errors.Is(err, fs.ErrNotExist): // dropped meanwhile
+		case ctx.Err() != nil, isNewer(err):
+			set.Close()
+			return Set{}, err
+		default:
+			set.Bad = append(set.Bad, Bad{Input: input, Err: err})
+		}
+	}
+	return set, nil
+}
+
+func isNewer(err error) bool {
+	_, newer := errors.AsType[*segment.VersionError](err)
+	return newer
+}
+
+// Close closes the set's files.
+func (s Set) Close() {
+	for _, f := range s.Sound {
+		f.Close()
+	}
+}
+
+// Newest returns the newest snapshot whose header is sound, or the zero Point.
+// Even if its state is damaged, it shows how far history reached.
+func (d Folder) Newest() (Point, error) {
+	inputs, err := d.List()
+	for _, input := range slices.Backward(inputs) {
+		if f, err := d.Open(input); err == nil {
+			f.Close()
+			return f.Point, nil
+		}
+	}
+	return Point{}, err
+}
+
+// Claims returns the journal id in each header that can be read.
+func (d Folder) Claims() ([]segment.ID, error) {
+	inputs, err := d.List()
+	var ids []segment.ID
+	for _, input := range inputs {
+		if f, err := d.openAny(input); err == nil {
+			f.Close()
+			ids = append(ids, f.Journal)
+		}
+	}
+	return ids, err
+}
+
+// Write makes a snapshot durable, and returns its size. A bad file that has its
+// name is set aside.
+func (d Folder) Write(ctx context.Context, h Header, state io.WriterTo) (size int64, err error) {
+	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
+		return 0, err
+	}
+	if old, err := d.OpenSound(ctx, h.Input); err == nil {
+		old.Close()
+	} else if store.IsDamage(err) {
+		if _, err := d.SetAside(h.Input); err != nil {
+			return 0, err
+		}
+	}
+	h.Journal = d.Journal
+	err = vfs.Publish(d.FS, vfs.Draft{Path: d.path(h.Input), Write: func(f vfs.File) (err error) {
+		if err = write(ctx, f, h, state); err == nil {
+			size, err = f.Size()
+		}
+		return err
+	}})
+	return size, err
+}
+
+// SetAside renames a snapshot so that it no longer counts.
+func (d Folder) SetAside(input uint64) (string, error) { return vfs.SetAside(d.FS, d.path(input)) }
+
+// Prune deletes all but the newest keep of the sound snapshots. A bad one neither
+// counts nor goes.
+func (d Folder) Prune(ctx context.Context, keep int) error {
+	if inputs, err := d.List(); err != nil || len(inputs) <= keep {
+		return err
+	}
+	set, err := d.Load(ctx)
+	if err != nil {
+		return err
+	}
+	defer set.Close()
+	// The folder is not synced: one that comes back is only dropped again.
+	for _, f := range set.Sound[:max(0, len(set.Sound)-keep)] {
+		if err := d.FS.Remove(d.path(f.Input)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RemoveTemps deletes what interrupted writes have left.
+func (d Folder) RemoveTemps() error { return vfs.RemoveTemps(d.FS, d.dir(), "") }

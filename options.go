@@ -1,0 +1,111 @@
+package daybook
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// The defaults of [Options].
+const (
+	defaultSnapshotEvery    = 1_000_000
+	defaultSnapshotInterval = 5 * time.Minute
+	defaultKeepSnapshots    = 3
+	defaultMinFreeSegments  = 4
+)
+
+// The limits that no option changes. Those of a log are in package store.
+const (
+	// maxBatchBytes bounds the inputs of one call, unless it has only one.
+	maxBatchBytes = 64 << 20
+	// maxEventBytes bounds the events of one call.
+	maxEventBytes = 1 << 30
+)
+
+// Options are the settings of a [Journal]. The zero value is safe and durable. All
+// but Setup may change from one Open to the next.
+type Options struct {
+	// Setup is stored in a new journal and given to [Definition.New] ever after. It
+	// is ignored if the journal exists.
+	Setup []byte
+
+	// SegmentSize is the size of each log's files: from 4 KiB to 4 GiB, 64 MiB unless
+	// set.
+	SegmentSize int64
+	// MaxRecordSize bounds an input and an event: up to 1 GiB, 16 MiB unless set.
+	MaxRecordSize int
+	// MinFree is the free disk space under which inputs get [ErrLowDisk]: four
+	// segments unless set, and no floor if negative.
+	MinFree int64
+
+	// A snapshot falls due after each SnapshotEvery inputs (1,000,000 unless set),
+	// and SnapshotInterval after the last one (5 minutes unless set). A negative
+	// value turns that rule off. Inputs never wait for a snapshot to be written:
+	// those that fall due meanwhile are merged into one.
+	SnapshotEvery    int64
+	SnapshotInterval time.Duration
+	// KeepSnapshots is how many are kept: 3 unless set. History stays live from the
+	// oldest of them on.
+	KeepSnapshots int
+
+	// Codec names how segments are archived: "gzip" unless set.
+	Codec string
+	// NoArchive leaves every segment live until [Journal.Archive] is called.
+	NoArchive bool
+
+	// Logger gets warnings and the failures of background work: [slog.Default]
+	// unless set.
+	Logger *slog.Logger
+
+	fs vfs.FS
+}
+
+// settings are Options with every default filled in.
+type settings struct {
+	Options
+	codec *codec.Codec
+}
+
+func (o Options) resolve() (settings, error) {
+	s := settings{Options: o}
+	var errSegment, errRecord, errCodec error
+	s.SegmentSize, errSegment = store.SegmentSize(o.SegmentSize)
+	s.MaxRecordSize, errRecord = store.RecordSize(o.MaxRecordSize)
+	s.codec, errCodec = codec.Named(o.Codec)
+	s.MinFree = cmp.Or(o.MinFree, defaultMinFreeSegments*s.SegmentSize)
+	s.SnapshotEvery = cmp.Or(o.SnapshotEvery, defaultSnapshotEvery)
+	s.SnapshotInterval = cmp.Or(o.SnapshotInterval, defaultSnapshotInterval)
+	s.KeepSnapshots = cmp.Or(o.KeepSnapshots, defaultKeepSnapshots)
+	s.Logger = cmp.Or(o.Logger, slog.Default())
+	s.fs = cmp.Or(o.fs, vfs.OS)
+
+	err := errors.Join(errSegment, errRecord, errCodec)
+	if s.KeepSnapshots < 0 {
+		err = errors.Join(err, fmt.Errorf("cannot keep %d snapshots: keep at least 1", s.KeepSnapshots))
+	}
+	if errRecord == nil && len(o.Setup) > s.MaxRecordSize {
+		err = errors.Join(err, fmt.Errorf("the setup is %w: %d bytes, and the limit is %d", ErrTooLarge, len(o.Setup), s.MaxRecordSize))
+	}
+	return s, err
+}
+
+func (s settings) writerOptions(syncsOften bool) store.WriterOptions {
+	return store.WriterOptions{SegmentSize: s.SegmentSize, SyncsOften: syncsOften, Logger: s.Logger}
+}
+
+func (d Definition) check() error {
+	switch {
+	case d.Name == "" || d.New == nil:
+		return errors.New("a Definition needs a Name and a New function")
+	case len(d.Version) > snapshot.MaxVersion:
+		return fmt.Errorf("the Version of %q is longer than %d bytes", d.Name, snapshot.MaxVersion)
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package daybook
+
+import (
+	"cmp"
+	"context"
+	"iter"
+
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// A Reader reads a journal's whole history, live or archived alike. It takes no
+// lock, works beside a writer or after a crash, and writes nothing but cursors. It
+// holds nothing open between calls, and its methods may be called from many
+// goroutines.
+//
+// It gives only what is durable, and never a short history as if it were whole:
+// where records are damaged or missing it gives a [*DamageError].
+type Reader struct {
+	folder *folder
+	// keeper is set in the writer's own reader.
+	keeper *keeper
+}
+
+// ReadOptions are the settings of a [Reader]. The zero value reads a local journal.
+type ReadOptions struct {
+	fs vfs.FS
+}
+
+// OpenReader returns a reader of the journal in dir, or [ErrNoJournal].
+func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
+	f, err := findFolder(cmp.Or(opts.fs, vfs.OS), dir)
+	if err != nil {
+		return nil, err
+	}
+	// Events need no such care: one that is lost is made again, the same.
+	f.inputs.SyncReads = true
+	return &Reader{folder: f}, nil
+}
+
+// Info returns what the journal was created with.
+func (r *Reader) Info(ctx context.Context) (Info, error) { return r.folder.info(ctx) }
+
+// Events yields the events from the seq from on, until it has caught up. An error
+// ends the sequence. An event's Data is valid until the next step.
+func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) { yieldEvents(r.folder.events.Read(ctx, from), yield) }
+}
+
+// FollowEvents is [Reader.Events] that waits at the end for more, until ctx is done.
+// A reader from [OpenReader] carries on across restarts of the writer. One from
+// [Journal.Reader] ends with [Journal.Err] after the last event.
+func (r *Reader) FollowEvents(ctx context.Context, from uint64) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) { yieldEvents(r.folder.events.Follow(ctx, from), yield) }
+}
+
+// Inputs is [Reader.Events] for inputs. The setup is not among them: see [Reader.Info].
+func (r *Reader) Inputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
+	return func(yield func(Input, error) bool) { yieldInputs(r.folder.inputs.Read(ctx, max(from, 1)), yield) }
+}
+
+// FollowInputs is [Reader.FollowEvents] for inputs.
+func (r *Reader) FollowInputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
+	return func(yield func(Input, error) bool) { yieldInputs(r.folder.inputs.Follow(ctx, max(from, 1)), yield) }
+}
+
+func yieldEvents(it *store.Iterator, yield func(Event, error) bool) {
+	defer it.Close()
+	for it.Next() {
+		if !yield(eventOf(it.Seq(), it.Record()), nil) {
+			return
+		}
+	}
+	if err := it.Err(); err != nil {
+		yield(Event{}, err)
+	}
+}
+
+func yieldInputs(it *store.Iterator, yield func(Input, error) bool) {
+	defer it.Close()
+	for it.Next() {
+		if !yield(inputOf(it.Seq(), it.Record()), nil) {
+			return
+		}
+	}
+	if err := it.Err(); err != nil {
+		yield(Input{}, err)
+	}
+}

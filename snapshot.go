@@ -1,0 +1,101 @@
+package daybook
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/daybook/daybook/internal/snapshot"
+)
+
+// A Snapshot is the machine's state after one input, in a file.
+type Snapshot struct {
+	InputSeq uint64 `json:"input_seq"`
+	EventSeq uint64 `json:"event_seq"`
+	// File is a path from the journal's folder, with slashes.
+	File  string    `json:"file"`
+	Bytes int64     `json:"bytes"`
+	Time  time.Time `json:"time"`
+}
+
+func describeSnapshot(f *snapshot.File) Snapshot {
+	return Snapshot{InputSeq: f.Input, EventSeq: f.Event, File: f.Name, Bytes: f.Size(), Time: f.Time}
+}
+
+// Snapshot returns once a snapshot that covers every input so far is durable and the
+// surplus old ones are dropped. Archiving follows in the background. With no input
+// since the last snapshot it returns that one, and with none at all, the zero value.
+func (j *Journal) Snapshot(ctx context.Context) (Snapshot, error) {
+	r, err := j.keeper.await(ctx, &j.keeper.snapshots)
+	return r.snapshot, err
+}
+
+// noteInput asks for a snapshot if one has fallen due.
+func (k *keeper) noteInput(input uint64) {
+	if input >= k.nextDue {
+		k.setDue(input)
+		k.request(&k.snapshots)
+	}
+}
+
+// setDue aims at whole multiples, so that a restart does not shift them.
+func (k *keeper) setDue(after uint64) {
+	k.nextDue = math.MaxUint64
+	if k.opts.SnapshotEvery > 0 {
+		every := uint64(k.opts.SnapshotEvery)
+		k.nextDue = after - after%every + every
+	}
+}
+
+func (k *keeper) runSnapshot() {
+	r := k.begin(&k.snapshots)
+	if r == nil {
+		return
+	}
+	var written bool
+	r.snapshot, written, r.err = k.writeSnapshot(k.ctx)
+	if r.err == nil && (written || k.snapshots.failure != nil) {
+		k.lastSnapshot = time.Now()
+		r.err = k.folder.snapshots.Prune(k.ctx, k.opts.KeepSnapshots)
+		if !k.opts.NoArchive {
+			k.request(&k.archives)
+		}
+	}
+	k.finish(&k.snapshots, r, true)
+}
+
+// writeSnapshot writes the state as it is now, unless the last snapshot holds it.
+func (k *keeper) writeSnapshot(ctx context.Context) (_ Snapshot, written bool, err error) {
+	k.snapshotMu.Lock()
+	defer k.snapshotMu.Unlock()
+
+	header := snapshot.Header{Version: k.def.Version}
+	var state frozen
+	var errFreeze error
+	err = k.sequencer.view(ctx, func(m Machine, at snapshot.Point) {
+		if header.Point, header.Time = at, time.Now().UTC(); at.Input > k.snapshotted.InputSeq {
+			state, errFreeze = freeze(m)
+		}
+	})
+	switch {
+	case err != nil:
+		return Snapshot{}, false, err
+	case errFreeze != nil:
+		return Snapshot{}, false, fmt.Errorf("freeze the state at input %d: %w", header.Input, errFreeze)
+	case header.Input == k.snapshotted.InputSeq:
+		return k.snapshotted, false, nil
+	}
+
+	// Recovery makes again only the events after a snapshot.
+	if err := k.sequencer.events.Sync(); err != nil {
+		return Snapshot{}, false, k.sequencer.failDisk(err)
+	}
+	name := snapshot.Name(header.Input)
+	size, err := k.folder.snapshots.Write(ctx, header, state)
+	if err != nil {
+		return Snapshot{}, false, fmt.Errorf("write %s: %w", name, err)
+	}
+	k.snapshotted = Snapshot{InputSeq: header.Input, EventSeq: header.Event, File: name, Bytes: size, Time: header.Time}
+	return k.snapshotted, true, nil
+}
