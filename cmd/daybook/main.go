@@ -1,0 +1,23 @@
+// Daybook runs an exchange on a journal, and inspects the journal of any machine.
+// docs/commands.md describes each command.
+package main
+
+import (
+	"os"
+	"runtime/debug"
+	_ "time/tzdata" // Windows and small containers have no zone files.
+
+	"github.com/daybook/daybook/internal/exchange/command"
+)
+
+func main() {
+	os.Exit(command.Program(version()).Main())
+}
+
+// version is the module's, which the go command takes from the tag or the commit.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version + " " + info.GoVersion
+	}
+	return "unknown"
+}

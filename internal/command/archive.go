@@ -1,0 +1,57 @@
+package command
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/daybook/daybook"
+)
+
+func newArchive(app *App) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "archive",
+		Short: "Compress the finished segments up to each safe point",
+		Long: `Compress the finished segments up to each safe point, without taking a snapshot.
+A running writer does this by itself.`,
+		Args: Args(),
+	}
+	flags := cmd.Flags()
+	write := AddWriteFlags(flags)
+	// A script may give all its commands the same flags, but these do nothing here.
+	for _, name := range []string{"segment-size", "snapshot-every", "snapshot-interval", "min-free", "no-archive"} {
+		flags.Lookup(name).Hidden = true
+	}
+	flags.Lookup("keep-snapshots").Usage = "first drop all but the newest N snapshots (default: drop none)"
+	rewrite := flags.Bool("rewrite", false, "also convert existing archives to --codec")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		report, err := daybook.Archive(cmd.Context(), app.Dir, daybook.ArchiveOptions{
+			Codec: write.codec, Rewrite: *rewrite, KeepSnapshots: write.keepSnapshots, Logger: app.Logger,
+		})
+		// A run goes on past a damaged segment, so it has a result as well.
+		if _, damaged := errors.AsType[*daybook.DamageError](err); err == nil || damaged {
+			return cmp.Or(err, app.Print(archiveResult{report}))
+		}
+		if report.Archived > 0 {
+			return Advise(err, "It had archived "+Plural(report.Archived, "segment")+". Run it again for the rest.")
+		}
+		return err
+	}
+	return cmd
+}
+
+type archiveResult struct {
+	daybook.ArchiveReport
+}
+
+func (r archiveResult) WriteText(w io.Writer) {
+	if r.Archived == 0 {
+		fmt.Fprintln(w, "Archived nothing. `status` says what holds each safe point.")
+		return
+	}
+	fmt.Fprintf(w, "Archived %s.\n", Plural(r.Archived, "segment"))
+}

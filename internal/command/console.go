@@ -1,0 +1,107 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+)
+
+// A console is standard error, which messages share with a progress bar.
+type console struct {
+	file       *os.File
+	isTerminal bool
+}
+
+func newConsole(file *os.File) *console {
+	return &console{file: file, isTerminal: term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"}
+}
+
+// println writes over any progress bar, which draws itself again below.
+func (c *console) println(text string) {
+	const eraseLine = "\r\x1b[K"
+	if c.isTerminal {
+		text = eraseLine + text
+	}
+	fmt.Fprintln(c.file, text)
+}
+
+// A Progress is a bar that shows how far some work has come. It shows only on a
+// terminal.
+type Progress struct {
+	bar *progressbar.ProgressBar
+}
+
+// Progress begins a bar for total units of work, or a spinner if total is not above
+// zero.
+func (a *App) Progress(doing string, total int64) Progress {
+	if !a.stderr.isTerminal {
+		return Progress{}
+	}
+	if total <= 0 {
+		total = -1
+	}
+	return Progress{progressbar.NewOptions64(total,
+		progressbar.OptionSetWriter(a.stderr.file),
+		progressbar.OptionSetDescription(doing),
+		progressbar.OptionSetWidth(30),
+		progressbar.OptionThrottle(100*time.Millisecond),
+		progressbar.OptionSetRenderBlankState(true),
+		progressbar.OptionSetSpinnerChangeInterval(0), // or it would start a goroutine
+		progressbar.OptionClearOnFinish(),
+	)}
+}
+
+// Add counts n more units as done.
+func (p Progress) Add(n int) {
+	if p.bar != nil {
+		_ = p.bar.Add(n) // a bar that cannot be drawn is no reason to stop the work
+	}
+}
+
+// End takes the bar off the screen.
+func (p Progress) End() {
+	if p.bar != nil {
+		_ = p.bar.Clear() // as in Add
+	}
+}
+
+// A logHandler prints warnings for a person: a sentence, then one detail on each line.
+type logHandler struct {
+	program string
+	console *console
+	attrs   []slog.Attr
+}
+
+func (h *logHandler) Enabled(_ context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn
+}
+
+func (h *logHandler) Handle(_ context.Context, r slog.Record) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: warning: %s", h.program, r.Message)
+	detail := func(attr slog.Attr) bool {
+		value := strings.ReplaceAll(attr.Value.Resolve().String(), "\n", "\n    ")
+		fmt.Fprintf(&text, "\n  %s: %s", strings.ReplaceAll(attr.Key, "_", " "), value)
+		return true
+	}
+	for _, attr := range h.attrs {
+		detail(attr)
+	}
+	r.Attrs(detail)
+	h.console.println(text.String())
+	return nil
+}
+
+func (h *logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return &logHandler{program: h.program, console: h.console, attrs: slices.Concat(h.attrs, attrs)}
+}
+
+// WithGroup ignores the group, whose name would tell a person nothing.
+func (h *logHandler) WithGroup(string) slog.Handler { return h }

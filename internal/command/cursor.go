@@ -1,0 +1,82 @@
+package command
+
+import (
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/spf13/cobra"
+)
+
+func newCursor(app *App) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cursor",
+		Short: "Hold or release the event log",
+		Long: `A cursor says that a reader is done with the events up to a seq. Later ones are not
+archived until it moves or is dropped. Both commands work beside a running writer.`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			return Usagef("say `cursor set NAME SEQ` or `cursor drop NAME`")
+		},
+	}
+	cmd.AddCommand(newCursorSet(app), newCursorDrop(app))
+	return cmd
+}
+
+func newCursorSet(app *App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "set NAME SEQ",
+		Short: "Keep the events after SEQ live",
+		Args:  Args("NAME", "SEQ"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			name := args[0]
+			seq, err := parseNumber[uint64](args[1], 0, math.MaxUint64)
+			if err != nil {
+				return Usagef("invalid seq %q: %w", args[1], err)
+			}
+			reader, err := app.openReader()
+			if err != nil {
+				return err
+			}
+			if err := reader.SetCursor(cmd.Context(), name, seq); err != nil {
+				return err
+			}
+			return app.Print(cursorSet{Cursor: name, Seq: seq})
+		},
+	}
+}
+
+type cursorSet struct {
+	Cursor string `json:"cursor"`
+	Seq    uint64 `json:"seq"`
+}
+
+func (r cursorSet) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "The cursor %s stands at event %s.\n", r.Cursor, Count(r.Seq))
+}
+
+func newCursorDrop(app *App) *cobra.Command {
+	return &cobra.Command{
+		Use:   "drop NAME",
+		Short: "Delete a cursor, which releases what it held",
+		Args:  Args("NAME"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			reader, err := app.openReader()
+			if err != nil {
+				return err
+			}
+			if err := reader.DropCursor(args[0]); err != nil {
+				return err
+			}
+			return app.Print(cursorDropped{Dropped: args[0]})
+		},
+	}
+}
+
+type cursorDropped struct {
+	Dropped string `json:"dropped"`
+}
+
+func (r cursorDropped) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "Dropped the cursor %s.\n", r.Dropped)
+}

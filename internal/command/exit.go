@@ -1,0 +1,113 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/daybook/daybook"
+)
+
+// The exit statuses, which scripts rely on.
+const (
+	exitDone    = 0
+	exitFailed  = 1 // it could not be done
+	exitUsage   = 2 // bad usage or bad input
+	exitDamaged = 3 // damage or divergence was found
+)
+
+// A statusError is an error that has been given its exit status.
+type statusError struct {
+	error
+	status int
+}
+
+func (e *statusError) Unwrap() error { return e.error }
+
+// Usagef is [fmt.Errorf] for bad usage or bad input.
+func Usagef(format string, args ...any) error {
+	return &statusError{fmt.Errorf(format, args...), exitUsage}
+}
+
+// foundProblems is the error of a command that has printed a list of damage.
+func (a *App) foundProblems(problems []daybook.Problem) error {
+	return &statusError{fmt.Errorf("found %s in %s", Plural(len(problems), "problem"), a.Dir), exitDamaged}
+}
+
+type advisedError struct {
+	error
+	advice string
+}
+
+func (e *advisedError) Unwrap() error { return e.error }
+
+// Advise adds a sentence that is printed under err, to say how things stand or what
+// to do next. It returns nil if err is nil.
+func Advise(err error, advice string) error {
+	if err == nil {
+		return nil
+	}
+	if earlier, ok := errors.AsType[*advisedError](err); ok {
+		advice = earlier.advice + "\n" + advice
+	}
+	return &advisedError{err, advice}
+}
+
+// exit reports how a command ended, and returns the exit status.
+func (a *App) exit(err error) int {
+	status, advice := a.judge(err)
+	if status == exitDone {
+		return status
+	}
+	lines := []string{a.name + ": " + describe(err)}
+	if advised, ok := errors.AsType[*advisedError](err); ok {
+		lines = append(lines, advised.advice)
+	}
+	if advice != "" {
+		lines = append(lines, advice)
+	}
+	a.stderr.println(strings.Join(lines, "\n"))
+	return status
+}
+
+// judge gives an error's exit status, and the advice that holds for every error of
+// its kind. The library cannot give that, since it knows of no command or flag.
+func (a *App) judge(err error) (status int, advice string) {
+	if _, ok := errors.AsType[*daybook.DamageError](err); ok {
+		return exitDamaged, "`" + a.name + " verify` lists every damaged file."
+	}
+	if _, ok := errors.AsType[*daybook.DivergenceError](err); ok {
+		return exitDamaged, "The files are sound, but this program does not give what they hold: run the version that wrote them."
+	}
+	if given, ok := errors.AsType[*statusError](err); ok {
+		return given.status, ""
+	}
+	switch {
+	case err == nil, errors.Is(err, syscall.EPIPE): // whoever closed the pipe has read enough
+		return exitDone, ""
+	case errors.Is(err, daybook.ErrNoCursor):
+		return exitUsage, "`" + a.name + " status` lists the cursors."
+	case errors.Is(err, daybook.ErrCursorName), errors.Is(err, daybook.ErrPastEnd),
+		errors.Is(err, daybook.ErrInvalid), errors.Is(err, daybook.ErrTooLarge):
+		return exitUsage, ""
+	case errors.Is(err, daybook.ErrNoJournal), errors.Is(err, syscall.ENOTDIR):
+		return exitFailed, "Name the journal's folder with --dir."
+	case errors.Is(err, daybook.ErrWrongMachine):
+		return exitFailed, "Use the program that made it, or name another journal with --dir."
+	case errors.Is(err, daybook.ErrLowDisk):
+		return exitFailed, "Free some space, release a cursor that holds the event log, or lower --min-free."
+	case errors.Is(err, syscall.ENOSPC):
+		return exitFailed, "Free some space and try again."
+	}
+	return exitFailed, ""
+}
+
+// describe is an error's message. Only a signal cancels a command.
+func describe(err error) string {
+	if errors.Is(err, context.Canceled) {
+		return "interrupted"
+	}
+	return strings.TrimSpace(err.Error())
+}

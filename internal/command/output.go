@@ -1,0 +1,81 @@
+package command
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/daybook/daybook"
+)
+
+// A Result is what a command has to say. Its exported fields are its JSON.
+type Result interface {
+	// WriteText writes it for people. w cannot fail.
+	WriteText(w io.Writer)
+}
+
+// Print writes a command's one result to standard output, in the form asked for.
+func (a *App) Print(result Result) error {
+	var out bytes.Buffer
+	if a.JSON {
+		encoder := json.NewEncoder(&out)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(result); err != nil {
+			return err
+		}
+	} else {
+		result.WriteText(&out)
+	}
+	_, err := out.WriteTo(a.Stdout)
+	return err
+}
+
+func (a *App) warn(problems []daybook.Problem) {
+	for _, p := range problems {
+		a.Logger.Warn(p.File + ": " + p.Error)
+	}
+}
+
+func writeProblems(w io.Writer, problems []daybook.Problem) {
+	for _, p := range problems {
+		fmt.Fprintf(w, "%s: %s\n", p.File, p.Error)
+	}
+}
+
+type integer interface{ int | int64 | uint64 }
+
+// Count writes n, which is not negative, with commas between its thousands.
+func Count[T integer](n T) string {
+	text := strconv.FormatUint(uint64(n), 10)
+	for i := len(text) - 3; i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+// Plural writes a count of things whose plural ends in s.
+func Plural[T integer](n T, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Count(n) + " " + noun
+}
+
+// Ratio writes how many times smaller than the original its stored form is.
+func Ratio(original, stored int64) string {
+	return fmt.Sprintf("%.1fx", float64(original)/float64(max(stored, 1)))
+}
+
+// Elapsed writes a duration with no more digits than a single measurement deserves.
+func Elapsed(d time.Duration) string {
+	switch {
+	case d < 10*time.Millisecond:
+		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}

@@ -1,0 +1,137 @@
+// Package command is the command line for a journal of any machine: the operator's
+// commands, and the flags, settings, output and exit statuses that a program's own
+// commands share with them.
+//
+// A command is one file with a function from [*App] to [*cobra.Command], listed in
+// operatorCommands or in [Program.Commands]. Its RunE prints with [App.Print] and
+// returns an error, which decides the exit status.
+package command
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/daybook/daybook"
+)
+
+// A Constructor makes one command. It must not read the App before the command runs.
+type Constructor func(*App) *cobra.Command
+
+// operatorCommands are in the order that help shows.
+var operatorCommands = []Constructor{newStatus, newCat, newArchive, newVerify, newCheck, newCursor}
+
+// A Program is a binary that runs one kind of machine.
+type Program struct {
+	Name, Summary, Version string
+	Definition             daybook.Definition
+	// Commands are the program's own. The operator's are added to them.
+	Commands []Constructor
+}
+
+// An App is what every command has to work with.
+type App struct {
+	Definition daybook.Definition
+	// Dir is the journal's folder.
+	Dir string
+	// JSON asks for the result as one JSON object.
+	JSON bool
+
+	Stdin io.Reader
+	// Stdout is for results only. Everything else goes to Logger or [App.Progress].
+	Stdout io.Writer
+	Logger *slog.Logger
+
+	name   string
+	stderr *console
+}
+
+// Main runs the command that the process was started with, and returns its exit
+// status. The first SIGINT or SIGTERM asks the command to stop, and the second kills.
+func (p Program) Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	// A closed pipe must be an error and not death, or no command could tidy up.
+	signal.Ignore(syscall.SIGPIPE)
+
+	stderr := newConsole(os.Stderr)
+	app := &App{
+		Definition: p.Definition,
+		Stdin:      os.Stdin,
+		Stdout:     &interruptibleWriter{ctx: ctx, dst: os.Stdout},
+		Logger:     slog.New(&logHandler{program: p.Name, console: stderr}),
+		name:       p.Name,
+		stderr:     stderr,
+	}
+	return app.exit(p.execute(ctx, app))
+}
+
+func (p Program) execute(ctx context.Context, app *App) error {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use: p.Name, Short: p.Summary, Version: p.Version,
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.SetOut(app.Stdout)
+	flags := root.PersistentFlags()
+	app.Dir = "journal"
+	flags.Var(folderValue(&app.Dir), "dir", "the journal's folder")
+	flags.BoolVar(&app.JSON, "json", false, "print the result as one JSON object")
+	flags.String(configFlag, "", "read settings from this TOML `FILE`")
+	MarkSettings(flags, "dir", "json")
+	for _, construct := range slices.Concat(p.Commands, operatorCommands) {
+		root.AddCommand(construct(app))
+	}
+
+	// Cobra's errors have no type, but all of them come before any RunE.
+	parsed := false
+	for _, cmd := range commandTree(root) {
+		if run := cmd.RunE; run != nil {
+			cmd.RunE = func(cmd *cobra.Command, args []string) error {
+				parsed = true
+				if err := applySettings(cmd); err != nil {
+					return err
+				}
+				return run(cmd, args)
+			}
+		}
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !parsed {
+		return Advise(Usagef("%w", err), "See `"+cmd.CommandPath()+" --help`.")
+	}
+	return err
+}
+
+// commandTree returns root and every command under it.
+func commandTree(root *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{root}
+	for i := 0; i < len(all); i++ {
+		all = append(all, all[i].Commands()...)
+	}
+	return all
+}
+
+// Args accepts exactly the arguments that it is given the names of.
+func Args(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return Usagef("missing argument: %s", names[len(args)])
+		case len(args) > len(names):
+			return Usagef("unexpected argument %q", args[len(names)])
+		}
+		return nil
+	}
+}
+
+func (a *App) openReader() (*daybook.Reader, error) {
+	return daybook.OpenReader(a.Dir, daybook.ReadOptions{})
+}

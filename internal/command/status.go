@@ -1,0 +1,161 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/daybook/daybook"
+)
+
+func newStatus(app *App) *cobra.Command {
+	var opts daybook.StatusOptions
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show where each log lives, and who holds its safe point",
+		Args:  Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reader, err := app.openReader()
+			if err != nil {
+				return err
+			}
+			status, err := reader.Status(cmd.Context(), opts)
+			if err != nil {
+				return err
+			}
+			app.warn(status.Warnings)
+			if len(status.Problems) > 0 {
+				err = Advise(app.foundProblems(status.Problems), "There may be more: `"+app.name+" verify` reads every file through.")
+			}
+			return cmp.Or(err, app.Print(statusResult{status}))
+		},
+	}
+	cmd.Flags().BoolVar(&opts.Segments, "segments", false, "list every segment")
+	return cmd
+}
+
+// The cells of a bar differ in shade, so that it needs no colour.
+const (
+	ArchivedCell = "█"
+	LiveCell     = "░"
+)
+
+// Bar draws a log's archived and live segments in proportion, in width cells. A kind
+// that has any segment gets a cell, however few it has.
+func Bar(log daybook.LogStatus, width int) string {
+	archived, live := log.Archived.Segments, log.Live.Segments
+	total := max(archived+live, 1)
+	cells := (archived*width + total/2) / total
+	cells = min(max(cells, min(archived, 1)), width-min(live, 1))
+	return strings.Repeat(ArchivedCell, cells) + strings.Repeat(LiveCell, width-cells)
+}
+
+type statusResult struct {
+	daybook.Status
+}
+
+func (s statusResult) WriteText(w io.Writer) {
+	section(w, "journal", fmt.Sprintf("%s (%s), %s free", s.Journal, cmp.Or(s.Machine, "unknown machine"), Size(s.FreeBytes)))
+	fmt.Fprintln(w)
+	section(w, "input", s.describeLog(s.Input, "input")...)
+	fmt.Fprintln(w)
+	section(w, "events", s.describeLog(s.Events, "event")...)
+	fmt.Fprintln(w)
+	section(w, "snapshots", s.describeSnapshots()...)
+	section(w, "cursors", s.describeCursors()...)
+	writeSegments(w, slices.Concat(s.Input.Segments, s.Events.Segments))
+	if len(s.Problems) > 0 {
+		fmt.Fprintln(w)
+		writeProblems(w, s.Problems)
+	}
+}
+
+// section writes lines with a title in the margin.
+func section(w io.Writer, title string, lines ...string) {
+	if len(lines) == 0 {
+		lines = []string{"none"}
+	}
+	for _, line := range lines {
+		fmt.Fprintf(w, "%-11s%s\n", title, line)
+		title = ""
+	}
+}
+
+func (s statusResult) describeLog(log daybook.LogStatus, record string) []string {
+	archived := "nothing"
+	if a := log.Archived; a.Segments > 0 {
+		archived = fmt.Sprintf("%s, %s stored in %s (%s)",
+			Plural(a.Segments, "segment"), Size(a.Bytes), Size(a.StoredBytes), Ratio(a.Bytes, a.StoredBytes))
+	}
+	lines := []string{
+		Bar(log, 40) + "  " + Plural(log.LastSeq, record),
+		ArchivedCell + " archived  " + archived,
+		fmt.Sprintf("%s live      %s, %s", LiveCell, Plural(log.Live.Segments, "segment"), Size(log.Live.Bytes)),
+	}
+	lines = append(lines, s.describeSafePoint(log)...)
+	if log.Archivable > 0 {
+		lines = append(lines, fmt.Sprintf("The next archiver run takes %s.", Plural(log.Archivable, "segment")))
+	}
+	return lines
+}
+
+func (s statusResult) describeSafePoint(log daybook.LogStatus) []string {
+	point := "Safe point " + Count(log.SafePoint)
+	cursor, heldByCursor := strings.CutPrefix(log.HeldBy, "cursor:")
+	switch {
+	case heldByCursor:
+		return []string{
+			point + ", held by the cursor " + cursor + ".",
+			"It moves with that reader, or by `cursor set` or `cursor drop`.",
+		}
+	case len(s.Snapshots) == 0:
+		return []string{point + ", held because there is no snapshot yet.", "It moves with the first snapshot."}
+	}
+	return []string{
+		point + ", held by the oldest kept snapshot.",
+		"It moves when a newer snapshot pushes that one out.",
+	}
+}
+
+func (s statusResult) describeSnapshots() []string {
+	var lines []string
+	for _, snapshot := range s.Snapshots {
+		lines = append(lines, fmt.Sprintf("input %s, event %s (%s, %s)",
+			Count(snapshot.InputSeq), Count(snapshot.EventSeq), Size(snapshot.Bytes), snapshot.Time.UTC().Format(time.RFC3339)))
+	}
+	return lines
+}
+
+func (s statusResult) describeCursors() []string {
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(s.Cursors)) {
+		seq := s.Cursors[name]
+		// After a crash the event log may end before a cursor.
+		behind := max(s.Events.LastSeq, seq) - seq
+		lines = append(lines, fmt.Sprintf("%s at event %s, %s behind", name, Count(seq), Count(behind)))
+	}
+	return lines
+}
+
+func writeSegments(w io.Writer, segments []daybook.Segment) {
+	if len(segments) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nFIRST\tLAST\tWHERE\tSIZE\tSTORED\tFILE")
+	for _, s := range segments {
+		last := "-"
+		if s.LastSeq >= s.FirstSeq {
+			last = fmt.Sprint(s.LastSeq)
+		}
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t%s\n", s.FirstSeq, last, s.Where, Size(s.Bytes), Size(s.StoredBytes), s.File)
+	}
+	table.Flush()
+}

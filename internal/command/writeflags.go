@@ -1,0 +1,71 @@
+package command
+
+import (
+	"cmp"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/store"
+)
+
+// WriteFlags are the settings of every command that writes to a journal.
+type WriteFlags struct {
+	// These are left zero unless given, so that the library chooses.
+	segmentSize   int64
+	keepSnapshots int
+	codec         string
+	noArchive     bool
+
+	// For these a user's 0 means off, so they need another way to say "not given".
+	snapshotEvery    int64
+	snapshotInterval time.Duration
+	minFree          *int64
+}
+
+// AddWriteFlags adds the flags, which are read into the result.
+func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
+	w := &WriteFlags{snapshotEvery: 1_000_000, snapshotInterval: 5 * time.Minute}
+	var codecs []string
+	for _, c := range codec.All {
+		codecs = append(codecs, c.Name)
+	}
+	minFree := value[*int64]{&w.minFree, "SIZE", func(text string) (*int64, error) {
+		size, err := parseSize(text)
+		return &size, err
+	}}
+
+	own := pflag.NewFlagSet("", pflag.ContinueOnError)
+	own.Var(sizeValue(&w.segmentSize, store.MinSegmentSize, store.MaxSegmentSize), "segment-size", "the size of each log's files (default 64MiB)")
+	own.Var(Number(&w.snapshotEvery, 0, math.MaxInt64), "snapshot-every", "inputs between snapshots, or 0 for no limit")
+	own.Var(durationValue(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
+	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")
+	own.Var(minFree, "min-free", "free disk under which inputs are refused, or 0 for no floor (default four segments)")
+	own.Var(codecValue(&w.codec), "codec", "how to archive: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
+	own.BoolVar(&w.noArchive, "no-archive", false, "leave every segment live")
+	own.VisitAll(func(f *pflag.Flag) { MarkSettings(own, f.Name) })
+	flags.AddFlagSet(own)
+	return w
+}
+
+// Options returns what the flags ask of the library.
+func (w *WriteFlags) Options(app *App) daybook.Options {
+	const off = -1
+	opts := daybook.Options{
+		SegmentSize:      w.segmentSize,
+		SnapshotEvery:    cmp.Or(w.snapshotEvery, off),
+		SnapshotInterval: cmp.Or(w.snapshotInterval, off),
+		KeepSnapshots:    w.keepSnapshots,
+		Codec:            w.codec,
+		NoArchive:        w.noArchive,
+		Logger:           app.Logger,
+	}
+	if w.minFree != nil {
+		opts.MinFree = cmp.Or(*w.minFree, off)
+	}
+	return opts
+}

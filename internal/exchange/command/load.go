@@ -1,0 +1,219 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/command"
+	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/exchange/orderfile"
+)
+
+func newLoad(app *command.App) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "load FILE",
+		Short: "Submit a file of commands, then snapshot and archive",
+		Long: `Submit a file of commands, then snapshot and archive. A missing journal is created.
+
+FILE holds JSON Lines or LOBSTER messages, plain or gzipped. It is checked whole
+before anything is written. With - as FILE, standard input is committed line by
+line, up to the first bad one.`,
+		Args: command.Args("FILE, or - for standard input"),
+	}
+	flags := cmd.Flags()
+	l := &load{app: app, write: command.AddWriteFlags(flags), setup: addSetupFlags(flags)}
+	format := flags.String("format", "", "the file's `FORMAT`: jsonl or lobster (default: told from the content)")
+	flags.StringVar(&l.file.Symbol, "symbol", "", "a LOBSTER file's `SYMBOL` (default: from its name)")
+	flags.StringVar(&l.file.Date, "date", "", "a LOBSTER file's day, as `YYYY-MM-DD` (default: from its name)")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		l.file.Format = orderfile.Format(strings.ToLower(*format))
+		if err := complete(*l.setup, exchange.DefaultSetup()).Validate(); err != nil {
+			return command.Usagef("%w", err)
+		}
+		if l.source, err = openSource(cmd.Context(), args[0], app.Stdin); err != nil {
+			return err
+		}
+		defer l.source.Close()
+		l.file.Name = l.source.path
+		return l.run(cmd.Context())
+	}
+	return cmd
+}
+
+type load struct {
+	app    *command.App
+	write  *command.WriteFlags
+	setup  *exchange.Setup
+	file   orderfile.Options
+	source *source
+
+	result loadResult
+}
+
+func (l *load) run(ctx context.Context) error {
+	began := time.Now()
+	var err error
+	if l.source.file != nil {
+		err = l.checkFile(ctx)
+	}
+	if err == nil {
+		err = l.submit(ctx)
+	}
+	if err != nil {
+		return l.explain(err)
+	}
+	l.result.elapsed = time.Since(began)
+	return l.app.Print(l.result)
+}
+
+// checkFile is the first pass over a file. Whether a line is well formed does not
+// depend on the journal, so none is opened, or created.
+func (l *load) checkFile(ctx context.Context) error {
+	progress := l.app.Progress("checking", l.source.size)
+	defer progress.End()
+	file, err := orderfile.Open(l.source.begin(ctx, progress), l.file)
+	if err != nil {
+		return err
+	}
+	for _, err := range file.Commands(orderfile.Journal{}) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *load) submit(ctx context.Context) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	progress := l.app.Progress("loading", l.source.size)
+	defer func() { progress.End() }()
+
+	// The file comes before the journal, since its first line may be the setup.
+	pass := l.source.begin(ctx, progress)
+	file, err := orderfile.Open(pass, l.file)
+	if err != nil {
+		return err
+	}
+	for _, title := range file.Titles() {
+		l.app.Logger.Warn(fmt.Sprintf("%s: line %d: passed over %q, which is not a command", l.source.name, title.Line, title.Text))
+	}
+	f, err := l.openJournal(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, f.journal.Close()) }()
+
+	err = f.feed(ctx, cancel, func(b *batcher) error {
+		// No command is held back while the next line is waited for.
+		pass.beforeRead = b.flush
+		return parse(ctx, file, f, b)
+	})
+	l.result.Commands, l.result.Events = f.committed()
+	l.result.Skipped = file.Skipped()
+	if err != nil {
+		return err
+	}
+	l.result.complete = true
+	progress.End()
+	progress = l.app.Progress("finishing", 0)
+	return f.catchUp(ctx)
+}
+
+func (l *load) openJournal(ctx context.Context, file *orderfile.Reader) (*feeder, error) {
+	asked := *l.setup
+	if inFile, _, ok := file.Setup(); ok {
+		if err := checkAgrees(asked, inFile, "the setup in "+l.source.name); err != nil {
+			return nil, command.Advise(err, "Leave out either the setting or the setup line.")
+		}
+		asked = inFile
+	}
+	opts := l.write.Options(l.app)
+	opts.Setup = complete(asked, exchange.DefaultSetup()).Append(nil)
+	f, err := openFeeder(ctx, l.app.Dir, l.app.Definition, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.checkSetup(ctx, f.journal, asked); err != nil {
+		return nil, errors.Join(err, f.journal.Close())
+	}
+	return f, nil
+}
+
+func (l *load) checkSetup(ctx context.Context, journal *daybook.Journal, asked exchange.Setup) error {
+	info, err := journal.Reader().Info(ctx)
+	if err != nil {
+		return err
+	}
+	has, err := exchange.DecodeSetup(info.Setup)
+	if err != nil {
+		return err
+	}
+	return command.Advise(checkAgrees(asked, has, "the journal in "+l.app.Dir),
+		"A journal's setup never changes: leave the setting out, or load into a new journal.")
+}
+
+func parse(ctx context.Context, file *orderfile.Reader, f *feeder, b *batcher) error {
+	var errView error
+	isListed := func(symbol exchange.Name) (listed bool) {
+		errView = f.journal.View(ctx, func(m daybook.Machine, _ daybook.Position) {
+			listed = m.(*exchange.Engine).IsListed(symbol)
+		})
+		return listed
+	}
+	for c, err := range file.Commands(orderfile.Journal{LastSeq: f.start.Input, IsListed: isListed}) {
+		if err := cmp.Or(errView, err); err != nil || !b.add(c.Data, c.Time) {
+			return err
+		}
+	}
+	return nil
+}
+
+// explain says where the input is at fault, and always what became of the journal.
+func (l *load) explain(err error) error {
+	if fault, ok := errors.AsType[*orderfile.Error](err); ok {
+		err = command.Usagef("%s: %w", l.source.name, fault)
+	}
+	n := l.result.Commands
+	committed := command.Plural(n, "command") + " were committed"
+	if n == 1 {
+		committed = "1 command was committed"
+	}
+	switch {
+	case errors.Is(err, daybook.ErrUnknownOutcome):
+		return command.Advise(err, committed+", and some after that may have been: `daybook status` gives the last input.")
+	case l.result.complete:
+		return command.Advise(err, committed+", which is all of "+l.source.name+": do not load it again.")
+	case n > 0:
+		return command.Advise(err, committed+": go on from the next one.")
+	}
+	return command.Advise(err, committed+".")
+}
+
+type loadResult struct {
+	Commands uint64 `json:"commands"`
+	Events   uint64 `json:"events"`
+	// Skipped counts the LOBSTER rows that stand for no command.
+	Skipped int `json:"skipped"`
+
+	// complete says that every command is committed, whatever may fail after that.
+	complete bool
+	elapsed  time.Duration
+}
+
+func (r loadResult) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "Loaded %s in %s, which gave %s.\n",
+		command.Plural(r.Commands, "command"), command.Elapsed(r.elapsed), command.Plural(r.Events, "event"))
+	if r.Skipped > 0 {
+		fmt.Fprintf(w, "Skipped %s with no effect on the visible book.\n", command.Plural(r.Skipped, "row"))
+	}
+}

@@ -1,0 +1,44 @@
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+
+	"github.com/spf13/pflag"
+
+	"github.com/daybook/daybook/internal/command"
+	"github.com/daybook/daybook/internal/exchange"
+)
+
+// addSetupFlags adds the flags for a new journal's setup. The result's fields stay
+// zero unless they are given.
+func addSetupFlags(flags *pflag.FlagSet) *exchange.Setup {
+	asked, usual := new(exchange.Setup), exchange.DefaultSetup()
+	flags.Var(command.Number(&asked.IDWindow, 1, math.MaxInt), "id-window",
+		fmt.Sprintf("in a new journal, how many of the last orders keep their ids taken (default %d)", usual.IDWindow))
+	flags.Var(command.Number(&asked.MaxOpenOrders, 1, math.MaxInt), "max-open-orders",
+		fmt.Sprintf("in a new journal, how many orders may be open (default %d)", usual.MaxOpenOrders))
+	command.MarkSettings(flags, "id-window", "max-open-orders")
+	return asked
+}
+
+// complete takes what asked leaves open from base.
+func complete(asked, base exchange.Setup) exchange.Setup {
+	return exchange.Setup{
+		Rules:         cmp.Or(asked.Rules, base.Rules),
+		IDWindow:      cmp.Or(asked.IDWindow, base.IDWindow),
+		MaxOpenOrders: cmp.Or(asked.MaxOpenOrders, base.MaxOpenOrders),
+	}
+}
+
+// checkAgrees refuses what is asked for if it contradicts the setup that owner has.
+func checkAgrees(asked, has exchange.Setup, owner string) error {
+	switch want := complete(asked, has); {
+	case want.IDWindow != has.IDWindow:
+		return command.Usagef("%s has an id window of %d, and this load asks for %d", owner, has.IDWindow, want.IDWindow)
+	case want.MaxOpenOrders != has.MaxOpenOrders:
+		return command.Usagef("%s allows %d open orders, and this load asks for %d", owner, has.MaxOpenOrders, want.MaxOpenOrders)
+	}
+	return nil
+}
