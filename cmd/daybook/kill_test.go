@@ -1,0 +1,73 @@
+package main
+
+import (
+	"flag"
+	"math/rand/v2"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/daybook/daybook"
+)
+
+var seed = flag.Uint64("seed", 0, "repeat the kills of an earlier run")
+
+// Each round loads the rest of one market and is killed, so the journal must end up
+// as if it had been loaded in one go.
+func TestKilledLoadLeavesASoundJournal(t *testing.T) {
+	if *seed == 0 {
+		*seed = rand.Uint64()
+	}
+	t.Logf("-seed=%d", *seed)
+	rng := rand.New(rand.NewPCG(*seed, 0))
+	rounds := 40
+	if testing.Short() {
+		rounds = 5
+	}
+	const perRound = 1500
+	j, lines := newJournal(t).create(), market(t, (rounds+1)*perRound)
+	// Such small sizes keep it ending segments, taking snapshots and archiving.
+	load := func(lines []string) *process {
+		return j.start("load", writeLines(t, lines), "--segment-size", "16KiB", "--snapshot-every", "250")
+	}
+
+	// A whole load tells how long one takes here, to spread the kills over that and
+	// the recovery that comes before it.
+	began := time.Now()
+	load(lines[:perRound]).finish(0)
+	lifetime := time.Since(began)
+
+	done, cutShort := perRound, 0
+	for round := range rounds {
+		p, acknowledged := load(lines[done:done+perRound]), done
+		if round%2 == 0 {
+			time.Sleep(time.Duration(rng.Float64() * 1.5 * float64(lifetime))) // any moment is right
+		} else {
+			acknowledged += 1 + rng.IntN(perRound/2)
+			j.awaitInput(acknowledged)
+		}
+		p.kill()
+
+		inputs := int(j.sound().Inputs)
+		if inputs < acknowledged {
+			t.Fatalf("round %d: a reader saw input %d, and the journal has %d", round, acknowledged, inputs)
+		}
+		if inputs < done+perRound {
+			cutShort++
+		}
+		done = inputs
+	}
+	t.Logf("%d of %d loads were cut short", cutShort, rounds)
+
+	lines = lines[:min(done+perRound, len(lines))]
+	load(lines[done:]).finish(0)
+	whole := newJournal(t)
+	whole.run("load", writeLines(t, lines), "--segment-size", "1MiB")
+	if got, want := j.sound(), result[daybook.CheckReport](whole, "check"); got.SHA256 != want.SHA256 {
+		t.Errorf("after the kills: %+v\nin one load: %+v", got, want)
+	}
+	leftovers, err := filepath.Glob(filepath.Join(j.dir, "archive", "*.tmp"))
+	if must(t, err); len(leftovers) > 0 {
+		t.Errorf("a whole load left %v", leftovers)
+	}
+}
