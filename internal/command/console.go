@@ -7,9 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 )
 
@@ -30,46 +28,6 @@ func (c *console) println(text string) {
 		text = eraseLine + text
 	}
 	fmt.Fprintln(c.file, text)
-}
-
-// A Progress is a bar that shows how far some work has come. It shows only on a
-// terminal.
-type Progress struct {
-	bar *progressbar.ProgressBar
-}
-
-// Progress begins a bar for total units of work, or a spinner if total is not above
-// zero.
-func (a *App) Progress(doing string, total int64) Progress {
-	if !a.stderr.isTerminal {
-		return Progress{}
-	}
-	if total <= 0 {
-		total = -1
-	}
-	return Progress{progressbar.NewOptions64(total,
-		progressbar.OptionSetWriter(a.stderr.file),
-		progressbar.OptionSetDescription(doing),
-		progressbar.OptionSetWidth(30),
-		progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionSetRenderBlankState(true),
-		progressbar.OptionSetSpinnerChangeInterval(0), // or it would start a goroutine
-		progressbar.OptionClearOnFinish(),
-	)}
-}
-
-// Add counts n more units as done.
-func (p Progress) Add(n int) {
-	if p.bar != nil {
-		_ = p.bar.Add(n) // a bar that cannot be drawn is no reason to stop the work
-	}
-}
-
-// End takes the bar off the screen.
-func (p Progress) End() {
-	if p.bar != nil {
-		_ = p.bar.Clear() // as in Add
-	}
 }
 
 // A logHandler prints warnings for a person: a sentence, then one detail on each line.

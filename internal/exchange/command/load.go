@@ -71,6 +71,10 @@ func (l *load) run(ctx context.Context) error {
 	if err != nil {
 		return l.explain(err)
 	}
+	if l.result.Commands == 0 {
+		// That is also what a failed export or a failed start of a pipeline looks like.
+		l.app.Logger.Warn(l.source.name + " holds no commands")
+	}
 	l.result.elapsed = time.Since(began)
 	return l.app.Print(l.result)
 }
@@ -96,7 +100,7 @@ func (l *load) submit(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	progress := l.app.Progress("loading", l.source.size)
-	defer func() { progress.End() }()
+	defer progress.End()
 
 	// The file comes before the journal, since its first line may be the setup.
 	pass := l.source.begin(ctx, progress)
@@ -125,7 +129,7 @@ func (l *load) submit(ctx context.Context) (err error) {
 	}
 	l.result.complete = true
 	progress.End()
-	progress = l.app.Progress("finishing", 0)
+	defer l.app.Progress("finishing", 0).End()
 	return f.catchUp(ctx)
 }
 
@@ -180,15 +184,16 @@ func parse(ctx context.Context, file *orderfile.Reader, f *feeder, b *batcher) e
 
 // explain says where the input is at fault, and always what became of the journal.
 func (l *load) explain(err error) error {
-	if fault, ok := errors.AsType[*orderfile.Error](err); ok {
-		err = command.Usagef("%s: %w", l.source.name, fault)
-	}
 	n := l.result.Commands
 	committed := command.Plural(n, "command") + " were committed"
 	if n == 1 {
 		committed = "1 command was committed"
 	}
-	switch {
+	switch fault, isFault := errors.AsType[*orderfile.Error](err); {
+	case isFault && n == 0:
+		return command.Usagef("%s: %w (%s)", l.source.name, fault, committed)
+	case isFault:
+		return command.Usagef("%s: %w (%s: mend the line and go on from it)", l.source.name, fault, committed)
 	case errors.Is(err, daybook.ErrUnknownOutcome):
 		return command.Advise(err, committed+", and some after that may have been: `daybook status` gives the last input.")
 	case l.result.complete:
