@@ -101,14 +101,12 @@ func wantError(t *testing.T, err, target error, words ...string) {
 	}
 }
 
-func wantDamage(t *testing.T, err error, words ...string) *DamageError {
+func wantDamage(t *testing.T, err error, words ...string) {
 	t.Helper()
-	damage, ok := errors.AsType[*DamageError](err)
-	if !ok {
+	if _, ok := errors.AsType[*DamageError](err); !ok {
 		t.Fatalf("got the error %v, want damage", err)
 	}
 	wantError(t, err, nil, words...)
-	return damage
 }
 
 func wantEqual[T comparable](t *testing.T, what string, got, want T) {
@@ -246,3 +244,9 @@ func (b *logBook) has(words string) bool {
 }
 
 func (b *logBook) logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
+
+func writeFile(dir, name, content string) {
+	path := filepath.Join(dir, name)
+	check(os.MkdirAll(filepath.Dir(path), 0o700))
+	check(os.WriteFile(path, []byte(content), 0o600))
+}

@@ -35,9 +35,10 @@ type keeper struct {
 	// nextDue is the input at which a snapshot falls due. The sequencer's lock guards it.
 	nextDue uint64
 
-	// snapshotMu lets Close write its snapshot without waiting for the archiver.
-	snapshotMu  sync.Mutex
-	snapshotted Snapshot
+	// snapshotting is held while one is written. It lets Close write its own without
+	// waiting for the archiver.
+	snapshotting chan struct{}
+	snapshotted  Snapshot
 
 	mu                  sync.Mutex
 	snapshots, archives task
@@ -79,7 +80,7 @@ type Failure struct {
 func newKeeper(f *folder, s *sequencer, def Definition, opts settings, snapshotted Snapshot) *keeper {
 	k := &keeper{
 		folder: f, sequencer: s, def: def, opts: opts,
-		wake: make(chan struct{}, 1), ended: make(chan struct{}),
+		wake: make(chan struct{}, 1), ended: make(chan struct{}), snapshotting: make(chan struct{}, 1),
 		snapshotted: snapshotted, lastSnapshot: time.Now(),
 		snapshots: task{name: "snapshot"}, archives: task{name: "archive"},
 	}

@@ -67,8 +67,8 @@ func (k *keeper) runSnapshot() {
 
 // writeSnapshot writes the state as it is now, unless the last snapshot holds it.
 func (k *keeper) writeSnapshot(ctx context.Context) (_ Snapshot, written bool, err error) {
-	k.snapshotMu.Lock()
-	defer k.snapshotMu.Unlock()
+	k.snapshotting <- struct{}{}
+	defer func() { <-k.snapshotting }()
 
 	header := snapshot.Header{Version: k.def.Version}
 	var state frozen

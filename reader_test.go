@@ -1,0 +1,123 @@
+package daybook
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+func TestFollowAcrossSegmentsArchivingAndRestarts(t *testing.T) {
+	const rounds, each = 6, 150
+	opts := smallOptions()
+	opts.NoArchive, opts.SnapshotEvery, opts.KeepSnapshots = false, 40, 1
+	dir := history(t, opts)
+	r := readerOf(dir)
+
+	var inputs, events []string
+	var wg sync.WaitGroup
+	wg.Go(func() { inputs = take(r.FollowInputs(t.Context(), 1), rounds*each) })
+	wg.Go(func() { events = take(r.FollowEvents(t.Context(), 1), eventsThrough(rounds*each)) })
+	for round := uint64(1); round <= rounds; round++ {
+		j := openChain(t, dir, opts)
+		submitThrough(j, round*each)
+		check(j.Close())
+	}
+	wg.Wait()
+	if !slices.Equal(inputs, must(collect(r.Inputs(t.Context(), 1)))) || !slices.Equal(events, must(collect(r.Events(t.Context(), 1)))) {
+		t.Fatal("the followers did not see each record once and in order")
+	}
+}
+
+func take[T Input | Event](records iter.Seq2[T, error], n uint64) (lines []string) {
+	for record, err := range records {
+		if lines = append(lines, fmt.Sprint(must(record, err))); uint64(len(lines)) == n {
+			break
+		}
+	}
+	return lines
+}
+
+func TestOwnFollowerWaitsForALaterSeqAndEndsWithTheJournal(t *testing.T) {
+	j := openChain(t, t.TempDir(), smallOptions())
+	var events []string
+	var err error
+	var wg sync.WaitGroup
+	wg.Go(func() { events, err = collect(j.Reader().FollowEvents(t.Context(), 200)) })
+	submitThrough(j, 300)
+	check(j.Close())
+	wg.Wait()
+	wantError(t, err, ErrClosed)
+	if !slices.Equal(events, must(collect(j.Reader().Events(t.Context(), 200)))) || len(events) == 0 {
+		t.Fatalf("the follower saw %d events", len(events))
+	}
+}
+
+func TestFollowerEndsWithItsContext(t *testing.T) {
+	dir := t.TempDir()
+	j := openChain(t, dir, smallOptions())
+	submitThrough(j, 1)
+	for _, r := range []*Reader{j.Reader(), readerOf(dir)} {
+		ctx, cancel := context.WithCancel(t.Context())
+		var last error
+		for _, last = range r.FollowEvents(ctx, 1) {
+			cancel()
+		}
+		cancel()
+		wantError(t, last, context.Canceled)
+	}
+}
+
+func TestReaderCarriesOnWhenItsNextSegmentsAreArchived(t *testing.T) {
+	dir := history(t, smallOptions(), 400)
+	var n uint64
+	for in, err := range readerOf(dir).Inputs(t.Context(), 1) {
+		if n++; n == 1 {
+			must(archiveOffline(t, dir))
+		}
+		wantEqual(t, "an input", string(must(in, err).Data), string(nthInput(n)))
+	}
+	wantEqual(t, "the inputs read", n, 400)
+}
+
+func TestReaderFallsBackToASoundCopy(t *testing.T) {
+	dir := history(t, smallOptions(), 200)
+	name := filepath.Base(glob(dir, "input-*")[1])
+	live := contents(dir)[name]
+	want := must(collect(readerOf(dir).Inputs(t.Context(), 1)))
+	must(archiveOffline(t, dir))
+	writeFile(dir, name, live)
+	flipBit(filepath.Join(dir, name), 2000)
+	if !slices.Equal(must(collect(readerOf(dir).Inputs(t.Context(), 1))), want) {
+		t.Fatal("the inputs differ")
+	}
+	wantEqual(t, "the problem's file", must(readerOf(dir).Verify(t.Context(), VerifyOptions{})).Problems[0].File, name)
+}
+
+func TestCursors(t *testing.T) {
+	dir := history(t, smallOptions(), 100)
+	r := readerOf(dir)
+	wantError(t, r.SetCursor(t.Context(), "kafka", 151), ErrPastEnd, "the last event is 150")
+	check(r.SetCursor(t.Context(), "kafka", 150))
+	wantEqual(t, "the cursor", must(r.Cursor("kafka")), 150)
+	wantEqual(t, "the holder on a tie", statusOf(r).Events.HeldBy, "snapshot")
+	for _, name := range []string{"", ".", "..", "../LOCK", "a/b", "a b", "-x", "x.tmp", "x\n", strings.Repeat("x", 65)} {
+		wantError(t, r.SetCursor(t.Context(), name, 1), ErrCursorName)
+		wantError(t, r.DropCursor(name), ErrCursorName)
+	}
+
+	flipBit(filepath.Join(dir, "cursors", "kafka"), 33)
+	_, err := r.Cursor("kafka")
+	wantDamage(t, err, "cursors/kafka")
+	must(archiveOffline(t, dir))
+	wantArchivedTo(t, statusOf(r).Events, 0, "cursor:kafka")
+
+	check(r.DropCursor("kafka"))
+	wantError(t, r.DropCursor("kafka"), ErrNoCursor, "kafka")
+	_, err = r.Cursor("kafka")
+	wantError(t, err, ErrNoCursor)
+}
