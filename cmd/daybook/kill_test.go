@@ -20,9 +20,9 @@ func TestKilledLoadLeavesASoundJournal(t *testing.T) {
 	}
 	t.Logf("-seed=%d", *seed)
 	rng := rand.New(rand.NewPCG(*seed, 0))
-	rounds := 40
+	rounds := 36
 	if testing.Short() {
-		rounds = 5
+		rounds = 6
 	}
 	const perRound = 1500
 	j, lines := newJournal(t).create(), market(t, (rounds+1)*perRound)
@@ -31,21 +31,21 @@ func TestKilledLoadLeavesASoundJournal(t *testing.T) {
 		return j.start("load", writeLines(t, lines), "--segment-size", "16KiB", "--snapshot-every", "250")
 	}
 
-	// A whole load tells how long one takes here, to spread the kills over that and
-	// the recovery that comes before it.
-	began := time.Now()
-	load(lines[:perRound]).finish(0)
-	lifetime := time.Since(began)
-
-	done, cutShort := perRound, 0
+	done, cutShort := 0, 0
 	for round := range rounds {
 		p, acknowledged := load(lines[done:done+perRound]), done
-		if round%2 == 0 {
-			time.Sleep(time.Duration(rng.Float64() * 1.5 * float64(lifetime))) // any moment is right
-		} else {
-			acknowledged += 1 + rng.IntN(perRound/2)
+		// Kills are aimed in turn at the recovery, the middle and the tidying up, so
+		// that a machine of any speed meets all three.
+		switch round % 3 {
+		case 1:
+			acknowledged += 1 + rng.IntN(perRound)
+		case 2:
+			acknowledged += perRound
+		}
+		if acknowledged > done {
 			j.awaitInput(acknowledged)
 		}
+		time.Sleep(time.Duration(rng.Int64N(int64(30 * time.Millisecond)))) // any moment is right
 		p.kill()
 
 		inputs := int(j.sound().Inputs)
@@ -59,7 +59,7 @@ func TestKilledLoadLeavesASoundJournal(t *testing.T) {
 	}
 	t.Logf("%d of %d loads were cut short", cutShort, rounds)
 
-	lines = lines[:min(done+perRound, len(lines))]
+	lines = lines[:done+perRound]
 	load(lines[done:]).finish(0)
 	whole := newJournal(t)
 	whole.run("load", writeLines(t, lines), "--segment-size", "1MiB")

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -32,6 +34,11 @@ func check(ctx context.Context, app *App, opts daybook.CheckOptions) (daybook.Ch
 	reader, err := app.openReader()
 	if err != nil {
 		return daybook.CheckReport{}, err
+	}
+	// Each snapshot is compared through a second machine, which is garbage at once.
+	// Collecting sooner keeps that from adding much to the peak memory.
+	if os.Getenv("GOGC") == "" {
+		defer debug.SetGCPercent(debug.SetGCPercent(50))
 	}
 	defer app.Progress("replaying", 0).End()
 	return reader.Check(ctx, app.Definition, opts)
