@@ -11,7 +11,7 @@ import (
 
 // maxAhead bounds the blocks that one reader decodes ahead, and so its memory,
 // on any number of cores.
-const maxAhead = 3
+const maxAhead = 2
 
 // A blockReader decodes an archive's blocks in order. It decodes the first alone,
 // since a seek wants no more. A caller that comes back for a second is scanning,
@@ -79,10 +79,10 @@ func (r *blockReader) load(s *slot, e entry) {
 	}
 	if segment.Checksum(0, s.stored) != e.storedChecksum {
 		s.err = fault("a block fails its checksum")
-	} else if err := s.decoder.decode(block{header: r.header, start: e.start, bytes: s.bytes}, s.stored); err != nil {
+	} else if err := s.decoder.decode(block{header: r.header, start: e.start, bytes: s.bytes, checksum: e.checksum}, s.stored); err != nil {
 		s.err = fault(fmt.Sprintf("a block cannot be decoded: %v", err))
 	} else if segment.Checksum(0, s.bytes) != e.checksum {
-		s.err = fault("a block does not decode to its original bytes")
+		s.err = fault(errWrongBytes.Error())
 	}
 }
 

@@ -7,6 +7,7 @@
 package codec
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -15,16 +16,23 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// maxBlockSize bounds a block's original bytes in every codec, and so what a
+// These bound a block's original and stored bytes in every codec, and so what a
 // reader allocates on the word of an index.
-const maxBlockSize = 1 << 20
+const (
+	maxBlockSize  = 1 << 20
+	maxStoredSize = 2 * maxBlockSize
+)
+
+var errWrongBytes = errors.New("a block does not decode to its original bytes")
 
 // A Codec is one way to compress a segment.
 type Codec struct {
 	// Name is what users call it, and Ext what it adds to a segment's file name.
 	Name, Ext string
 
-	blockSize  int
+	// A block ends before a batch that would take it past either of these.
+	blockSize, blockRecords int
+
 	newEncoder func() encoder
 	newDecoder func() decoder
 
@@ -41,7 +49,7 @@ type Codec struct {
 }
 
 // All lists the codecs. The first is the default.
-var All = []*Codec{Gzip}
+var All = []*Codec{Gzip, Packed}
 
 // Named returns the codec of that name, or the default for "".
 func Named(name string) (*Codec, error) {
@@ -62,8 +70,9 @@ type block struct {
 	header segment.Header
 	// start.Offset is the block's offset in the segment. Next and CRC are those
 	// before the batch that the block begins with or in.
-	start segment.Position
-	bytes []byte
+	start    segment.Position
+	bytes    []byte
+	checksum uint32
 }
 
 // An encoder compresses blocks, one at a time and each by itself.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+	"math"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -14,13 +15,14 @@ import (
 // empty members, so that plain gunzip gives back the exact segment.
 var Gzip = &Codec{
 	Name: "gzip", Ext: ".gz",
-	blockSize:  256 << 10,
-	newEncoder: func() encoder { return new(gzipEncoder) },
-	newDecoder: func() decoder { return new(gzipDecoder) },
-	wrap:       appendEmptyMember,
-	wrapHead:   memberHeadSize,
-	wrapTail:   len(emptyDeflate) + memberTailSize,
-	stream:     gunzip,
+	blockSize:    512 << 10,
+	blockRecords: math.MaxInt,
+	newEncoder:   func() encoder { return new(gzipEncoder) },
+	newDecoder:   func() decoder { return new(gzipDecoder) },
+	wrap:         appendEmptyMember,
+	wrapHead:     memberHeadSize,
+	wrapTail:     len(emptyDeflate) + memberTailSize,
+	stream:       gunzip,
 }
 
 const (

@@ -155,7 +155,7 @@ func (c *Codec) readEntries(file io.ReaderAt, l locator) ([]entry, error) {
 			size:         int(size), checksum: le.Uint32(b[16:]),
 			storedSize: int(storedSize), storedChecksum: le.Uint32(b[24:]),
 		}
-		if size == 0 || size > maxBlockSize || storedSize > 2*maxBlockSize || e.start.Next < next {
+		if size == 0 || size > maxBlockSize || storedSize > maxStoredSize || e.start.Next < next {
 			return nil, fault("the archive's index describes an impossible block")
 		}
 		entries = append(entries, e)

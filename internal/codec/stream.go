@@ -80,5 +80,8 @@ func (w *watchedReader) blame(err error) error {
 	if w.err != nil {
 		return w.err
 	}
+	if _, newer := errors.AsType[*segment.VersionError](err); newer {
+		return err
+	}
 	return &segment.Fault{Offset: w.offset, Reason: fmt.Sprintf("the archive cannot be decoded up to here: %v", err)}
 }

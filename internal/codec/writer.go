@@ -32,7 +32,7 @@ func (c *Codec) NewWriter(out io.Writer, h segment.Header) *Writer {
 func (w *Writer) Add(b *segment.Batch) error {
 	size := w.codec.blockSize
 	for piece := range slices.Chunk(b.Bytes, size) {
-		if len(w.block.bytes)+len(piece) > size {
+		if len(w.block.bytes)+len(piece) > size || b.First-w.block.start.Next+uint64(b.Count) > uint64(w.codec.blockRecords) {
 			if err := w.flush(); err != nil {
 				return err
 			}
@@ -56,12 +56,13 @@ func (w *Writer) flush() (err error) {
 	if len(w.block.bytes) == 0 {
 		return nil
 	}
+	w.block.checksum = segment.Checksum(0, w.block.bytes)
 	if w.stored, err = w.encoder.encode(w.stored[:0], w.block); err != nil {
 		return err
 	}
 	w.entries = entry{
 		start: w.block.start,
-		size:  len(w.block.bytes), checksum: segment.Checksum(0, w.block.bytes),
+		size:  len(w.block.bytes), checksum: w.block.checksum,
 		storedSize: len(w.stored), storedChecksum: segment.Checksum(0, w.stored),
 	}.append(w.entries)
 	w.block.start.Offset += int64(len(w.block.bytes))

@@ -1,0 +1,163 @@
+package packed
+
+import (
+	"math/bits"
+	"slices"
+)
+
+const (
+	// cutRows is how many records are looked at to find a shape's fields.
+	cutRows = 48
+	// fieldToll, in bits for each row, stands for a column's description and its
+	// time to decode.
+	fieldToll = 1.5
+)
+
+// A cutter finds the fields of a shape. It takes them for whole words, as most
+// encodings have them, unless other cuts are clearly cheaper.
+type cutter struct {
+	// varies is not zero at the bytes of the body that differ between rows.
+	varies []byte
+	// ways[i] is the cheapest way to cover the body from byte i on.
+	ways   []way
+	fields []field
+
+	block  []byte
+	sample []uint32
+	values [cutRows]uint64
+}
+
+// A way begins with a field, or with a constant byte if its width is zero.
+type way struct {
+	field
+	cost float32
+}
+
+// cut returns fields that cover all that varies in the bodies at starts, valid until
+// the next call. It returns false if columns would gain too little.
+func (c *cutter) cut(block []byte, starts []uint32, size int) ([]field, bool) {
+	middle := max(0, len(starts)-cutRows) / 2
+	c.block, c.sample = block, starts[middle:min(len(starts), middle+cutRows)]
+	if c.isText(size) {
+		return nil, false
+	}
+	c.findVarying(starts, size)
+
+	c.ways = resize(c.ways, size+1)
+	c.ways[size] = way{}
+	for at := size - 1; at >= 0; at-- {
+		c.ways[at] = c.cheapest(at)
+	}
+	cost := c.ways[0].cost
+	words, tail := c.words()
+	if words <= cost*1.15 {
+		cost = words
+	} else {
+		c.fields, tail = c.fields[:0], 0
+	}
+	for at := tail; at < size; at += max(c.ways[at].width, 1) {
+		if c.ways[at].width > 0 {
+			c.fields = append(c.fields, c.ways[at].field)
+		}
+	}
+	return c.fields, cost <= 0.9*8*float32(size)
+}
+
+// isText spares the search where fields do not keep their places.
+func (c *cutter) isText(size int) bool {
+	for _, start := range c.sample {
+		if slices.ContainsFunc(c.block[start:][:size], func(b byte) bool { return b < '\t' }) {
+			return false
+		}
+	}
+	return size > 2*wordSize
+}
+
+func (c *cutter) findVarying(starts []uint32, size int) {
+	c.varies = resize(c.varies, size)
+	first := c.block[starts[0]:][:size]
+	for at := 0; at < size; at += wordSize {
+		if size < wordSize {
+			clear(c.varies)
+			for _, start := range starts {
+				for i, b := range first {
+					c.varies[i] |= b ^ c.block[int(start)+i]
+				}
+			}
+			return
+		}
+		// The last word may overlap the one before.
+		at := min(at, size-wordSize)
+		var differs uint64
+		word, block := le.Uint64(first[at:]), c.block[at:]
+		for _, start := range starts {
+			differs |= word ^ le.Uint64(block[start:uint(start)+wordSize])
+		}
+		le.PutUint64(c.varies[at:], differs)
+	}
+}
+
+// words puts the whole words that vary in c.fields. It returns where they end, and
+// their cost with that of the cheapest way on from there.
+func (c *cutter) words() (cost float32, end int) {
+	c.fields = c.fields[:0]
+	for ; end+wordSize <= len(c.varies); end += wordSize {
+		if le.Uint64(c.varies[end:]) != 0 {
+			f := field{offset: end, width: wordSize}
+			c.fields, cost = append(c.fields, f), cost+c.cost(f)
+		}
+	}
+	return cost + c.ways[end].cost, end
+}
+
+// cheapest tries only fields whose lowest byte varies. One that took in a constant
+// byte there would cost the same, but no longer equal that number in other shapes.
+func (c *cutter) cheapest(at int) way {
+	best := way{cost: c.ways[at+1].cost}
+	if c.varies[at] != 0 {
+		best.cost = 1e9
+	}
+	try := func(f field) {
+		if rest := c.ways[at+f.width].cost; rest+fieldToll < best.cost {
+			if cost := rest + c.cost(f); cost < best.cost {
+				best = way{field: f, cost: cost}
+			}
+		}
+	}
+	for width := wordSize; width > 0; width /= 2 {
+		if at+width > len(c.varies) {
+			continue
+		}
+		if c.varies[at] != 0 {
+			try(field{offset: at, width: width})
+		}
+		if width > 1 && c.varies[at+width-1] != 0 {
+			try(field{offset: at, width: width, bigEndian: true})
+		}
+	}
+	return best
+}
+
+// cost guesses a field's bits for each row: by its steps, or by how few values it has.
+func (c *cutter) cost(f field) float32 {
+	values := f.load(c.values[:], c.block, c.sample)
+	var seen [4]uint64
+	for _, v := range values {
+		slot := v * spread >> 56
+		seen[slot/64] |= 1 << (slot % 64)
+	}
+	distinct := 0
+	for _, word := range seen {
+		distinct += bits.OnesCount64(word)
+	}
+	if distinct <= len(values)/3 {
+		return fieldToll + float32(bits.Len(uint(distinct*distinct))-1)/2
+	}
+	scaleOf(values).apply(values, values)
+	sum := 0
+	for i, v := range values[1:] {
+		step := int64(v - values[i])
+		sum += 1 + bits.Len64(uint64(step^step>>63))
+	}
+	return fieldToll + float32(sum)/float32(max(len(values)-1, 1))
+}

@@ -1,0 +1,220 @@
+package packed
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// A Decoder restores blocks. It keeps only memory from one to the next. The zero
+// value is ready to use.
+type Decoder struct {
+	in   columnReader
+	zstd decompressor
+
+	batches, all, lengths table
+	// shapes[0] has the loose records.
+	shapes []shape
+	bytes  arena[uint8]
+	starts arena[uint32]
+	// batchStarts ends with the size of the block.
+	batchStarts []uint32
+	spare       []uint64
+}
+
+// A shape is the records that share a layout.
+type shape struct {
+	table
+	// template is a whole record with zeros where the columns go.
+	template []byte
+	// starts gives where each row's record begins in the block.
+	starts []uint32
+}
+
+// The columns of the table of batches. The first seqs are not stored.
+const (
+	countColumn = iota
+	kindColumn
+	firstColumn
+	durableColumn
+)
+
+// Decode fills b.Bytes exactly, or fails.
+func (d *Decoder) Decode(b Block, stored []byte) error {
+	switch {
+	case len(stored) == 0 || stored[0] > byColumns || len(b.Bytes) > MaxSize:
+		return errors.New("its coding is unknown")
+	case stored[0] == byZstd:
+		return d.zstd.decompress(b.Bytes, stored[1:])
+	}
+	frameSize, n := binary.Uvarint(stored[1:])
+	if n <= 0 || frameSize > uint64(len(stored)-1-n) {
+		return errUnsound
+	}
+	frame, bits := stored[1+n:][:frameSize], stored[1+n+int(frameSize):]
+	d.in.reset(bits)
+	d.bytes.reset()
+	d.starts.reset()
+
+	records := d.readBatches(b)
+	d.readTemplates(b)
+	looseSize := d.readRecords(b, records)
+	if d.in.Failed() {
+		return errUnsound
+	}
+	loose := d.bytes.take(looseSize)
+	if err := d.zstd.decompress(loose, frame); err != nil {
+		return err
+	}
+	d.layOut(b, loose)
+	for i := 1; i < len(d.shapes); i++ {
+		d.readShape(b, &d.shapes[i])
+	}
+	if !d.in.Done() {
+		return errUnsound
+	}
+	d.frame(b)
+	return nil
+}
+
+// readBatches returns the number of records.
+func (d *Decoder) readBatches(b Block) int {
+	n, t := 1+d.in.Count(MaxRecords-1), &d.batches
+	t.columns = t.columns[:0]
+	counts := d.in.column(t, n)
+	d.in.column(t, n)
+	firsts := d.in.addColumn(t, n)
+	var records uint64
+	for i := range firsts {
+		firsts[i] = b.Start.Next + records
+		if records += min(counts[i], math.MaxUint16); records > MaxRecords {
+			d.in.Fail()
+			return 0
+		}
+	}
+	d.in.column(t, n)
+	return int(records)
+}
+
+func (d *Decoder) readTemplates(b Block) {
+	if d.shapes == nil {
+		d.shapes = make([]shape, 1+maxShapes)
+	}
+	d.shapes = d.shapes[:1+d.in.Count(maxShapes)]
+	body := b.bodyOffset()
+	for i := 1; i < len(d.shapes); i++ {
+		size := body + d.in.Count(maxBody)
+		length := size - segment.LengthSize - b.Header.Prefix
+		if length < 0 {
+			d.in.Fail()
+			return
+		}
+		template := d.bytes.take(size + wordSize)
+		le.PutUint32(template, uint32(length))
+		for at := body; at < size; at += wordSize {
+			le.PutUint64(template[at:], readSparse(&d.in.Reader))
+		}
+		d.shapes[i].template = template[:size]
+	}
+}
+
+// readRecords reads what all records have, and checks that they fill the block. It
+// returns the size of the loose bodies.
+func (d *Decoder) readRecords(b Block, n int) (looseSize int) {
+	d.all.columns, d.lengths.columns = d.all.columns[:0], d.lengths.columns[:0]
+	for range 1 + b.leadWords() {
+		d.in.column(&d.all, n)
+	}
+	if d.in.Failed() {
+		return 0
+	}
+	var counts [1 + maxShapes]int
+	for _, s := range d.all.columns[0].values {
+		if s >= uint64(len(d.shapes)) {
+			d.in.Fail()
+			return 0
+		}
+		counts[s]++
+	}
+	var loose int64
+	for _, length := range d.in.column(&d.lengths, counts[0]) {
+		loose += int64(min(length, MaxSize)) + int64(segment.LengthSize+b.Header.Prefix-b.bodyOffset())
+	}
+	size := loose + int64(counts[0]*b.bodyOffset()+segment.BatchHeaderSize*len(d.batches.columns[0].values))
+	for i := range d.shapes {
+		s := &d.shapes[i]
+		s.records, s.starts = d.in.rows.take(counts[i]), d.starts.take(counts[i])
+		size += int64(counts[i] * len(s.template))
+	}
+	if size != int64(len(b.Bytes)) {
+		d.in.Fail()
+	}
+	return int(loose)
+}
+
+// layOut puts every record in its place, with its lead but without its columns.
+func (d *Decoder) layOut(b Block, loose []byte) {
+	out, body := b.Bytes, b.bodyOffset()
+	shapes, lengths := d.all.columns[0].values, d.lengths.columns[0].values
+	starts := d.starts.take(len(shapes))
+	var filled [1 + maxShapes]int
+	at, record := 0, 0
+	d.batchStarts = d.batchStarts[:0]
+	for _, count := range d.batches.columns[countColumn].values {
+		d.batchStarts = append(d.batchStarts, uint32(at))
+		at += segment.BatchHeaderSize
+		for end := record + int(count); record < end; record++ {
+			i := shapes[record] % uint64(len(filled))
+			s, row := &d.shapes[i], filled[i]
+			filled[i]++
+			s.records[row], s.starts[row], starts[record] = uint16(record), uint32(at), uint32(at)
+			if i != 0 {
+				at += copy(out[at:], s.template)
+				continue
+			}
+			le.PutUint32(out[at:], uint32(lengths[row]))
+			end := at + segment.LengthSize + b.Header.Prefix + int(lengths[row])
+			loose, at = loose[copy(out[at+body:end], loose):], end
+		}
+	}
+	d.batchStarts = append(d.batchStarts, uint32(at))
+	for i, c := range d.all.columns[1:] {
+		field{offset: segment.LengthSize + i*wordSize, width: wordSize}.store(out, starts, c.values, nil)
+	}
+}
+
+func (d *Decoder) readShape(b Block, s *shape) {
+	rows, body := len(s.records), b.bodyOffset()
+	if rows == 0 {
+		d.in.Fail()
+	}
+	s.columns, d.in.sources = s.columns[:0], append(d.in.sources, &s.table)
+	for _, lead := range d.all.columns[1:] {
+		if values := d.in.addColumn(&s.table, rows); !d.in.Failed() {
+			gather(values, lead.values, s.records)
+		}
+	}
+	for range d.in.Count(len(s.template) - body) {
+		f := readField(&d.in.Reader, len(s.template)-body)
+		values := d.in.column(&s.table, rows)
+		if d.in.Failed() {
+			return
+		}
+		if f.bigEndian {
+			d.spare = resize(d.spare, rows)
+		}
+		f.store(b.Bytes[body:], s.starts, values, d.spare)
+	}
+}
+
+// frame writes the batch headers, now that their records stand.
+func (d *Decoder) frame(b Block) {
+	framer, at, columns := b.Header.Framer(), b.Start, d.batches.columns
+	for i, count := range columns[countColumn].values {
+		batch := b.Bytes[d.batchStarts[i]:d.batchStarts[i+1]]
+		kind, durable := segment.Kind(columns[kindColumn].values[i]), columns[durableColumn].values[i]
+		framer.Put(batch, &at, kind, durable, int(count), batch[segment.BatchHeaderSize:])
+	}
+}

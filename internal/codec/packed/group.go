@@ -1,0 +1,133 @@
+package packed
+
+import (
+	"slices"
+
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// minRows is the fewest records that repay the description of a table.
+const minRows = 4
+
+// A group is the encoder's side of a shape.
+type group struct {
+	table
+	// bodies gives where each row's body begins in the block.
+	bodies   []uint32
+	bodySize int
+	drafts   []draft
+	// number is the group's place among those written.
+	number int
+	// standing is above zero for a group that others refer to more than it to them.
+	standing int
+}
+
+// A draft is a column before its coding is chosen.
+type draft struct {
+	field
+	group  *group
+	values []uint64
+	// distinct counts the different values of a sample.
+	distinct int
+	// nominees are the columns that its values seem to come from, likeliest first.
+	nominees []*draft
+	// column is its place in its table once it is written, and -1 until then.
+	column int
+}
+
+// A sorter sorts a block's records into groups.
+type sorter struct {
+	all []group
+	// slots is a hash table of shapes, each with its place in all, plus one.
+	slots [1 << 10]struct{ shape, group uint32 }
+	// groups are those that become tables.
+	groups []*group
+
+	cutter cutter
+	census census
+	cells  arena[uint64]
+	rows   arena[uint16]
+	starts arena[uint32]
+}
+
+// maxGroups bounds the shapes that are considered, of which the largest are kept.
+const maxGroups = 255
+
+// sort makes groups, and their drafts, of the records at starts. cells is how many
+// values they may hold.
+func (s *sorter) sort(b Block, starts []uint32, cells int) {
+	s.cells.reset()
+	s.rows.reset()
+	s.starts.reset()
+	s.gather(b, starts)
+	slices.SortStableFunc(s.groups, func(a, b *group) int {
+		return len(b.records)*b.bodySize - len(a.records)*a.bodySize
+	})
+	kept := s.groups[:0]
+	for _, g := range s.groups {
+		if len(g.records) < minRows || len(kept) == maxShapes {
+			continue
+		}
+		fields, ok := s.cutter.cut(b.Bytes, g.bodies, g.bodySize)
+		need := len(g.records) * (b.leadWords() + len(fields))
+		if !ok || need > cells {
+			continue
+		}
+		cells, kept = cells-need, append(kept, g)
+		g.drafts = resize(g.drafts, len(fields))
+		for i, f := range fields {
+			values := f.load(s.cells.take(len(g.bodies)), b.Bytes, g.bodies)
+			s.census.take(sampleOf(values), sampleRows)
+			d := &g.drafts[i]
+			*d = draft{field: f, group: g, values: values, distinct: len(s.census.entries), nominees: d.nominees[:0], column: -1}
+		}
+	}
+	s.groups = kept
+}
+
+func (s *sorter) gather(b Block, starts []uint32) {
+	if s.all == nil {
+		s.all = make([]group, maxGroups)
+	}
+	clear(s.slots[:])
+	s.groups = s.groups[:0]
+	var counts [1 + maxGroups]int
+	of, body, data := s.rows.take(len(starts)), b.bodyOffset(), segment.LengthSize+b.Header.Prefix
+	for i, start := range starts {
+		record := b.Bytes[start:]
+		length := int(le.Uint32(record))
+		of[i] = 0
+		if size := data + length - body; size <= maxBody {
+			shape := uint32(length) << 8
+			if length > 0 {
+				shape |= uint32(record[data])
+			}
+			of[i] = s.groupOf(shape, size)
+		}
+		counts[of[i]]++
+	}
+	for i, g := range s.groups {
+		g.records, g.bodies, g.standing = s.rows.take(counts[i+1])[:0], s.starts.take(counts[i+1])[:0], 0
+	}
+	for i, number := range of {
+		if number > 0 {
+			g := s.groups[number-1]
+			g.records, g.bodies = append(g.records, uint16(i)), append(g.bodies, starts[i]+uint32(body))
+		}
+	}
+}
+
+// groupOf returns a shape's place in s.groups plus one, or zero if there is no room.
+func (s *sorter) groupOf(shape uint32, bodySize int) uint16 {
+	for i := keyOf(uint64(shape) * spread); ; i++ {
+		slot := &s.slots[i%uint64(len(s.slots))]
+		if slot.group == 0 && len(s.groups) < maxGroups {
+			g := &s.all[len(s.groups)]
+			g.bodySize, s.groups = bodySize, append(s.groups, g)
+			slot.shape, slot.group = shape, uint32(len(s.groups))
+		}
+		if slot.group == 0 || slot.shape == shape {
+			return uint16(slot.group)
+		}
+	}
+}

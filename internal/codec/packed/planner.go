@@ -1,0 +1,170 @@
+package packed
+
+import (
+	"slices"
+
+	"github.com/daybook/daybook/internal/codec/packed/entropy"
+)
+
+// A planner decides in what order a group's columns are written, and which of them
+// come from earlier records.
+type planner struct {
+	out     *columnWriter
+	matcher matcher
+	rows    arena[uint16]
+
+	order   []*draft
+	matches [2]match
+	picks   []uint64
+	missed  []uint16
+	rest    []uint64
+}
+
+// A match is a reference that has been tried.
+type match struct {
+	reference
+	ranks []uint64
+	links []uint16
+	cost  float32
+}
+
+// write writes references first, so that all other columns can echo them. Then come
+// the columns with few values, which make the keys and contexts of the rest.
+func (p *planner) write(g *group) {
+	p.order = p.order[:0]
+	for i := range g.drafts {
+		p.order = append(p.order, &g.drafts[i])
+	}
+	p.out.Count(len(g.drafts))
+	slices.SortStableFunc(p.order, func(a, b *draft) int { return b.distinct - a.distinct })
+	for _, d := range p.order {
+		if len(d.nominees) > 0 {
+			p.refer(d)
+		}
+	}
+	slices.SortStableFunc(p.order, func(a, b *draft) int { return a.distinct - b.distinct })
+	for _, d := range p.order {
+		if d.column >= 0 {
+			continue
+		}
+		e, ok := p.echoFor(d)
+		d.write(&p.out.Writer)
+		if ok {
+			p.out.echoed(d.values, e, p.picks)
+		} else {
+			p.out.plain(d.values)
+		}
+		d.column = len(g.columns) - 1
+	}
+}
+
+// refer writes d as a reference, if that pays.
+func (p *planner) refer(d *draft) {
+	g := d.group
+	if _, ok := p.echoFor(d); ok {
+		return
+	}
+	// A column may refer to itself, so it stands in its table while it is tried.
+	d.column, g.columns = len(g.columns), append(g.columns, column{values: d.values})
+	best, tried := &p.matches[0], &p.matches[1]
+	var source *group
+	best.cost = p.out.search.cost(d.values)
+	for _, nominee := range d.nominees {
+		if nominee.column < 0 {
+			continue
+		}
+		for _, once := range []bool{true, false} {
+			ref := reference{source: &nominee.group.table, column: nominee.column, once: once}
+			if p.try(tried, ref, d); tried.cost < best.cost {
+				best, tried, source = tried, best, nominee.group
+			}
+		}
+	}
+	g.columns = g.columns[:d.column]
+	if source == nil {
+		d.column = -1
+		return
+	}
+	links := p.rows.take(len(d.values))
+	copy(links, best.links)
+	d.write(&p.out.Writer)
+	p.out.referred(column{values: d.values, source: best.source, links: links}, best.reference, source.number, best.ranks)
+}
+
+// try prices a reference, less what other columns would save by echoing it.
+func (p *planner) try(m *match, ref reference, d *draft) {
+	n := len(d.values)
+	m.reference, m.ranks, m.links = ref, resize(m.ranks, n), resize(m.links, n)
+	ref.apply(m.links, m.ranks, d.values, &d.group.table, &p.matcher)
+	m.cost = entropy.Cost(m.ranks, n) + p.costLeftOut(d.values, m.ranks)
+	for i := range d.group.drafts {
+		other := &d.group.drafts[i]
+		if other.column >= 0 || other.distinct >= d.distinct {
+			continue
+		}
+		for _, c := range ref.source.columns {
+			if hits, linked := agreement(other.values, c.values, m.links); hits > linked*7/8 {
+				share := float32(n-len(p.missed)) / float32(n)
+				sample := sampleOf(other.values)
+				m.cost -= share / 2 * p.out.search.cost(sample) * float32(n) / float32(len(sample))
+				break
+			}
+		}
+	}
+}
+
+func (p *planner) costLeftOut(values, picks []uint64) float32 {
+	p.missed = zeroRows(p.missed, picks)
+	p.rest = gather(resize(p.rest, len(p.missed)), values, p.missed)
+	return p.out.search.cost(p.rest)
+}
+
+// agreement counts, in a sample, the rows that have a link and those of them whose
+// value it leads to.
+func agreement(values, held []uint64, links []uint16) (hits, linked int) {
+	for i := len(values) - 1; i >= 0; i -= 1 + len(values)/64 {
+		if links[i] != noRow {
+			linked++
+			if held[links[i]] == values[i] {
+				hits++
+			}
+		}
+	}
+	return hits, linked
+}
+
+// echoFor returns an echo for d if one pays, and leaves its picks in p.picks.
+func (p *planner) echoFor(d *draft) (e echo, ok bool) {
+	t := &d.group.table
+	var hitsOf [maxOrigins]int
+	for via, c := range t.columns {
+		if c.source == nil {
+			continue
+		}
+		best, most := -1, 0
+		for i, held := range c.source.columns {
+			if hits, linked := agreement(d.values, held.values, c.links); hits > max(most, linked/4) {
+				best, most = i, hits
+			}
+		}
+		if best >= 0 && e.n < maxOrigins {
+			// A row takes the first origin that fits, so the likeliest goes first.
+			k := e.n
+			for ; k > 0 && hitsOf[k-1] < most; k-- {
+				e.origins[k], hitsOf[k] = e.origins[k-1], hitsOf[k-1]
+			}
+			e.origins[k], hitsOf[k], e.n = origin{via: via, column: best}, most, e.n+1
+		}
+	}
+	if e.n == 0 {
+		return e, false
+	}
+	p.picks = resize(p.picks, len(d.values))
+	e.apply(p.picks, d.values, t)
+	w := p.out
+	w.contexts[0] = resize(w.contexts[0], len(d.values))
+	w.numbers.Load(p.picks)
+	cost := w.numbers.MostSaving() - w.numbers.Saving(e.contexts(w.contexts[0], t)) + p.costLeftOut(d.values, p.picks)
+	w.view.show(t.columns, nil)
+	return e, cost+64 < w.search.best(d.values, &w.view).cost
+}

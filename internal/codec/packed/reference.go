@@ -1,0 +1,116 @@
+package packed
+
+// A reference gives a value as the rank of an earlier record that holds it, counted
+// back from the newest. A cancel's id was an order's id, and most often a recent
+// one's. Rank zero is for a value that no record in reach holds.
+type reference struct {
+	source *table
+	column int
+	// once takes a record out of the ranks when it has been referred to: an order
+	// is cancelled only once. Otherwise it moves to the front: an order that has
+	// traded is likely to trade again.
+	once bool
+}
+
+// A queue is the rows of a source that can be referred to, with rank 1 last.
+type queue []uint16
+
+// use returns the row of a rank.
+func (q *queue) use(rank int, once bool) uint16 {
+	tail := (*q)[len(*q)-rank:]
+	row := tail[0]
+	if rank > 1 {
+		copy(tail, tail[1:])
+	}
+	if once {
+		*q = (*q)[:len(*q)-1]
+	} else {
+		tail[rank-1] = row
+	}
+	return row
+}
+
+// undo finds the row that each of t's rows refers to. It reports whether all ranks
+// exist. q is memory for as many rows as the source has.
+func (r reference) undo(links []uint16, ranks []uint64, t *table, q queue) bool {
+	q, records := q[:0], r.source.records
+	next := 0
+	for i, rank := range ranks {
+		for record := t.records[i]; next < len(records) && records[next] < record; next++ {
+			q = append(q, uint16(next))
+		}
+		switch {
+		case rank == 0:
+			links[i] = noRow
+		case rank > uint64(len(q)):
+			return false
+		default:
+			links[i] = q.use(int(rank), r.once)
+		}
+	}
+	return true
+}
+
+// reach bounds the encoder's search, and so its time for each value.
+const reach = 2048
+
+// A matcher is the memory to find references with.
+type matcher struct {
+	// newest is a hash table of the source's rows, plus one.
+	newest []uint16
+	used   []bool
+	queue  queue
+}
+
+// apply gives each of t's values its rank and its link.
+func (r reference) apply(links []uint16, ranks, values []uint64, t *table, m *matcher) {
+	records, held := r.source.records, r.source.columns[r.column].values
+	shift := uint(64 - 4)
+	for 1<<(64-shift) < 2*len(records) {
+		shift--
+	}
+	m.newest, m.used = resize(m.newest, 1<<(64-shift)), resize(m.used, len(records))
+	clear(m.newest)
+	clear(m.used)
+	find := func(v uint64) *uint16 {
+		slot := v * spread >> (shift & 63)
+		for m.newest[slot] != 0 && held[m.newest[slot]-1] != v {
+			slot = (slot + 1) & uint64(len(m.newest)-1)
+		}
+		return &m.newest[slot]
+	}
+
+	q, next := m.queue[:0], 0
+	for i, v := range values {
+		for record := t.records[i]; next < len(records) && records[next] < record; next++ {
+			q, *find(held[next]) = append(q, uint16(next)), uint16(next+1)
+		}
+		ranks[i], links[i] = 0, noRow
+		if row := *find(v) - 1; row != noRow && !m.used[row] {
+			if rank := q.rankOf(row); rank > 0 {
+				ranks[i], links[i], m.used[row] = uint64(rank), q.use(rank, r.once), r.once
+			}
+		}
+	}
+	m.queue = q
+}
+
+func (q queue) rankOf(row uint16) int {
+	near := q[max(0, len(q)-reach):]
+	for i := len(near) - 1; i >= 0; i-- {
+		if near[i] == row {
+			return len(near) - i
+		}
+	}
+	return 0
+}
+
+// follow fills in the values of the rows that have a link. It goes in order, since a
+// column may be its own source.
+func follow(values, held []uint64, links []uint16) {
+	for i, link := range links[:len(values)] {
+		if link != noRow {
+			values[i] = held[link]
+		}
+	}
+}
