@@ -201,7 +201,11 @@ func (d Folder) Prune(ctx context.Context, keep int) error {
 		return err
 	}
 	defer set.Close()
-	// The folder is not synced: one that comes back is only dropped again.
+	// The newest may be one whose writer failed or died before it synced the folder.
+	if err := d.FS.SyncDir(d.dir()); err != nil {
+		return err
+	}
+	// The removals are not synced: one that comes back is only dropped again.
 	for _, f := range set.Sound[:max(0, len(set.Sound)-keep)] {
 		if err := d.FS.Remove(d.path(f.Input)); err != nil {
 			return err
@@ -210,5 +214,14 @@ func (d Folder) Prune(ctx context.Context, keep int) error {
 	return nil
 }
 
-// RemoveTemps deletes what interrupted writes have left.
-func (d Folder) RemoveTemps() error { return vfs.RemoveTemps(d.FS, d.dir(), "") }
+// RemoveTemps deletes what interrupted writes have left. A write that was stopped
+// after its rename has left a snapshot, which this makes durable.
+func (d Folder) RemoveTemps() error {
+	if err := vfs.RemoveTemps(d.FS, d.dir(), ""); err != nil {
+		return err
+	}
+	if err := d.FS.SyncDir(d.dir()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

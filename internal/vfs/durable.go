@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 )
 
 // TempSuffix ends the name of a file that is still being written. Readers
@@ -66,24 +67,26 @@ func Bytes(data []byte) func(File) error {
 	}
 }
 
-// MakeDir makes dir and any missing parents, durably. It syncs the parent even
-// if dir exists, since its maker may have died before doing so.
+// MakeDir makes dir and any missing parents, durably.
+//
+// It syncs the parent even if dir exists, since its maker may have died before doing
+// so. And it makes a folder only in one that is durable, so that one sync is enough.
 func MakeDir(fsys FS, dir string) error {
 	dir = filepath.Clean(dir)
 	parent := filepath.Join(dir, "..")
-	err := fsys.Mkdir(dir)
+	_, err := fsys.Free(dir) // the cheapest way to ask whether it exists
+	existed := err == nil
 	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
 		if err = MakeDir(fsys, parent); err == nil {
 			err = fsys.Mkdir(dir)
 		}
 	}
-	existed := errors.Is(err, fs.ErrExist)
-	if err != nil && !existed {
+	if err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	err = fsys.SyncDir(parent)
-	if existed && errors.Is(err, fs.ErrPermission) {
-		return nil // somebody else made it, in a folder of theirs
+	if existed && (errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)) {
+		return nil // somebody else made it, in a folder that is not ours to change
 	}
 	return err
 }
