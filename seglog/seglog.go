@@ -179,6 +179,9 @@ func (l *Log) Archive(ctx context.Context, through uint64) (archived int, err er
 			break
 		}
 	}
+	if errors.Is(err, context.Canceled) && l.open.Err() != nil {
+		err = ErrClosed
+	}
 	return archived, err
 }
 

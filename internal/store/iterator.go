@@ -185,7 +185,7 @@ func (it *Iterator) nextBatch() (*segment.Batch, error) {
 		return nil, io.EOF
 	}
 	if it.follow && horizon == nil {
-		b, err := r.scanner.Next(it.next)
+		b, err := r.scan(it.next)
 		if !r.mayBeEnd(err) {
 			return b, r.blame(err)
 		}
@@ -252,8 +252,8 @@ func (it *Iterator) open(nth int) error {
 		}
 		it.reader = r
 		r.seek(it.next)
-		if it.log.SyncReads && it.log.Horizon == nil {
-			return r.syncReads()
+		if it.log.Horizon == nil {
+			return r.besideWriter(it.log.SyncReads)
 		}
 		return nil
 	}

@@ -3,7 +3,10 @@ package store
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"slices"
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/segment"
@@ -22,6 +25,8 @@ type reader struct {
 	// One of these is the source.
 	live    *liveSource
 	archive *codec.Reader
+
+	mayBeTorn bool
 }
 
 // open opens a copy and checks that it is the segment that its name says.
@@ -35,6 +40,22 @@ func (l *Log) open(c Copy) (*reader, error) {
 		return nil, Blame(l.File(c), c.First, err)
 	}
 	return r, nil
+}
+
+// openNearest opens a segment's nearest copy. If that has moved since it was listed,
+// it brings s up to date and tries again.
+func (l *Log) openNearest(s *Segment) (*reader, error) {
+	for {
+		r, err := l.open(s.Copies[0])
+		if !errors.Is(err, fs.ErrNotExist) {
+			return r, err
+		}
+		moved, lookErr := l.lookUp(s.First)
+		if lookErr != nil || len(moved.Copies) == 0 || slices.Equal(moved.Copies, s.Copies) {
+			return nil, errors.Join(err, lookErr)
+		}
+		*s = moved
+	}
 }
 
 // openAny opens a copy, whichever segment it holds.
@@ -94,15 +115,30 @@ func (r *reader) seek(seq uint64) {
 	}
 }
 
-// syncReads makes sure that whatever r goes on to read is durable.
-func (r *reader) syncReads() error {
+// besideWriter readies r for a file that a writer in another process may be appending
+// to, or may have left torn. With sync set, whatever r goes on to read is durable.
+func (r *reader) besideWriter(sync bool) error {
 	if r.live == nil {
 		return nil
 	}
 	// A seal is written only after the records before it have been synced.
 	_, sealed, err := r.end()
-	r.live.sync = !sealed
+	r.mayBeTorn, r.live.sync = !sealed, sync && !sealed
 	return err
+}
+
+// scan returns the next batch. One that ends before the seq from comes without Bytes.
+func (r *reader) scan(from uint64) (*segment.Batch, error) {
+	if !r.mayBeTorn {
+		return r.scanner.Next(from)
+	}
+	// Recovery cuts the log at the first bad batch, even if its header is sound. What
+	// lies beyond it never happened, so no batch is passed over unchecked.
+	b, err := r.scanner.Next(0)
+	if err == nil && b.Kind == segment.Records && b.First+uint64(b.Count) <= from {
+		b.Bytes = nil
+	}
+	return b, err
 }
 
 // end returns the position after the seal, if the copy ends in one and can say

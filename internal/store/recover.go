@@ -23,11 +23,23 @@ func (t *Tail) Secure() error {
 		return nil
 	}
 	return l.change(t.last.copy, func(f vfs.File) error {
-		if err := copyRange(io.NewOffsetWriter(f, t.last.unproven), f, t.last.unproven, t.last.end.Offset); err != nil {
+		last := t.last
+		if err := copyRange(io.NewOffsetWriter(f, last.unproven.Offset), f, last.unproven.Offset, last.end.Offset); err != nil {
 			return err
 		}
-		t.last.unproven = t.last.end.Offset
-		return f.Sync()
+		if err := f.Sync(); err != nil {
+			return err
+		}
+		// Such pages may have left the cache since Tail read them, and then what was
+		// written again is what the disk had instead.
+		source := &liveSource{file: f}
+		defer source.release()
+		for s := segment.NewScanner(source, last.header, last.unproven); last.unproven.Offset < last.end.Offset; last.unproven = s.Position() {
+			if _, err := s.Next(0); err != nil {
+				return fmt.Errorf("read back the end of %s, which an earlier failed sync may have lost: open it again: %w", l.File(last.copy), err)
+			}
+		}
+		return nil
 	})
 }
 

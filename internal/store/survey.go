@@ -48,9 +48,9 @@ func (l *Log) Survey(ctx context.Context, report func(Info)) error {
 		case s.First < next:
 			info.Damage = l.overlap(info.Copy, next)
 		case s.First > next:
-			info.Damage, err = l.confirmGap(next)
+			info.Damage, err = l.confirmGap(ctx, next)
 		case sealed && i+1 == len(list):
-			info.Damage, err = l.confirmGap(info.Next)
+			info.Damage, err = l.confirmGap(ctx, info.Next)
 		}
 		if err != nil && !IsDamage(err) {
 			return err
@@ -62,8 +62,8 @@ func (l *Log) Survey(ctx context.Context, report func(Info)) error {
 }
 
 // confirmGap lists again, and returns nil if a segment begins at first after all.
-func (l *Log) confirmGap(first uint64) (*DamageError, error) {
-	list, err := l.List()
+func (l *Log) confirmGap(ctx context.Context, first uint64) (*DamageError, error) {
+	list, err := l.listBorn(ctx)
 	if i := locate(list, first); err != nil || i >= 0 && list[i].First == first {
 		return nil, err
 	}
@@ -71,15 +71,7 @@ func (l *Log) confirmGap(first uint64) (*DamageError, error) {
 }
 
 func (l *Log) describe(ctx context.Context, s Segment) (info Info, sealed bool, err error) {
-	r, err := l.open(s.Copies[0])
-	for errors.Is(err, fs.ErrNotExist) {
-		moved, lookErr := l.lookUp(s.First)
-		if lookErr != nil || len(moved.Copies) == 0 || slices.Equal(moved.Copies, s.Copies) {
-			return Info{}, false, errors.Join(err, lookErr)
-		}
-		s = moved
-		r, err = l.open(s.Copies[0])
-	}
+	r, err := l.openNearest(&s)
 	if info.Copy = s.Copies[0]; err != nil {
 		return info, false, err
 	}

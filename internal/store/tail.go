@@ -37,44 +37,33 @@ type extent struct {
 	end    segment.Position
 	sealed bool
 	torn   int64
-	// marked is the highest durable mark. Nothing proves that the bytes from the
-	// offset unproven on are on the disk.
+	// marked is the highest durable mark. Nothing proves that the batches from
+	// unproven on are on the disk.
 	marked     uint64
-	unproven   int64
+	unproven   segment.Position
 	lastPrefix []byte
 }
 
 // Tail reads the log's last segment and finds its end. It changes nothing.
 func (l *Log) Tail(ctx context.Context) (*Tail, error) {
 	t, err := l.tail(ctx)
-	// Beside a writer, the last segment may end and move while it is being read.
-	for previous := (*Tail)(nil); err == nil && t.Lost != nil; t, err = l.tail(ctx) {
-		if previous != nil && previous.Next == t.Next {
-			return t, nil
-		}
-		previous = t
-	}
 	if errors.Is(err, fs.ErrNotExist) || IsDamage(err) {
-		return l.tail(ctx)
+		return l.tail(ctx) // a listing can miss a file that is moving
 	}
 	return t, err
 }
 
 func (l *Log) tail(ctx context.Context) (*Tail, error) {
-	list, err := l.listBorn(ctx)
+	list, last, err := l.measureLast(ctx)
 	if err != nil {
 		return nil, err
 	}
-	t := &Tail{log: l, Next: l.Origin}
-	if len(list) == 0 {
-		return t, nil
+	if last == nil {
+		return &Tail{log: l, Next: l.Origin}, nil
 	}
-	if t.last, err = l.measure(ctx, list[len(list)-1].Copies[0]); err != nil {
-		return nil, err
-	}
-	t.Next, t.LastPrefix, t.Torn = t.last.end.Next, t.last.lastPrefix, t.last.torn
+	t := &Tail{log: l, last: last, Next: last.end.Next, LastPrefix: last.lastPrefix, Torn: last.torn}
 
-	if t.last.sealed {
+	if last.sealed {
 		t.Lost = l.gap(list, t.Next)
 		proof, err := l.proof(ctx)
 		if err == nil && proof.Next > t.Next {
@@ -83,16 +72,33 @@ func (l *Log) tail(ctx context.Context) (*Tail, error) {
 		}
 		return t, err
 	}
-	if t.last.end.Offset == segment.HeaderSize && len(list) > 1 {
-		before := list[len(list)-2]
-		if t.ending, err = l.measure(ctx, before.Copies[0]); err != nil {
+	if last.end.Offset == segment.HeaderSize && len(list) > 1 {
+		if t.ending, err = l.measure(ctx, list[len(list)-2]); err != nil {
 			return nil, err
 		}
-		if damage := l.checkFit(list, t.ending.end, t.last); damage != nil {
+		if damage := l.checkFit(list, t.ending.end, last); damage != nil {
 			return nil, damage
 		}
 	}
 	return t, nil
+}
+
+// measureLast lists the segments and reads the last through, if there is one. Beside a
+// writer that segment may end meanwhile, so it counts as last and sealed only if a
+// listing made after the seal was read has no later one.
+func (l *Log) measureLast(ctx context.Context) (list []Segment, last *extent, err error) {
+	for {
+		if list, err = l.listBorn(ctx); err != nil || len(list) == 0 {
+			return nil, nil, err
+		}
+		s := list[len(list)-1]
+		if last != nil && last.copy.First == s.First {
+			return list, last, nil
+		}
+		if last, err = l.measure(ctx, s); err != nil || !last.sealed {
+			return list, last, err
+		}
+	}
 }
 
 // checkFit checks that next begins where the segment before it ends.
@@ -108,9 +114,9 @@ func (l *Log) checkFit(list []Segment, end segment.Position, next *extent) *Dama
 	return nil
 }
 
-// measure reads a copy through.
-func (l *Log) measure(ctx context.Context, c Copy) (*extent, error) {
-	r, err := l.open(c)
+// measure reads a segment's nearest copy through.
+func (l *Log) measure(ctx context.Context, s Segment) (*extent, error) {
+	r, err := l.openNearest(&s)
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +125,7 @@ func (l *Log) measure(ctx context.Context, c Copy) (*extent, error) {
 }
 
 func (r *reader) measure(ctx context.Context) (*extent, error) {
-	e := &extent{copy: r.copy, header: r.header, marked: r.header.First, unproven: segment.HeaderSize}
+	e := &extent{copy: r.copy, header: r.header, marked: r.header.First, unproven: r.header.Start()}
 	// A writer syncs all that it has written, so a mark mostly names the start of
 	// its own batch. Where it does not, the older proof stands: rewriting too much
 	// is safe.
@@ -140,7 +146,7 @@ func (r *reader) measure(ctx context.Context) (*extent, error) {
 			e.lastPrefix = append(e.lastPrefix[:0], b.LastRecord()[:r.header.Prefix]...)
 		}
 		if b.Durable == b.First && b.Durable > e.marked {
-			e.unproven = b.Start.Offset
+			e.unproven = b.Start
 		}
 		e.marked, e.sealed = max(e.marked, b.Durable), b.Kind == segment.Seal
 	}

@@ -16,7 +16,7 @@ import (
 // next returns the next batch, or io.EOF where the log ends for now. torn is
 // then how many bytes an interrupted write has left beyond that place.
 func (r *reader) next(ctx context.Context, from uint64) (b *segment.Batch, torn int64, err error) {
-	if b, err = r.scanner.Next(from); !r.mayBeEnd(err) {
+	if b, err = r.scan(from); !r.mayBeEnd(err) {
 		return b, 0, r.blame(err)
 	}
 	stop := r.position()
@@ -29,7 +29,7 @@ func (r *reader) next(ctx context.Context, from uint64) (b *segment.Batch, torn 
 	}
 	// A writer may have passed the place since it was read. Read after the
 	// witness was seen, it is sound or it is damaged.
-	if b, err = r.scanner.Next(from); r.mayBeEnd(err) {
+	if b, err = r.scan(from); r.mayBeEnd(err) {
 		fault, _ := errors.AsType[*segment.Fault](err)
 		fault.Reason += ", but " + witness
 	}

@@ -3,7 +3,6 @@ package store
 import (
 	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -48,9 +47,10 @@ type Writer struct {
 	log  *Log
 	opts WriterOptions
 
-	// syncMu is held for the length of a sync, and to change file.
-	syncMu sync.Mutex
-	file   vfs.File
+	// syncing is held for the length of a sync, and to change file. Unlike a mutex, it
+	// lets a simulated clock run on while a goroutine waits for it.
+	syncing chan struct{}
+	file    vfs.File
 	// Every record before written is in the file, and before durable on the disk.
 	written, durable atomic.Uint64
 	failure          atomic.Pointer[error]
@@ -66,7 +66,7 @@ type Writer struct {
 }
 
 func newWriter(l *Log, opts WriterOptions, next uint64) *Writer {
-	w := &Writer{log: l, opts: opts}
+	w := &Writer{log: l, opts: opts, syncing: make(chan struct{}, 1)}
 	w.written.Store(next)
 	w.durable.Store(next)
 	return w
@@ -150,8 +150,8 @@ func (w *Writer) flush() error {
 
 // Sync makes durable every record whose Append has returned.
 func (w *Writer) Sync() error {
-	w.syncMu.Lock()
-	defer w.syncMu.Unlock()
+	w.syncing <- struct{}{}
+	defer func() { <-w.syncing }()
 	written := w.written.Load()
 	if err := w.err(); err != nil || written == w.durable.Load() {
 		return err
@@ -212,8 +212,8 @@ func (w *Writer) resume(h segment.Header, end segment.Position) error {
 		f.Close()
 		return err
 	}
-	w.syncMu.Lock()
-	defer w.syncMu.Unlock()
+	w.syncing <- struct{}{}
+	defer func() { <-w.syncing }()
 	w.file, w.header, w.framer, w.at = f, h, h.Framer(), end
 	w.marked, w.zeroed, w.writtenBack = h.First, end.Offset, end.Offset
 	return nil
