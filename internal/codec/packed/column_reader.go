@@ -131,15 +131,14 @@ func (r *columnReader) series(values []uint64) {
 	if s.unit == 0 {
 		s.undo(values)
 	} else {
-		d := r.entries(len(values))
+		d := r.entries(len(values), s)
 		p := readPredictor(&r.Reader, columns)
 		if r.inContext(values); r.Failed() {
 			return
 		}
-		p.undo(values, &r.view, &r.history)
 		if len(d) == 0 {
-			s.undo(values)
-		} else if s.undo(d); !d.undo(values) {
+			p.undo(values, s, &r.view, &r.history)
+		} else if p.undo(values, unscaled, &r.view, &r.history); !d.undo(values) {
 			r.Fail()
 		}
 	}
@@ -150,12 +149,12 @@ func (r *columnReader) series(values []uint64) {
 	}
 }
 
-func (r *columnReader) entries(values int) dictionary {
+func (r *columnReader) entries(values int, s scale) dictionary {
 	r.dictionary = resize(r.dictionary, r.Count(min(values, maxEntries)))
 	if len(r.dictionary) > 0 {
 		p := predictor{on: r.Flag()}
 		r.numbers.Read(&r.Reader, r.dictionary, nil)
-		p.undo(r.dictionary, nil, nil)
+		p.undo(r.dictionary, s, nil, nil)
 	}
 	return r.dictionary
 }

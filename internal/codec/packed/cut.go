@@ -2,7 +2,6 @@ package packed
 
 import (
 	"math/bits"
-	"slices"
 )
 
 const (
@@ -11,6 +10,8 @@ const (
 	// fieldToll, in bits for each row, stands for a column's description and its
 	// time to decode.
 	fieldToll = 1.5
+	// A word that takes more bits than this may be several fields, or parts of them.
+	plausibleWord = 20
 )
 
 // A cutter finds the fields of a shape. It takes them for whole words, as most
@@ -38,22 +39,20 @@ type way struct {
 func (c *cutter) cut(block []byte, starts []uint32, size int) ([]field, bool) {
 	middle := max(0, len(starts)-cutRows) / 2
 	c.block, c.sample = block, starts[middle:min(len(starts), middle+cutRows)]
-	if c.isText(size) {
+	if c.isShapeless(size) {
 		return nil, false
 	}
 	c.findVarying(starts, size)
 
 	c.ways = resize(c.ways, size+1)
 	c.ways[size] = way{}
-	for at := size - 1; at >= 0; at-- {
-		c.ways[at] = c.cheapest(at)
-	}
-	cost := c.ways[0].cost
-	words, tail := c.words()
-	if words <= cost*1.15 {
-		cost = words
-	} else {
-		c.fields, tail = c.fields[:0], 0
+	tail := size - size%wordSize
+	c.findWays(tail, size)
+	cost, dearest := c.words()
+	if dearest > plausibleWord {
+		if c.findWays(0, tail); c.ways[0].cost*1.15 < cost {
+			c.fields, cost, tail = c.fields[:0], c.ways[0].cost, 0
+		}
 	}
 	for at := tail; at < size; at += max(c.ways[at].width, 1) {
 		if c.ways[at].width > 0 {
@@ -63,14 +62,20 @@ func (c *cutter) cut(block []byte, starts []uint32, size int) ([]field, bool) {
 	return c.fields, cost <= 0.9*8*float32(size)
 }
 
-// isText spares the search where fields do not keep their places.
-func (c *cutter) isText(size int) bool {
-	for _, start := range c.sample {
-		if slices.ContainsFunc(c.block[start:][:size], func(b byte) bool { return b < '\t' }) {
-			return false
+// isShapeless spares the search for text, whose fields do not keep their places, and
+// for noise, where no byte is like the one in the row above.
+func (c *cutter) isShapeless(size int) bool {
+	text, alike := true, 0
+	sample := c.sample[:min(len(c.sample), 16)]
+	for row, start := range sample[1:] {
+		above := c.block[sample[row]:][:size]
+		for i, b := range c.block[start:][:size] {
+			if text = text && b >= '\t'; b == above[i] {
+				alike++
+			}
 		}
 	}
-	return size > 2*wordSize
+	return size > 2*wordSize && (text || alike < size*(len(sample)-1)/16)
 }
 
 func (c *cutter) findVarying(starts []uint32, size int) {
@@ -97,17 +102,25 @@ func (c *cutter) findVarying(starts []uint32, size int) {
 	}
 }
 
-// words puts the whole words that vary in c.fields. It returns where they end, and
-// their cost with that of the cheapest way on from there.
-func (c *cutter) words() (cost float32, end int) {
+// words puts the whole words that vary in c.fields. It returns their cost, with that
+// of the cheapest way on from the last, and the most that one of them costs.
+func (c *cutter) words() (cost, dearest float32) {
 	c.fields = c.fields[:0]
-	for ; end+wordSize <= len(c.varies); end += wordSize {
-		if le.Uint64(c.varies[end:]) != 0 {
-			f := field{offset: end, width: wordSize}
-			c.fields, cost = append(c.fields, f), cost+c.cost(f)
+	at := 0
+	for ; at+wordSize <= len(c.varies); at += wordSize {
+		if le.Uint64(c.varies[at:]) != 0 {
+			f := field{offset: at, width: wordSize}
+			own := c.cost(f)
+			c.fields, cost, dearest = append(c.fields, f), cost+own, max(dearest, own)
 		}
 	}
-	return cost + c.ways[end].cost, end
+	return cost + c.ways[at].cost, dearest
+}
+
+func (c *cutter) findWays(from, to int) {
+	for at := to - 1; at >= from; at-- {
+		c.ways[at] = c.cheapest(at)
+	}
 }
 
 // cheapest tries only fields whose lowest byte varies. One that took in a constant

@@ -21,7 +21,8 @@ type Decoder struct {
 	starts arena[uint32]
 	// batchStarts ends with the size of the block.
 	batchStarts []uint32
-	spare       []uint64
+	// fields are those of the shape in hand, by their offsets in a whole record.
+	fields []field
 }
 
 // A shape is the records that share a layout.
@@ -29,6 +30,7 @@ type shape struct {
 	table
 	// template is a whole record with zeros where the columns go.
 	template []byte
+	rows     uint32
 	// starts gives where each row's record begins in the block.
 	starts []uint32
 }
@@ -68,7 +70,8 @@ func (d *Decoder) Decode(b Block, stored []byte) error {
 	if err := d.zstd.decompress(loose, frame); err != nil {
 		return err
 	}
-	d.layOut(b, loose)
+	d.layOut(b)
+	d.storeLoose(b, loose)
 	for i := 1; i < len(d.shapes); i++ {
 		d.readShape(b, &d.shapes[i])
 	}
@@ -145,7 +148,7 @@ func (d *Decoder) readRecords(b Block, n int) (looseSize int) {
 	size := loose + int64(counts[0]*b.bodyOffset()+segment.BatchHeaderSize*len(d.batches.columns[0].values))
 	for i := range d.shapes {
 		s := &d.shapes[i]
-		s.records, s.starts = d.in.rows.take(counts[i]), d.starts.take(counts[i])
+		s.rows = uint32(counts[i])
 		size += int64(counts[i] * len(s.template))
 	}
 	if size != int64(len(b.Bytes)) {
@@ -154,34 +157,46 @@ func (d *Decoder) readRecords(b Block, n int) (looseSize int) {
 	return int(loose)
 }
 
-// layOut puts every record in its place, with its lead but without its columns.
-func (d *Decoder) layOut(b Block, loose []byte) {
-	out, body := b.Bytes, b.bodyOffset()
+// layOut finds every record's place.
+func (d *Decoder) layOut(b Block) {
+	var sizes, next [1 + maxShapes]uint32
 	shapes, lengths := d.all.columns[0].values, d.lengths.columns[0].values
-	starts := d.starts.take(len(shapes))
-	var filled [1 + maxShapes]int
-	at, record := 0, 0
+	records, starts := d.in.rows.take(len(shapes)), d.starts.take(len(shapes))
+	var first uint32
+	for i := range d.shapes {
+		s := &d.shapes[i]
+		end := first + s.rows
+		s.records, s.starts = records[first:end], starts[first:end]
+		sizes[i], next[i], first = uint32(len(s.template)), first, end
+	}
+	sizes[0] = uint32(segment.LengthSize + b.Header.Prefix)
+
+	var at, record uint32
 	d.batchStarts = d.batchStarts[:0]
 	for _, count := range d.batches.columns[countColumn].values {
-		d.batchStarts = append(d.batchStarts, uint32(at))
+		d.batchStarts = append(d.batchStarts, at)
 		at += segment.BatchHeaderSize
-		for end := record + int(count); record < end; record++ {
-			i := shapes[record] % uint64(len(filled))
-			s, row := &d.shapes[i], filled[i]
-			filled[i]++
-			s.records[row], s.starts[row], starts[record] = uint16(record), uint32(at), uint32(at)
-			if i != 0 {
-				at += copy(out[at:], s.template)
-				continue
+		for _, i := range shapes[record:][:count] {
+			i %= uint64(len(next))
+			row := next[i]
+			records[row], starts[row], next[i] = uint16(record), at, row+1
+			if at, record = at+sizes[i], record+1; i == 0 {
+				at += uint32(lengths[row])
 			}
-			le.PutUint32(out[at:], uint32(lengths[row]))
-			end := at + segment.LengthSize + b.Header.Prefix + int(lengths[row])
-			loose, at = loose[copy(out[at+body:end], loose):], end
 		}
 	}
-	d.batchStarts = append(d.batchStarts, uint32(at))
-	for i, c := range d.all.columns[1:] {
-		field{offset: segment.LengthSize + i*wordSize, width: wordSize}.store(out, starts, c.values, nil)
+	d.batchStarts = append(d.batchStarts, at)
+}
+
+func (d *Decoder) storeLoose(b Block, bodies []byte) {
+	s, body := &d.shapes[0], b.bodyOffset()
+	for row, length := range d.lengths.columns[0].values {
+		record := b.Bytes[s.starts[row]:][:segment.LengthSize+b.Header.Prefix+int(length)]
+		le.PutUint32(record, uint32(length))
+		for i, lead := range d.all.columns[1:] {
+			le.PutUint64(record[leadField(i).offset:], lead.values[s.records[row]])
+		}
+		bodies = bodies[copy(record[body:], bodies):]
 	}
 }
 
@@ -190,22 +205,38 @@ func (d *Decoder) readShape(b Block, s *shape) {
 	if rows == 0 {
 		d.in.Fail()
 	}
-	s.columns, d.in.sources = s.columns[:0], append(d.in.sources, &s.table)
-	for _, lead := range d.all.columns[1:] {
+	s.columns, d.fields, d.in.sources = s.columns[:0], d.fields[:0], append(d.in.sources, &s.table)
+	for i, lead := range d.all.columns[1:] {
 		if values := d.in.addColumn(&s.table, rows); !d.in.Failed() {
 			gather(values, lead.values, s.records)
 		}
+		d.fields = append(d.fields, leadField(i))
 	}
 	for range d.in.Count(len(s.template) - body) {
 		f := readField(&d.in.Reader, len(s.template)-body)
-		values := d.in.column(&s.table, rows)
-		if d.in.Failed() {
-			return
+		f.offset += body
+		d.fields = append(d.fields, f)
+		d.in.column(&s.table, rows)
+	}
+	if !d.in.Failed() {
+		d.storeShape(b.Bytes, s)
+	}
+}
+
+// storeRows is few enough for their records to stay in the fastest cache while one
+// column after another is stored in them.
+const storeRows = 64
+
+func (d *Decoder) storeShape(block []byte, s *shape) {
+	var spare [storeRows]uint64
+	for row := 0; row < len(s.starts); row += storeRows {
+		starts := s.starts[row:min(row+storeRows, len(s.starts))]
+		for _, at := range starts {
+			copy(block[at:], s.template)
 		}
-		if f.bigEndian {
-			d.spare = resize(d.spare, rows)
+		for i, f := range d.fields {
+			f.store(block, starts, s.columns[i].values[row:][:len(starts)], spare[:])
 		}
-		f.store(b.Bytes[body:], s.starts, values, d.spare)
 	}
 }
 

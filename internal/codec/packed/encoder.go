@@ -30,26 +30,41 @@ func (e *Encoder) Encode(dst []byte, b Block) ([]byte, error) {
 	if err := e.zstd.init(); err != nil {
 		return nil, err
 	}
-	start := len(dst)
-	dst = e.zstd.compress(append(dst, byZstd), b.Bytes)
 	if !e.split.take(b) {
-		return dst, nil
-	}
-	plain := len(dst) - start
-	keepIfSmaller := func(groups []*group) {
-		if e.other = e.columns(e.other[:0], b, groups); len(e.other) < len(dst)-start {
-			dst = append(dst[:start], e.other...)
-		}
+		return e.plain(dst, b.Bytes), nil
 	}
 	records := len(e.split.starts)
 	e.sorter.sort(b, e.split.starts, maxCells-(durableColumn+1)*len(e.split.counts)-(2+b.leadWords())*records)
 	e.nominator.nominate(e.sorter.groups)
-	keepIfSmaller(e.sorter.groups)
-	// Tables that do little better than zstd may do worse than their lead alone.
-	if len(e.sorter.groups) > 0 && len(e.other) > plain*2/3 {
-		keepIfSmaller(nil)
+	start := len(dst)
+	dst = e.columns(dst, b, e.sorter.groups)
+	if e.beyondZstd(b, len(dst)-start) {
+		return dst, nil
 	}
+	keepIfSmaller := func(other []byte) {
+		if e.other = other; len(other) < len(dst)-start {
+			dst = append(dst[:start], other...)
+		}
+	}
+	// Tables that do little better than zstd may do worse than their lead alone.
+	if len(e.sorter.groups) > 0 {
+		keepIfSmaller(e.columns(e.other[:0], b, nil))
+	}
+	keepIfSmaller(e.plain(e.other[:0], b.Bytes))
 	return dst, nil
+}
+
+func (e *Encoder) plain(dst, block []byte) []byte { return e.zstd.compress(append(dst, byZstd), block) }
+
+// beyondZstd judges by a sample whether zstd would take far more than size for b.
+// Finding out for certain would take as long as the columns did.
+func (e *Encoder) beyondZstd(b Block, size int) bool {
+	const sampleSize = 16 << 10
+	if len(b.Bytes) < 2*sampleSize || len(e.loose) > len(b.Bytes)/4 {
+		return false
+	}
+	e.other = e.plain(e.other[:0], b.Bytes[len(b.Bytes)/2:][:sampleSize])
+	return int64(len(e.other))*int64(len(b.Bytes))/sampleSize > int64(size)*7/4
 }
 
 // columns codes b with groups as its tables.
@@ -77,8 +92,7 @@ func (e *Encoder) columns(dst []byte, b Block, groups []*group) []byte {
 	w.begin(&e.all)
 	w.plain(shapes)
 	for i := range b.leadWords() {
-		lead := field{offset: segment.LengthSize + i*wordSize, width: wordSize}
-		w.plain(lead.load(e.cells.take(len(shapes)), b.Bytes, e.split.starts))
+		w.plain(leadField(i).load(e.cells.take(len(shapes)), b.Bytes, e.split.starts))
 	}
 	w.begin(&e.lengths)
 	w.plain(lengths)

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/daybook/daybook/internal/codec/packed/entropy"
+	"github.com/daybook/daybook/internal/segment"
 )
 
 // A field is the bytes of a record's body that a column holds, read as a number.
@@ -11,6 +12,11 @@ type field struct {
 	// width is 1, 2, 4 or 8.
 	offset, width int
 	bigEndian     bool
+}
+
+// leadField is a word of the lead, by its offset in a whole record.
+func leadField(word int) field {
+	return field{offset: segment.LengthSize + word*wordSize, width: wordSize}
 }
 
 // load reads the field from the bodies that begin at starts. It may read up to a

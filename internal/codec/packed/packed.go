@@ -36,7 +36,7 @@ const (
 	// maxLead bounds the words of the prefix that are columns of the whole block.
 	maxLead = 4
 	// maxCells bounds the values in all the columns of a block.
-	maxCells = 1 << 18
+	maxCells = 3 << 16
 
 	wordSize = 8
 )

@@ -13,20 +13,16 @@ type planner struct {
 	matcher matcher
 	rows    arena[uint16]
 
-	order   []*draft
-	matches [2]match
-	picks   []uint64
-	missed  []uint16
-	rest    []uint64
+	order  []*draft
+	links  [trialRows]uint16
+	picks  []uint64
+	missed []uint16
+	rest   []uint64
 }
 
-// A match is a reference that has been tried.
-type match struct {
-	reference
-	ranks []uint64
-	links []uint16
-	cost  float32
-}
+// trialRows is how many leading rows a reference is judged by. It takes more than
+// other choices, since the first rows refer to records before the block.
+const trialRows = 1024
 
 // write writes references first, so that all other columns can echo them. Then come
 // the columns with few values, which make the keys and contexts of the rest.
@@ -66,51 +62,58 @@ func (p *planner) refer(d *draft) {
 	}
 	// A column may refer to itself, so it stands in its table while it is tried.
 	d.column, g.columns = len(g.columns), append(g.columns, column{values: d.values})
-	best, tried := &p.matches[0], &p.matches[1]
+	var best reference
 	var source *group
-	best.cost = p.out.search.cost(d.values)
+	values := d.values[:min(len(d.values), trialRows)]
+	// A reference is the slowest coding to undo, and the cost that it is set against
+	// knows nothing of keys yet, so it must win clearly.
+	least := 0.85 * p.out.search.cost(values)
 	for _, nominee := range d.nominees {
-		if nominee.column < 0 {
-			continue
-		}
 		for _, once := range []bool{true, false} {
+			// A row that refers to its own column replaces the one referred to.
+			if nominee.column < 0 || nominee == d && !once {
+				continue
+			}
 			ref := reference{source: &nominee.group.table, column: nominee.column, once: once}
-			if p.try(tried, ref, d); tried.cost < best.cost {
-				best, tried, source = tried, best, nominee.group
+			if cost := p.try(ref, d, values); cost < least {
+				best, source, least = ref, nominee.group, cost
 			}
 		}
 	}
-	g.columns = g.columns[:d.column]
 	if source == nil {
-		d.column = -1
+		g.columns, d.column = g.columns[:d.column], -1
 		return
 	}
 	links := p.rows.take(len(d.values))
-	copy(links, best.links)
+	p.picks = resize(p.picks, len(d.values))
+	best.apply(links, p.picks, d.values, &g.table, &p.matcher)
+	g.columns = g.columns[:d.column]
 	d.write(&p.out.Writer)
-	p.out.referred(column{values: d.values, source: best.source, links: links}, best.reference, source.number, best.ranks)
+	p.out.referred(column{values: d.values, source: best.source, links: links}, best, source.number, p.picks)
 }
 
-// try prices a reference, less what other columns would save by echoing it.
-func (p *planner) try(m *match, ref reference, d *draft) {
-	n := len(d.values)
-	m.reference, m.ranks, m.links = ref, resize(m.ranks, n), resize(m.links, n)
-	ref.apply(m.links, m.ranks, d.values, &d.group.table, &p.matcher)
-	m.cost = entropy.Cost(m.ranks, n) + p.costLeftOut(d.values, m.ranks)
+// try prices a reference for the leading values of d, less what other columns would
+// save by echoing it.
+func (p *planner) try(ref reference, d *draft, values []uint64) float32 {
+	n := len(values)
+	links := p.links[:n]
+	p.picks = resize(p.picks, n)
+	ref.apply(links, p.picks, values, &d.group.table, &p.matcher)
+	cost := entropy.Cost(p.picks, n) + p.costLeftOut(values, p.picks)
+	linkedShare := float32(n-len(p.missed)) / float32(n)
 	for i := range d.group.drafts {
 		other := &d.group.drafts[i]
 		if other.column >= 0 || other.distinct >= d.distinct {
 			continue
 		}
 		for _, c := range ref.source.columns {
-			if hits, linked := agreement(other.values, c.values, m.links); hits > linked*7/8 {
-				share := float32(n-len(p.missed)) / float32(n)
-				sample := sampleOf(other.values)
-				m.cost -= share / 2 * p.out.search.cost(sample) * float32(n) / float32(len(sample))
+			if hits, linked := agreement(other.values[:n], c.values, links); hits > linked*7/8 {
+				cost -= linkedShare * p.out.search.cost(other.values[:n])
 				break
 			}
 		}
 	}
+	return cost
 }
 
 func (p *planner) costLeftOut(values, picks []uint64) float32 {

@@ -78,13 +78,15 @@ func (p predictor) apply(dst, values []uint64, v *view, last *history) []uint64 
 	return dst
 }
 
-func (p predictor) undo(values []uint64, v *view, last *history) {
+// undo undoes s as well, which saves a pass.
+func (p predictor) undo(values []uint64, s scale, v *view, last *history) {
 	switch {
 	case !p.on:
+		s.undo(values)
 	case p.n == 0:
-		var sum uint64
+		sum := s.base
 		for i, step := range values {
-			sum += step
+			sum += step * s.unit
 			values[i] = sum
 		}
 	default:
@@ -93,7 +95,7 @@ func (p predictor) undo(values []uint64, v *view, last *history) {
 		for i, step := range values {
 			slot := slotOf(a[i]&maskA, b[i]&maskB)
 			step += last[slot]
-			values[i], last[slot] = step, step
+			values[i], last[slot] = s.base+step*s.unit, step
 		}
 	}
 }

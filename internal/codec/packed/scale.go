@@ -11,6 +11,8 @@ import (
 // says that all values are base.
 type scale struct{ base, unit uint64 }
 
+var unscaled = scale{unit: 1}
+
 func scaleOf(values []uint64) scale {
 	least := int64(values[0])
 	for _, v := range values {
@@ -39,6 +41,9 @@ func (s scale) apply(dst, values []uint64) []uint64 {
 }
 
 func (s scale) undo(values []uint64) {
+	if s == unscaled {
+		return
+	}
 	for i, v := range values {
 		values[i] = s.base + v*s.unit
 	}

@@ -66,7 +66,7 @@ func (e *Encoder) cluster(contexts []uint8) []cluster {
 }
 
 // buildCost is what a table must save to be worth a decoder's time to build it.
-const buildCost = 48
+const buildCost = 128
 
 func (h histogram) add(other histogram) {
 	for i, n := range other {

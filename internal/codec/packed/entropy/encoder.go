@@ -14,11 +14,13 @@ type Encoder struct {
 	alphabet []uint8
 	counts   histogram
 
-	chain    []uint8
-	joint    [Contexts * tokens]uint32
-	clusters [Contexts]cluster
-	coders   [maxTables]coder
-	steps    []step
+	chain            []uint8
+	joint            [Contexts * tokens]uint32
+	clusters         [Contexts]cluster
+	coders           [maxTables]coder
+	steps            []step
+	table            table
+	gaps, exceptions []uint64
 }
 
 // A coder is a table turned round: it finds the state that gives a token and leads
@@ -106,12 +108,15 @@ func (e *Encoder) orChain(contexts []uint8) []uint8 {
 // countBy makes a histogram for each context, and returns how many there are.
 func (e *Encoder) countBy(contexts []uint8) int {
 	contexts = e.orChain(contexts)[:len(e.symbols)]
-	n, width := int(slices.Max(contexts))+1, uint(len(e.alphabet))
-	clear(e.joint[:n*int(width)])
+	width := uint(len(e.alphabet))
+	clear(e.joint[:Contexts*width])
+	var seen uint64
 	for i, symbol := range e.symbols {
-		e.joint[(uint(contexts[i])*width+uint(symbol))%uint(len(e.joint))]++
+		context := uint(contexts[i]) % Contexts
+		e.joint[(context*width+uint(symbol))%uint(len(e.joint))]++
+		seen |= 1 << context
 	}
-	return n
+	return bits.Len64(seen)
 }
 
 func (e *Encoder) countsIn(context int) histogram {
@@ -120,8 +125,14 @@ func (e *Encoder) countsIn(context int) histogram {
 
 // Write writes the series. contexts are as for [Encoder.Saving].
 func (e *Encoder) Write(w *Writer, contexts []uint8) {
+	if !e.writeHabit(w, contexts) {
+		e.writeEach(w, contexts)
+	}
+}
+
+func (e *Encoder) writeEach(w *Writer, contexts []uint8) {
 	if float32(8*len(e.values)) <= e.counts.totalCost() {
-		w.Count(0)
+		w.Count(oneByOne)
 		for _, v := range e.values {
 			w.Number(v)
 		}
@@ -130,7 +141,7 @@ func (e *Encoder) Write(w *Writer, contexts []uint8) {
 	contexts = e.orChain(contexts)
 	clusters := e.cluster(contexts)
 	choice, log := mapOf(clusters), e.logFor(len(clusters))
-	w.Count(len(clusters))
+	w.Count(1 + len(clusters))
 	w.Count(int(log - minLog))
 	if len(clusters) > 1 {
 		choice.write(w)
@@ -141,7 +152,8 @@ func (e *Encoder) Write(w *Writer, contexts []uint8) {
 			dist[e.alphabet[symbol]] = weightOf(n)
 		}
 		dist.write(w)
-		e.coders[i].build(&dist, log, e.alphabet)
+		e.table.build(&dist, log)
+		e.coders[i].build(&e.table, log, e.alphabet)
 	}
 
 	// A decoder undoes the last step first, so the steps are found backwards.
@@ -169,14 +181,12 @@ func (e *Encoder) Write(w *Writer, contexts []uint8) {
 
 // logFor weighs exact shares against the time to build tables for few values.
 func (e *Encoder) logFor(tables int) uint {
-	forValues := bits.Len(uint(len(e.values)/tables)) - 2
-	forTokens := bits.Len(uint(len(e.alphabet))) + 2
+	forValues := bits.Len(uint(len(e.values)/tables)) - 4
+	forTokens := bits.Len(uint(3 * len(e.alphabet)))
 	return uint(min(max(forValues, forTokens, minLog), maxLog))
 }
 
-func (c *coder) build(d *distribution, log uint, alphabet []uint8) {
-	var t table
-	t.build(d, log)
+func (c *coder) build(t *table, log uint, alphabet []uint8) {
 	var next [tokens]uint16
 	var first uint16
 	for symbol, token := range alphabet {

@@ -66,34 +66,35 @@ type table struct {
 	// share is how many states each token has, and owner each state's token.
 	share [tokens]uint16
 	owner [1 << maxLog]uint8
+	inUse []uint8
 }
 
 // build reports whether there is a token, and a state for each. It uses only whole
 // numbers, because every decoder must arrive at the encoder's table.
 func (t *table) build(d *distribution, log uint) bool {
-	var inUse [tokens]uint8
-	var used, total uint64
+	var total uint64
+	t.inUse = t.inUse[:0]
+	clear(t.share[:])
 	for token, weight := range d {
 		if weight > 0 {
-			inUse[used%tokens] = uint8(token)
-			used, total = used+1, total+uint64(weight)*uint64(weight)
+			t.inUse, total = append(t.inUse, uint8(token)), total+uint64(weight)*uint64(weight)
 		}
 	}
-	size := uint64(1) << log
+	used, size := uint64(len(t.inUse)), uint64(1)<<log
 	if used == 0 || used > size {
 		return false
 	}
 	// An odd stride visits every state, and this one scatters a token's evenly.
-	stride := size/2 + size/8 + 3
+	stride, last := size/2+size/8+3, (size-1)%(1<<maxLog)
 	var sum, given, state uint64
-	for _, token := range inUse[:used] {
+	for _, token := range t.inUse {
 		sum += uint64(d[token]) * uint64(d[token])
 		due := sum * (size - used) / total
 		share := 1 + due - given
 		t.share[token], given = uint16(share), due
 		for range share {
-			t.owner[state%(1<<maxLog)] = token
-			state = (state + stride) & (size - 1)
+			t.owner[state&last] = token
+			state += stride
 		}
 	}
 	return true
