@@ -9,7 +9,6 @@ import (
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/cursor"
-	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -66,7 +65,7 @@ func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveRepor
 		}
 	}
 	run := archiveRun{folder: f, codec: s.codec, rewrite: opts.Rewrite, logger: s.Logger}
-	_, err = run.do(ctx, func() bool { return false })
+	_, err = run.do(ctx, never)
 	return ArchiveReport{Archived: run.archived}, errors.Join(append(run.damage, err)...)
 }
 
@@ -109,57 +108,58 @@ type archiveQueue struct {
 	segments []store.Segment
 }
 
-// do takes a segment of each log in turn, so that neither starves when it has to
-// give way. done is false if it did.
+func never() bool { return false }
+
+// do finds the safe points and archives up to them. done is false if it gave way.
 func (r *archiveRun) do(ctx context.Context, giveWay func() bool) (done bool, err error) {
-	queues, err := r.plan(ctx)
-	for err == nil {
+	markers, err := r.folder.sampleMarkers(ctx)
+	if err != nil {
+		return false, err
+	}
+	markers.close()
+	for _, bad := range markers.badSnapshots() {
+		r.logger.Warn("a bad snapshot does not count as kept", "file", bad.File, "error", bad.Error)
+	}
+	input, events := safePoints(markers.oldest(), markers.cursors)
+	if events.heldBy != heldBySnapshot {
+		if r.frees, err = r.folder.events.NextLiveEnd(events.seq); err != nil {
+			return false, err
+		}
+		if r.frees > markers.oldest().Event {
+			r.frees = 0
+		}
+	}
+	queues, err := r.queue(input, events)
+	if err != nil {
+		return false, err
+	}
+	return r.work(ctx, queues, giveWay)
+}
+
+func (r *archiveRun) queue(input, events safePoint) (queues [2]archiveQueue, err error) {
+	for i, log := range []*store.Log{r.folder.inputs, r.folder.events} {
+		q := &queues[i]
+		q.archiver = store.Archiver{Log: log, Codec: r.codec, Rewrite: r.rewrite, Logger: r.logger}
+		if q.segments, err = q.archiver.Plan([]uint64{input.seq, events.seq}[i]); err != nil {
+			break
+		}
+	}
+	return queues, err
+}
+
+// work takes a segment of each log in turn, so that neither starves when it has to
+// give way.
+func (r *archiveRun) work(ctx context.Context, queues [2]archiveQueue, giveWay func() bool) (done bool, err error) {
+	for {
 		for i := range queues {
 			if err := r.archiveOne(ctx, &queues[i]); err != nil {
 				return false, err
 			}
 		}
-		if len(queues[0].segments)+len(queues[1].segments) == 0 {
-			return true, nil
-		}
-		if giveWay() {
-			break
+		if done = len(queues[0].segments)+len(queues[1].segments) == 0; done || giveWay() {
+			return done, nil
 		}
 	}
-	return false, err
-}
-
-func (r *archiveRun) plan(ctx context.Context) (queues [2]archiveQueue, err error) {
-	f := r.folder
-	snapshots, err := f.snapshots.Load(ctx)
-	if err != nil {
-		return queues, err
-	}
-	defer snapshots.Close()
-	for _, bad := range snapshots.Bad {
-		r.logger.Warn("a bad snapshot does not count as kept", "file", snapshot.Name(bad.Input), "error", bad.Err)
-	}
-	cursors, err := f.cursors.List()
-	if err != nil {
-		return queues, err
-	}
-	input, events := safePoints(snapshots.Sound, cursors)
-
-	for i, log := range []*store.Log{f.inputs, f.events} {
-		q := &queues[i]
-		q.archiver = store.Archiver{Log: log, Codec: r.codec, Rewrite: r.rewrite, Logger: r.logger}
-		if q.segments, err = q.archiver.Plan([]uint64{input.seq, events.seq}[i]); err != nil {
-			return queues, err
-		}
-	}
-	if events.heldBy != heldBySnapshot {
-		next, err := f.events.NextLiveEnd(events.seq)
-		if next <= snapshots.Sound[0].Event {
-			r.frees = next
-		}
-		return queues, err
-	}
-	return queues, nil
 }
 
 // archiveOne archives the queue's next segment that is not damaged.

@@ -60,27 +60,14 @@ func (c *checker) run(ctx context.Context, opts CheckOptions) (err error) {
 	if c.info, err = f.infoFor(ctx, c.def); err != nil {
 		return err
 	}
-	// Beside a writer, each part is sampled before the parts that must reach at least
-	// as far.
-	snapshots, err := f.snapshots.Load(ctx)
+	s, err := f.sample(ctx)
 	if err != nil {
 		return err
 	}
-	defer snapshots.Close()
-	c.Warnings = badSnapshots(snapshots)
-	cursors, err := f.cursors.List()
-	if err != nil {
-		return err
-	}
-	if c.lastEvent, err = lastSeq(ctx, f.events); err != nil {
-		return err
-	}
-	lastInput, err := lastSeq(ctx, f.inputs)
-	if err != nil {
-		return err
-	}
+	defer s.close()
+	c.Warnings, c.lastEvent = s.badSnapshots(), s.lastEvent
 
-	replay, ahead, err := c.begin(ctx, snapshots.Sound, opts.FromSnapshot)
+	replay, ahead, err := c.begin(ctx, s.snapshots.Sound, opts.FromSnapshot)
 	if err != nil {
 		return err
 	}
@@ -88,7 +75,7 @@ func (c *checker) run(ctx context.Context, opts CheckOptions) (err error) {
 	c.From = replay.input
 	hash, firstEvent := sha256.New(), replay.event
 	hashed := bufio.NewWriterSize(hash, 32<<10)
-	for replay.input < lastInput {
+	for replay.input < s.lastInput {
 		if err := replay.step(); err != nil {
 			return err
 		}
@@ -98,13 +85,13 @@ func (c *checker) run(ctx context.Context, opts CheckOptions) (err error) {
 		}
 		c.Inputs, c.Events = replay.input-c.From, replay.event-firstEvent
 		if len(ahead) > 0 && ahead[0].Input == replay.input {
-			if err := c.compare(replay, ahead[0]); err != nil {
+			if err := cmp.Or(replay.checkTie(ahead[0]), c.compareState(replay, ahead[0])); err != nil {
 				return err
 			}
 			ahead = ahead[1:]
 		}
 	}
-	if err := cmp.Or(replay.finish(cursors), hashed.Flush()); err != nil {
+	if err := cmp.Or(replay.finish(s.cursors), hashed.Flush()); err != nil {
 		return err
 	}
 	c.SHA256 = hex.EncodeToString(hash.Sum(nil))
@@ -129,12 +116,9 @@ func (c *checker) begin(ctx context.Context, sound []*snapshot.File, fromSnapsho
 	return replay, sound, err
 }
 
-// compare checks a snapshot against the replayed state. It goes through today's code
+// compareState checks a snapshot against the replayed state. It goes through today's code
 // first, so that one in an older encoding still counts as equal.
-func (c *checker) compare(r *replay, s *snapshot.File) error {
-	if err := r.checkTie(s); err != nil {
-		return err
-	}
+func (c *checker) compareState(r *replay, s *snapshot.File) error {
 	want, err := hashState(r.machine)
 	if err != nil {
 		return fmt.Errorf("snapshot the replayed state at input %d: %w", s.Input, err)

@@ -75,10 +75,16 @@ func (s *sequencer) commit(g *group) error {
 
 // publish lets this process's readers see all that has been written.
 func (s *sequencer) publish() snapshot.Point {
-	nextInput, inputCRC := s.inputs.Position()
-	nextEvent, eventCRC := s.events.Position()
-	s.inputHorizon.Advance(nextInput)
-	s.eventHorizon.Advance(nextEvent)
+	end := pointOf(s.inputs, s.events)
+	s.inputHorizon.Advance(end.Input + 1)
+	s.eventHorizon.Advance(end.Event + 1)
+	return end
+}
+
+// pointOf returns the end of what two writers have written.
+func pointOf(inputs, events *store.Writer) snapshot.Point {
+	nextInput, inputCRC := inputs.Position()
+	nextEvent, eventCRC := events.Position()
 	return snapshot.Point{Input: nextInput - 1, Event: nextEvent - 1, InputCRC: inputCRC, EventCRC: eventCRC}
 }
 

@@ -17,6 +17,8 @@ var (
 	// ErrWrongMachine means that the journal was made for a [Definition] of
 	// another name.
 	ErrWrongMachine = errors.New("wrong state machine")
+	// ErrOccupied means that a backup or a restore would write over something.
+	ErrOccupied = errors.New("occupied")
 )
 
 // Errors of submitting, to match with [errors.Is]. Any error but

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 
 	"github.com/daybook/daybook/internal/cursor"
@@ -14,6 +15,9 @@ import (
 	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
+
+// errVacant is the kind of ErrNoJournal after which one may be made.
+var errVacant = fmt.Errorf("%w", ErrNoJournal)
 
 // A folder is the parts of one journal on the disk. It holds no open file.
 type folder struct {
@@ -52,13 +56,19 @@ func findFolder(fsys vfs.FS, dir string) (*folder, error) {
 	events, hasEvents, errEvents := f.events.Claims()
 	inputs, hasInputs, err := f.inputs.Claims()
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%w in %s: the folder does not exist", ErrNoJournal, dir)
+		return nil, fmt.Errorf("%w in %s: the folder does not exist", errVacant, dir)
 	}
 	if err := cmp.Or(err, errEvents, errSnapshots); err != nil {
 		return nil, err
 	}
 	if !hasInputs && !hasEvents && len(snapshots) == 0 {
-		return nil, fmt.Errorf("%w in %s: the folder has no input log", ErrNoJournal, dir)
+		return nil, fmt.Errorf("%w in %s: the folder has no input log", errVacant, dir)
+	}
+	if marker, err := fsys.Open(filepath.Join(dir, restoringFile)); err == nil {
+		marker.Close()
+		return nil, fmt.Errorf("%w in %s: a restore into it is under way or was interrupted, in which case delete it and restore again", ErrNoJournal, dir)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
 	}
 	return newFolder(fsys, dir, store.Majority(slices.Concat(inputs, snapshots, events))), nil
 }

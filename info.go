@@ -20,12 +20,18 @@ type Info struct {
 	// Machine is the [Definition.Name], and Setup the [Options.Setup].
 	Machine string
 	Setup   []byte
+	// Parent is set in a journal that [Reader.Restore] made: it is the id of the journal
+	// whose history this one shares up to the input Fork, and Created too.
+	Parent string
+	Fork   uint64
 }
 
 // recordZero is the data of input record 0. It is JSON so that it can gain fields.
 type recordZero struct {
 	Machine string `json:"machine"`
 	Setup   []byte `json:"setup"`
+	Parent  string `json:"parent,omitempty"`
+	Fork    uint64 `json:"fork,omitempty"`
 }
 
 // createFolder makes a journal under a new id in dir, which must exist.
@@ -51,7 +57,7 @@ func (f *folder) info(ctx context.Context) (Info, error) {
 	if err := json.Unmarshal(in.Data, &zero); err != nil {
 		return Info{}, &DamageError{File: f.inputs.File(store.Copy{}), Reason: fmt.Sprintf("record 0 is not a setup: %v", err)}
 	}
-	return Info{Journal: f.id.String(), Created: in.Time, Machine: zero.Machine, Setup: zero.Setup}, nil
+	return Info{Journal: f.id.String(), Created: in.Time, Machine: zero.Machine, Setup: zero.Setup, Parent: zero.Parent, Fork: zero.Fork}, nil
 }
 
 // infoFor is info for a journal that must have been made for def.

@@ -61,7 +61,7 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 
 func lockOrCreate(dir string, def Definition, s settings) (*folder, io.Closer, error) {
 	// A folder that is refused is left without so much as a lock file.
-	if _, err := findFolder(s.fs, dir); errors.Is(err, ErrNoJournal) {
+	if _, err := findFolder(s.fs, dir); errors.Is(err, errVacant) {
 		if err := checkCreate(dir, def, s); err != nil {
 			return nil, nil, err
 		}
@@ -76,7 +76,7 @@ func lockOrCreate(dir string, def Definition, s settings) (*folder, io.Closer, e
 		return nil, nil, err
 	}
 	f, err := findFolder(s.fs, dir)
-	if errors.Is(err, ErrNoJournal) {
+	if errors.Is(err, errVacant) {
 		f, err = createFolder(s.fs, dir, recordZero{Machine: def.Name, Setup: s.Setup}, time.Now())
 	}
 	if err != nil {

@@ -25,6 +25,7 @@ type replay struct {
 	// lastLogged is the last event to compare with. It must have been found before the
 	// input log's end was.
 	lastLogged uint64
+	gaps       []span
 	// unlogged is the end of the applier's events that the event log stops short of.
 	unlogged []byte
 }
@@ -32,21 +33,22 @@ type replay struct {
 // replayFrom begins a replay after a snapshot, or at seq 1 if from is nil. m is in
 // that state.
 func (f *folder) replayFrom(ctx context.Context, def Definition, m Machine, from *snapshot.File, lastLogged uint64) (*replay, error) {
-	var at snapshot.Point
-	if from != nil {
-		at = from.Point
+	if from == nil {
+		return f.newReplay(ctx, def, m, snapshot.Point{}, lastLogged), nil
 	}
-	r := &replay{
+	r := f.newReplay(ctx, def, m, from.Point, lastLogged)
+	if err := r.checkTie(from); err != nil {
+		r.close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (f *folder) newReplay(ctx context.Context, def Definition, m Machine, at snapshot.Point, lastLogged uint64) *replay {
+	return &replay{
 		applier: newApplier(m, at, segment.MaxData), ctx: ctx, folder: f, def: def, lastLogged: lastLogged,
 		inputs: f.inputs.Read(ctx, at.Input+1), logged: f.events.Read(ctx, at.Event+1),
 	}
-	if from != nil {
-		if err := r.checkTie(from); err != nil {
-			r.close()
-			return nil, err
-		}
-	}
-	return r, nil
 }
 
 func (r *replay) close() {
@@ -65,11 +67,12 @@ func (r *replay) step() error {
 		return r.diverged(&DivergenceError{Event: seq, cause: err}, r.input)
 	}
 	for r.unlogged = r.events; len(r.unlogged) > 0 && seq <= r.lastLogged; seq++ {
-		if !r.logged.Next() {
-			return r.shrunk(r.logged, "event", seq)
-		}
 		var replayed []byte
-		if replayed, r.unlogged = cutEvent(r.unlogged); !bytes.Equal(replayed, r.logged.Record()) {
+		switch replayed, r.unlogged = cutEvent(r.unlogged); {
+		case len(r.gaps) > 0 && r.inGap(seq):
+		case !r.logged.Next():
+			return r.shrunk(r.logged, "event", seq)
+		case !bytes.Equal(replayed, r.logged.Record()):
 			return r.explain(eventOf(seq, slices.Clone(r.logged.Record())), eventOf(seq, replayed))
 		}
 	}
@@ -120,6 +123,9 @@ func (r *replay) finish(cursors []cursor.Cursor) error {
 
 // leftOver is the error for a logged event that the replay should have given by now.
 func (r *replay) leftOver() error {
+	if r.inGap(r.event + 1) {
+		return r.folder.lostInputs(fmt.Sprintf("the event log reaches seq %d and these inputs give only %d", r.lastLogged, r.event), r.input)
+	}
 	if !r.logged.Next() {
 		return r.shrunk(r.logged, "event", r.event+1)
 	}

@@ -18,11 +18,8 @@ type safePoint struct {
 
 // safePoints keeps live what a restart may replay, which is everything after the
 // oldest sound snapshot, and what a cursor has yet to read.
-func safePoints(sound []*snapshot.File, cursors []cursor.Cursor) (input, events safePoint) {
-	input.heldBy, events.heldBy = heldBySnapshot, heldBySnapshot
-	if len(sound) > 0 {
-		input.seq, events.seq = sound[0].Input, sound[0].Event
-	}
+func safePoints(oldest snapshot.Point, cursors []cursor.Cursor) (input, events safePoint) {
+	input, events = safePoint{oldest.Input, heldBySnapshot}, safePoint{oldest.Event, heldBySnapshot}
 	for _, c := range cursors {
 		if c.Seq < events.seq {
 			events = safePoint{seq: c.Seq, heldBy: heldByCursor + c.Name}

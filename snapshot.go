@@ -99,3 +99,15 @@ func (k *keeper) writeSnapshot(ctx context.Context) (_ Snapshot, written bool, e
 	k.snapshotted = Snapshot{InputSeq: header.Input, EventSeq: header.Event, File: name, Bytes: size, Time: header.Time}
 	return k.snapshotted, true, nil
 }
+
+// writeSnapshot is for a machine that no sequencer runs. Both logs are durable up to at.
+func (f *folder) writeSnapshot(ctx context.Context, def Definition, m Machine, at snapshot.Point) error {
+	state, err := freeze(m)
+	if err == nil {
+		_, err = f.snapshots.Write(ctx, snapshot.Header{Point: at, Time: time.Now().UTC(), Version: def.Version}, state)
+	}
+	if err != nil {
+		return fmt.Errorf("write %s: %w", snapshot.Name(at.Input), err)
+	}
+	return nil
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/store"
 )
 
@@ -13,6 +12,9 @@ type Status struct {
 	// Journal is the journal's id, and Machine the name of its [Definition].
 	Journal string `json:"journal"`
 	Machine string `json:"machine"`
+	// Parent and Fork are as in [Info].
+	Parent string `json:"parent,omitempty"`
+	Fork   uint64 `json:"fork,omitempty"`
 
 	Input  LogStatus `json:"input"`
 	Events LogStatus `json:"events"`
@@ -82,26 +84,19 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 		s.Failures = r.keeper.failures()
 	}
 
-	// Each part is read before the parts that must reach at least as far.
-	snapshots, err := f.snapshots.Load(ctx)
+	markers, err := f.sampleMarkers(ctx)
 	if err != nil {
 		return Status{}, err
 	}
-	defer snapshots.Close()
-	for _, file := range snapshots.Sound {
+	defer markers.close()
+	for _, file := range markers.snapshots.Sound {
 		s.Snapshots = append(s.Snapshots, describeSnapshot(file))
 	}
-	s.Warnings = badSnapshots(snapshots)
-	cursors, err := f.cursors.List()
-	if err != nil {
-		return Status{}, err
+	for _, c := range markers.cursors {
+		s.Cursors[c.Name] = c.Seq
 	}
-	for _, c := range cursors {
-		if s.Cursors[c.Name] = c.Seq; c.Damage != nil {
-			s.Warnings = append(s.Warnings, problemOf(c.Damage.File, c.Damage))
-		}
-	}
-	input, events := safePoints(snapshots.Sound, cursors)
+	s.Warnings = append(markers.badSnapshots(), markers.badCursors()...)
+	input, events := safePoints(markers.oldest(), markers.cursors)
 	if s.Events, err = s.survey(ctx, f.events, events, opts); err != nil {
 		return Status{}, err
 	}
@@ -110,7 +105,7 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 	}
 
 	info, err := f.info(ctx)
-	switch s.Machine = info.Machine; {
+	switch s.Machine, s.Parent, s.Fork = info.Machine, info.Parent, info.Fork; {
 	case store.IsDamage(err):
 		s.Problems = appendNew(s.Problems, problemOf("", err))
 	case err != nil:
@@ -153,14 +148,6 @@ func (s *Status) survey(ctx context.Context, log *store.Log, safe safePoint, opt
 		l.LastSeq = min(l.LastSeq, log.Horizon.Next()-1)
 	}
 	return l, err
-}
-
-func badSnapshots(set snapshot.Set) []Problem {
-	var problems []Problem
-	for _, bad := range set.Bad {
-		problems = append(problems, problemOf(snapshot.Name(bad.Input), bad.Err))
-	}
-	return problems
 }
 
 // appendNew adds a problem unless its file has one already.

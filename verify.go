@@ -31,15 +31,12 @@ type VerifyOptions struct{}
 // Damage is in the report. An error means that verifying could not be done.
 func (r *Reader) Verify(ctx context.Context, _ VerifyOptions) (VerifyReport, error) {
 	f := r.folder
-	snapshots, err := f.snapshots.Load(ctx)
+	markers, err := f.sampleMarkers(ctx)
 	if err != nil {
 		return VerifyReport{}, err
 	}
-	defer snapshots.Close()
-	cursors, err := f.cursors.List()
-	if err != nil {
-		return VerifyReport{}, err
-	}
+	defer markers.close()
+	snapshots, cursors := markers.snapshots, markers.cursors
 	v := VerifyReport{Problems: []Problem{}, Snapshots: len(snapshots.Sound) + len(snapshots.Bad), Cursors: len(cursors)}
 
 	for _, log := range []*store.Log{f.events, f.inputs} {
@@ -53,15 +50,10 @@ func (r *Reader) Verify(ctx context.Context, _ VerifyOptions) (VerifyReport, err
 			return VerifyReport{}, err
 		}
 	}
-	v.Problems = append(v.Problems, badSnapshots(snapshots)...)
+	v.Problems = append(append(v.Problems, markers.badSnapshots()...), markers.badCursors()...)
 	for _, s := range snapshots.Sound {
 		if err := v.note(f.verifyTie(ctx, s)); err != nil {
 			return VerifyReport{}, err
-		}
-	}
-	for _, c := range cursors {
-		if c.Damage != nil {
-			v.Problems = append(v.Problems, problemOf(c.Damage.File, c.Damage))
 		}
 	}
 	if err := v.note(f.verifyCursors(ctx, cursors)); err != nil {

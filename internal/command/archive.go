@@ -21,10 +21,7 @@ A running writer does this by itself.`,
 	}
 	flags := cmd.Flags()
 	write := AddWriteFlags(flags)
-	// A script may give all its commands the same flags, but these do nothing here.
-	for _, name := range []string{"segment-size", "snapshot-every", "snapshot-interval", "min-free", "no-archive"} {
-		flags.Lookup(name).Hidden = true
-	}
+	hideFlags(flags, "segment-size", "snapshot-every", "snapshot-interval", "min-free", "no-archive")
 	flags.Lookup("keep-snapshots").Usage = "first drop all but the newest N snapshots (default: drop none)"
 	rewrite := flags.Bool("rewrite", false, "also convert existing archives to --codec")
 

@@ -76,7 +76,7 @@ func (a *App) exit(err error) int {
 // its kind. The library cannot give that, since it knows of no command or flag.
 func (a *App) judge(err error) (status int, advice string) {
 	if _, ok := errors.AsType[*daybook.DamageError](err); ok {
-		return exitDamaged, "`" + a.name + " verify` lists every damaged file."
+		return exitDamaged, "`" + a.name + " verify` lists every damaged file, and `" + a.name + " repair` says what can be mended."
 	}
 	if _, ok := errors.AsType[*daybook.DivergenceError](err); ok {
 		return exitDamaged, "The files are sound, but this program does not give what they hold: run the version that wrote them."
@@ -96,6 +96,8 @@ func (a *App) judge(err error) (status int, advice string) {
 		return exitFailed, "Name the journal's folder with --dir."
 	case errors.Is(err, daybook.ErrWrongMachine):
 		return exitFailed, "Use the program that made it, or name another journal with --dir."
+	case errors.Is(err, daybook.ErrOccupied):
+		return exitFailed, "Name a new or empty folder with --to."
 	case errors.Is(err, daybook.ErrLowDisk):
 		return exitFailed, "Free some space, release a cursor that holds the event log, or lower --min-free."
 	case errors.Is(err, syscall.ENOSPC):

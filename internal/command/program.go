@@ -25,7 +25,7 @@ import (
 type Constructor func(*App) *cobra.Command
 
 // operatorCommands are in the order that help shows.
-var operatorCommands = []Constructor{newStatus, newCat, newArchive, newVerify, newCheck, newCursor}
+var operatorCommands = []Constructor{newStatus, newCat, newArchive, newVerify, newCheck, newCursor, newBackup, newRepair, newRestore}
 
 // A Program is a binary that runs one kind of machine.
 type Program struct {

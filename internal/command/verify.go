@@ -23,8 +23,7 @@ func newVerify(app *App) *cobra.Command {
 			case err != nil:
 				result.Problems, result.Error = []daybook.Problem{}, describe(err)
 			case !report.OK:
-				err = Advise(app.foundProblems(report.Problems),
-					"Put back a damaged segment from a backup. A damaged snapshot can be deleted, and a cursor set again.")
+				err = Advise(app.foundProblems(report.Problems), "`"+app.name+" repair` says what can be mended, and changes nothing without --apply.")
 			}
 			return cmp.Or(err, app.Print(result))
 		},

@@ -52,6 +52,14 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	return w
 }
 
+// hideFlags is for those that a command takes and has no use for, since a script may
+// give all its commands the same flags.
+func hideFlags(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Hidden = true
+	}
+}
+
 // Options returns what the flags ask of the library.
 func (w *WriteFlags) Options(app *App) daybook.Options {
 	const off = -1

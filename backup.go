@@ -1,0 +1,157 @@
+package daybook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// BackupOptions are the settings of [Reader.Backup].
+type BackupOptions struct {
+	// Quick does not read again the finished segments that earlier runs copied.
+	Quick bool
+}
+
+// A BackupReport says what a backup holds, and what it took to get there.
+type BackupReport struct {
+	Inputs uint64 `json:"inputs"`
+	Events uint64 `json:"events"`
+	// Files and Bytes count the segments and snapshots that this run copied.
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// Warnings lists the bad snapshots, which were left out, and the damaged cursors,
+	// which stand at 0 in the copy.
+	Warnings []Problem `json:"warnings,omitempty"`
+}
+
+// Backup makes the folder to a copy of the journal as it stands, under the same id, or
+// brings such a copy up to date. It copies only the files that are new or have grown,
+// reads each back, and replaces any that it finds damaged there.
+//
+// It gives [ErrOccupied] if to holds anything else, or inputs that this journal has not.
+func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (BackupReport, error) {
+	from := r.folder
+	dest, lock, err := from.lockBackup(to)
+	if err != nil {
+		return BackupReport{}, err
+	}
+	defer lock.Close()
+	s, err := from.sample(ctx)
+	if err != nil {
+		return BackupReport{}, err
+	}
+	defer s.close()
+	whole, err := from.checkBackup(ctx, dest)
+	if err != nil {
+		return BackupReport{}, err
+	}
+	report := BackupReport{Inputs: s.lastInput, Events: s.lastEvent, Warnings: append(s.badSnapshots(), s.badCursors()...)}
+
+	// Each part goes before the parts that vouch for it, as a writer would have it.
+	for _, part := range []struct {
+		from, to *store.Log
+		last     uint64
+	}{{from.inputs, dest.inputs, s.lastInput}, {from.events, dest.events, s.lastEvent}} {
+		mirror := store.Mirror{From: part.from, To: part.to, Quick: opts.Quick, Eager: !whole}
+		err := mirror.Stage(ctx, part.last+1)
+		if store.IsDamage(err) {
+			err = mirror.Stage(ctx, part.last+1) // a listing can miss a file that is moving
+		}
+		if err != nil {
+			return BackupReport{}, err
+		}
+		if err := mirror.Commit(); err != nil {
+			return BackupReport{}, err
+		}
+		report.Files, report.Bytes = report.Files+mirror.Files, report.Bytes+mirror.Bytes
+	}
+	if err := dest.copySnapshots(ctx, s, &report); err != nil {
+		return BackupReport{}, err
+	}
+	return report, cmp.Or(dest.cursors.RemoveTemps(), dest.cursors.Mirror(s.cursors))
+}
+
+func (f *folder) lockBackup(to string) (*folder, io.Closer, error) {
+	here, errHere := filepath.Abs(f.dir)
+	there, errThere := filepath.Abs(to)
+	if err := cmp.Or(errHere, errThere); err != nil {
+		return nil, nil, err
+	}
+	if here == there {
+		return nil, nil, fmt.Errorf("%s is %w: it is the journal itself", to, ErrOccupied)
+	}
+	switch found, err := findFolder(f.fs, to); {
+	case errors.Is(err, ErrNoJournal):
+		if stranger, err := store.Stranger(f.fs, to); err != nil || stranger != "" {
+			return nil, nil, cmp.Or(err, fmt.Errorf("%s is %w: it holds %q and no backup", to, ErrOccupied, stranger))
+		}
+	case err != nil:
+		return nil, nil, err
+	case found.id != f.id:
+		return nil, nil, fmt.Errorf("%s is %w: it holds journal %s, and this is %s", to, ErrOccupied, found.id, f.id)
+	}
+	if err := vfs.MakeDir(f.fs, to); err != nil {
+		return nil, nil, err
+	}
+	lock, err := store.Lock(f.fs, to)
+	return newFolder(f.fs, to, f.id), lock, err
+}
+
+// checkBackup makes sure that bringing dest up to date loses none of its inputs, and
+// reports whether it is a whole journal now.
+func (f *folder) checkBackup(ctx context.Context, dest *folder) (whole bool, err error) {
+	tail, err := dest.inputs.Tail(ctx)
+	var next uint64
+	if damage, ok := errors.AsType[*DamageError](err); ok {
+		next = max(damage.Seq, 1) - 1 // the damaged file itself is set aside, not lost
+	} else if err != nil {
+		return false, err
+	} else {
+		next, whole = tail.Next, tail.Lost == nil
+	}
+	theirs, err := dest.inputs.ChecksumBefore(ctx, next)
+	if err != nil {
+		if store.IsDamage(err) {
+			err = nil
+		}
+		return false, err
+	}
+	ours, err := f.inputs.ChecksumBefore(ctx, next)
+	if errors.Is(err, store.ErrShort) || err == nil && ours != theirs {
+		return false, fmt.Errorf("%s is %w: it has inputs, up to seq %d, that %s has not. One of the two has been written to or cut short since the last backup",
+			dest.dir, ErrOccupied, next-1, f.dir)
+	}
+	return whole, err
+}
+
+func (f *folder) copySnapshots(ctx context.Context, from sample, report *BackupReport) error {
+	if err := f.snapshots.RemoveTemps(); err != nil {
+		return err
+	}
+	for _, s := range from.snapshots.Sound {
+		size, err := f.snapshots.Copy(ctx, s)
+		if err != nil {
+			return fmt.Errorf("copy %s to %s: %w", s.Name, f.dir, err)
+		}
+		if size > 0 {
+			report.Files, report.Bytes = report.Files+1, report.Bytes+size
+		}
+	}
+	have, err := f.snapshots.Load(ctx)
+	if err != nil {
+		return err
+	}
+	have.Close()
+	for _, bad := range have.Bad {
+		if _, err := f.snapshots.SetAside(bad.Input); err != nil {
+			return err
+		}
+	}
+	return f.snapshots.Prune(ctx, max(1, len(from.snapshots.Sound)))
+}

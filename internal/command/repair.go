@@ -1,0 +1,114 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/daybook/daybook"
+)
+
+func newRepair(app *App) *cobra.Command {
+	var opts daybook.RepairOptions
+	cmd := &cobra.Command{
+		Use:   "repair",
+		Short: "Plan how to mend damage, and with --apply mend it",
+		Long: `Plan how to mend damage, and with --apply mend it. Segments are mended from their other
+copies, and events and snapshots are made again from the inputs. No file is deleted, and
+no input dropped: if one is lost, repair prints the command that saves the rest.`,
+		Args: Args(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			report, err := repair(cmd.Context(), app, opts)
+			result := repairResult{RepairReport: report}
+			if len(report.Lost) > 0 && report.Lost[0].First > 0 {
+				result.Restore = fmt.Sprintf("%s restore --dir %s --to %s --until %d",
+					app.name, shellWord(app.Dir), shellWord(filepath.Clean(app.Dir)+"-restored"), report.Lost[0].First-1)
+			}
+			if err != nil {
+				result.Error = describe(err)
+			}
+			return cmp.Or(err, result.verdict(app, opts), app.Print(result))
+		},
+	}
+	cmd.Flags().BoolVar(&opts.Apply, "apply", false, "carry the plan out")
+	cmd.Flags().Var(folderValue(&opts.Backup), "backup", "take copies from this backup of the journal too")
+	return cmd
+}
+
+// repair does without the machine if the journal is another program's.
+func repair(ctx context.Context, app *App, opts daybook.RepairOptions) (daybook.RepairReport, error) {
+	defer app.Progress("examining", 0).End()
+	report, err := daybook.Repair(ctx, app.Dir, app.Definition, opts)
+	if errors.Is(err, daybook.ErrWrongMachine) {
+		return daybook.Repair(ctx, app.Dir, daybook.Definition{}, opts)
+	}
+	return report, err
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./+-]+$`)
+
+// shellWord quotes a path so that a printed command can be pasted.
+func shellWord(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+type repairResult struct {
+	daybook.RepairReport
+	// Restore is the command that saves the inputs before the first lost one.
+	Restore string `json:"restore,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+// verdict is nil only for a journal that is sound now.
+func (r repairResult) verdict(app *App, opts daybook.RepairOptions) error {
+	damaged := func(text string) error { return &statusError{errors.New(app.Dir + " " + text), exitDamaged} }
+	switch {
+	case r.OK:
+		return nil
+	case len(r.Lost) > 0 && opts.Backup == "":
+		return Advise(damaged("has lost inputs"), "If there is a backup, try `"+app.name+" repair --backup DIR` first.")
+	case len(r.Lost) > 0:
+		return Advise(damaged("has lost inputs"), "The backup may reach further than what is left here: it can be restored too.")
+	case !r.Applied && len(r.Steps) > 0:
+		return Advise(damaged("is damaged, and nothing was changed"), "Run the same command with --apply to carry the plan out.")
+	}
+	return damaged("has damage that repair cannot mend")
+}
+
+func (r repairResult) WriteText(w io.Writer) {
+	lead := "to do"
+	if r.Applied {
+		lead = "done"
+	}
+	for _, step := range r.Steps {
+		fmt.Fprintf(w, "%s: %s\n  %s: %s\n", step.File, step.Error, lead, step.Action)
+	}
+	writeProblems(w, r.Problems)
+	for _, lost := range r.Lost {
+		which := fmt.Sprintf("the inputs from %d on", lost.First)
+		if lost.Last != nil {
+			which = fmt.Sprintf("inputs %d to %d", lost.First, *lost.Last)
+		}
+		fmt.Fprintf(w, "%s: %s\n  lost: %s, which no copy gives\n", lost.File, lost.Error, which)
+	}
+	switch {
+	case r.Restore != "":
+		fmt.Fprintf(w, "\nThis saves the history before the loss, as a new journal:\n  %s\n", r.Restore)
+	case len(r.Lost) > 0:
+		fmt.Fprintln(w, "\nInput 0 is the machine's setup, so nothing here can be replayed without a copy of it.")
+	case r.OK && len(r.Steps) == 0:
+		fmt.Fprintln(w, "ok: there is nothing to repair")
+	case r.OK:
+		fmt.Fprintf(w, "ok: mended %s, and kept each damaged file as NAME.aside-N\n", Plural(len(r.Steps), "problem"))
+	}
+}

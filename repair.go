@@ -1,0 +1,244 @@
+package daybook
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// RepairOptions are the settings of [Repair].
+type RepairOptions struct {
+	// Apply carries the plan out. Without it nothing is changed.
+	Apply bool
+	// Backup names a folder that [Reader.Backup] wrote, as one more source of copies.
+	Backup string
+
+	fs vfs.FS
+}
+
+// A RepairReport is the plan of a repair, and what no repair can do.
+type RepairReport struct {
+	// OK says that the journal is sound now.
+	OK bool `json:"ok"`
+	// Applied says that the steps were carried out.
+	Applied bool         `json:"applied"`
+	Steps   []RepairStep `json:"steps"`
+	// Lost lists the inputs that no copy has, oldest first. [Reader.Restore] saves the
+	// history before the first of them.
+	Lost []LostInputs `json:"lost"`
+	// Problems lists the other damage that the steps leave.
+	Problems []Problem `json:"problems"`
+}
+
+// A RepairStep cures one problem.
+type RepairStep struct {
+	Problem
+	Action string `json:"action"`
+}
+
+// LostInputs is a run of inputs that cannot be read.
+type LostInputs struct {
+	Problem
+	First uint64 `json:"first"`
+	// Last is nil if it is not known how far the inputs went.
+	Last *uint64 `json:"last"`
+}
+
+// Repair finds what is damaged in a journal and how to cure it. It mends a segment from
+// its other copies, makes events and snapshots again from the inputs, and resets a
+// damaged cursor. Every file that it replaces is kept, under a name that ends in
+// .aside and a number. If it is interrupted, it can be run again.
+//
+// It never drops an input: see [RepairReport.Lost]. It never hides a divergence either.
+// It replays all of history first, and if that does not give the events and snapshots
+// that are left, it makes nothing again and returns a [*DivergenceError].
+//
+// With the zero Definition it does all that needs no machine.
+func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions) (RepairReport, error) {
+	r := &repair{def: def, RepairReport: RepairReport{Steps: []RepairStep{}, Lost: []LostInputs{}, Problems: []Problem{}}}
+	if err := r.find(ctx, dir, opts); err != nil {
+		return r.RepairReport, err
+	}
+	if opts.Apply {
+		lock, err := store.Lock(r.folder.fs, dir)
+		if err != nil {
+			return r.RepairReport, err
+		}
+		defer lock.Close()
+		r.Applied = true
+	}
+	err := r.run(ctx)
+	r.OK = err == nil && len(r.Lost)+len(r.Problems) == 0 && (r.Applied || len(r.Steps) == 0)
+	return r.RepairReport, err
+}
+
+type repair struct {
+	RepairReport
+	folder, backup *folder
+	def            Definition
+}
+
+func (r *repair) find(ctx context.Context, dir string, opts RepairOptions) (err error) {
+	fsys := cmp.Or(opts.fs, vfs.OS)
+	if r.folder, err = findFolder(fsys, dir); err != nil {
+		return err
+	}
+	if r.backup = new(folder); opts.Backup != "" {
+		if r.backup, err = findFolder(fsys, opts.Backup); err != nil {
+			return err
+		}
+		if r.backup.id != r.folder.id {
+			return fmt.Errorf("%s is no backup of %s: it holds journal %s, and not %s", opts.Backup, dir, r.backup.id, r.folder.id)
+		}
+	}
+	if r.def.New == nil {
+		return nil
+	}
+	if _, err := r.folder.infoFor(ctx, r.def); !store.IsDamage(err) {
+		return err
+	}
+	return nil // record 0 may yet be mended
+}
+
+func (r *repair) run(ctx context.Context) error {
+	f := r.folder
+	markers, err := f.sampleMarkers(ctx)
+	if err != nil {
+		return err
+	}
+	defer markers.close()
+	// Events come first, since they show how far the inputs must reach.
+	events, err := r.mend(ctx, f.events, r.backup.events)
+	if err != nil {
+		return err
+	}
+	inputs, err := r.mend(ctx, f.inputs, r.backup.inputs)
+	if err != nil {
+		return err
+	}
+	r.noteLost(inputs)
+	for _, misfit := range events.Misfits {
+		r.leave(misfit, "it is sound, so decide whether it belongs here, and if not move it away and repair again")
+	}
+
+	g := &regeneration{folder: f, def: r.def, markers: markers, events: events, lastInput: max(inputs.Next, 1) - 1}
+	if g.whole = len(r.Lost) == 0; !g.whole {
+		g.lastInput = max(r.Lost[0].First, 1) - 1
+	}
+	if err := r.regenerate(ctx, g); err != nil {
+		return err
+	}
+	for _, c := range markers.cursors {
+		if c.Damage == nil {
+			continue
+		}
+		if r.step(problemOf("", c.Damage), "set the cursor to 0, so that its reader misses nothing"); r.Applied {
+			if err := f.cursors.Reset(c.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return r.confirm(ctx)
+}
+
+func (r *repair) mend(ctx context.Context, log, backup *store.Log) (store.Mending, error) {
+	m, err := log.Mend(ctx, backup, r.Applied)
+	for _, damage := range m.Surplus {
+		r.step(problemOf("", damage), "set the file aside")
+	}
+	for _, damage := range m.Pieced {
+		r.step(problemOf("", damage), "piece the segment together from what its copies have")
+	}
+	return m, err
+}
+
+func (r *repair) noteLost(inputs store.Mending) {
+	for _, hole := range inputs.Holes {
+		lost := LostInputs{Problem: problemOf("", hole.Damage), First: hole.From}
+		if next := cmp.Or(hole.Resume, hole.Next); next > 0 {
+			lost.Last = new(next - 1)
+		}
+		r.Lost = append(r.Lost, lost)
+	}
+	for _, misfit := range inputs.Misfits {
+		r.Lost = append(r.Lost, LostInputs{Problem: problemOf("", misfit), First: misfit.Seq})
+	}
+	slices.SortFunc(r.Lost, func(a, b LostInputs) int { return cmp.Compare(a.First, b.First) })
+}
+
+// regenerate makes events and snapshots again, once a rehearsal has found no divergence.
+func (r *repair) regenerate(ctx context.Context, g *regeneration) error {
+	var obstacle string
+	switch {
+	case r.def.New == nil:
+		obstacle = "making it again takes the program that wrote the journal"
+	case len(g.events.Misfits) > 0, !g.whole && r.Lost[0].First == 0:
+		obstacle = "the history cannot be replayed"
+	case !r.Applied && len(r.Steps) > 0:
+		// The rehearsal needs those steps to be done, so the plan has to hope.
+		g.assume()
+	default:
+		if err := g.rehearse(ctx); g.lost != nil {
+			r.Lost = append(r.Lost, LostInputs{Problem: problemOf("", g.lost), First: g.lost.Seq})
+		} else if err != nil {
+			return err
+		}
+	}
+	obstacle = cmp.Or(obstacle, "the inputs to make it again are lost")
+
+	for _, hole := range g.events.Holes {
+		if g.canFill(hole) {
+			r.step(problemOf("", hole.Damage), fmt.Sprintf("make the events from %d on again from the inputs", hole.First))
+		} else {
+			r.leave(hole.Damage, obstacle)
+		}
+	}
+	var surplus []uint64
+	for _, bad := range g.markers.snapshots.Bad {
+		problem := problemOf(snapshot.Name(bad.Input), bad.Err)
+		switch {
+		case slices.Contains(g.retake, bad.Input):
+			r.step(problem, "take the snapshot again")
+		case len(r.Lost) > 0 && bad.Input >= r.Lost[0].First:
+			r.Problems = append(r.Problems, problem) // it may be all that shows the loss
+		default:
+			r.step(problem, "set the file aside")
+			surplus = append(surplus, bad.Input)
+		}
+	}
+	if !r.Applied {
+		return nil
+	}
+	if err := g.perform(ctx); err != nil {
+		return err
+	}
+	for _, input := range surplus {
+		if _, err := r.folder.snapshots.SetAside(input); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// confirm has the last word: a repair is not called done on the strength of its plan.
+func (r *repair) confirm(ctx context.Context) error {
+	if len(r.Lost)+len(r.Problems) > 0 || !r.Applied && len(r.Steps) > 0 {
+		return nil
+	}
+	verified, err := (&Reader{folder: r.folder}).Verify(ctx, VerifyOptions{})
+	r.Problems = append(r.Problems, verified.Problems...)
+	return err
+}
+
+func (r *repair) step(p Problem, action string) {
+	r.Steps = append(r.Steps, RepairStep{Problem: p, Action: action})
+}
+
+func (r *repair) leave(damage *DamageError, why string) {
+	r.Problems = append(r.Problems, Problem{File: damage.File, Error: damage.Detail() + "; " + why})
+}

@@ -1,0 +1,276 @@
+package daybook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// restoringFile is in a folder from before a restore's first file until its replay
+// check has passed. While it is there, the folder is no journal.
+const restoringFile = "RESTORING"
+
+// RestoreOptions are the settings of [Reader.Restore].
+type RestoreOptions struct {
+	// UntilSeq is the last input to keep. UntilTime instead keeps the inputs before the
+	// first that is later. With neither, all are kept.
+	UntilSeq  *uint64
+	UntilTime time.Time
+	// Of Options, the new journal is written with SegmentSize, Codec and NoArchive.
+	Options Options
+}
+
+// A RestoreReport describes a restored journal.
+type RestoreReport struct {
+	// Journal is its id, and Parent that of the journal that it came from.
+	Journal string `json:"journal"`
+	Parent  string `json:"parent"`
+	// The rest is from its replay check. Inputs is also the seq of the fork.
+	Inputs uint64 `json:"inputs"`
+	Events uint64 `json:"events"`
+	SHA256 string `json:"sha256"`
+	// Warnings lists what was damaged in the old journal and had to be done without.
+	Warnings []Problem `json:"warnings,omitempty"`
+}
+
+// Restore builds a new journal in the folder to, from this one's inputs up to a point,
+// and runs the replay check on it. It needs nothing but those inputs to be sound. Where
+// the old events can be read, the new ones must be the same.
+//
+// The new journal has a new id, because its later seqs will mean other things. It
+// records its parent, and has the old cursors, none beyond its last event.
+//
+// It gives [ErrOccupied] if to is not empty, and [ErrPastEnd] for a point after the last
+// input. What a failed or interrupted restore leaves does not open, and can be deleted.
+func (r *Reader) Restore(ctx context.Context, to string, def Definition, opts RestoreOptions) (RestoreReport, error) {
+	from := r.folder
+	opts.Options.fs = from.fs
+	s, err := opts.Options.resolve()
+	if err != nil {
+		return RestoreReport{}, err
+	}
+	info, err := from.infoFor(ctx, def)
+	if err != nil {
+		return RestoreReport{}, err
+	}
+	if err := checkEmpty(from.fs, to); err != nil {
+		return RestoreReport{}, err
+	}
+	b := &restoration{from: from, def: def, info: info, opts: s}
+	if err := b.survey(ctx, opts); err != nil {
+		return RestoreReport{}, err
+	}
+
+	if err := vfs.MakeDir(from.fs, to); err != nil {
+		return RestoreReport{}, err
+	}
+	lock, err := store.Lock(from.fs, to)
+	if err != nil {
+		return RestoreReport{}, err
+	}
+	defer lock.Close()
+	if err := checkEmpty(from.fs, to); err != nil {
+		return RestoreReport{}, err
+	}
+	marker := filepath.Join(to, restoringFile)
+	if err := vfs.Publish(from.fs, vfs.Draft{Path: marker, Write: vfs.Bytes([]byte("This restore has not finished.\n"))}); err != nil {
+		return RestoreReport{}, err
+	}
+	checked, err := b.build(ctx, to)
+	if err != nil {
+		return RestoreReport{}, fmt.Errorf("the restore into %s did not finish, so delete that folder: %w", to, err)
+	}
+	if err := cmp.Or(from.fs.Remove(marker), from.fs.SyncDir(to)); err != nil {
+		return RestoreReport{}, err
+	}
+	return RestoreReport{
+		Journal: b.to.id.String(), Parent: info.Journal,
+		Inputs: checked.Inputs, Events: checked.Events, SHA256: checked.SHA256, Warnings: b.warnings,
+	}, nil
+}
+
+func checkEmpty(fsys vfs.FS, dir string) error {
+	stranger, err := store.Stranger(fsys, dir)
+	if stranger == "" && err == nil {
+		var archives []string
+		if archives, err = vfs.ListIfExists(fsys, filepath.Join(dir, store.ArchiveDir)); len(archives) > 0 {
+			stranger = store.ArchiveDir
+		}
+	}
+	if stranger != "" {
+		return fmt.Errorf("%s is %w: it is not empty, and holds %q", dir, ErrOccupied, stranger)
+	}
+	return err
+}
+
+// A restoration replays one journal into another.
+type restoration struct {
+	from, to *folder
+	def      Definition
+	info     Info
+	opts     settings
+
+	fork     uint64
+	cursors  []cursor.Cursor
+	logged   eventGaps
+	warnings []Problem
+
+	inputs, events *store.Writer
+	// unarchived counts the bytes written since the last archiver run.
+	unarchived int64
+}
+
+// survey reads what the restore needs to know before it writes.
+func (b *restoration) survey(ctx context.Context, opts RestoreOptions) (err error) {
+	if b.cursors, err = b.from.cursors.List(); err != nil {
+		return err
+	}
+	b.warnings = sample{cursors: b.cursors}.badCursors()
+	events, err := b.from.events.Mend(ctx, nil, false)
+	if err != nil {
+		return err
+	}
+	b.logged = gapsOf(events)
+	for _, damage := range b.logged.damage {
+		b.warnings = append(b.warnings, problemOf(damage.File, damage))
+	}
+
+	switch {
+	case opts.UntilSeq != nil && !opts.UntilTime.IsZero():
+		return errors.New("a restore takes UntilSeq or UntilTime, not both")
+	case opts.UntilSeq != nil:
+		b.fork = *opts.UntilSeq
+		return b.checkReaches(ctx)
+	case !opts.UntilTime.IsZero():
+		return b.findFork(ctx, opts.UntilTime)
+	}
+	b.fork, err = lastSeq(ctx, b.from.inputs)
+	return err
+}
+
+func (b *restoration) checkReaches(ctx context.Context) error {
+	it := b.from.inputs.Read(ctx, b.fork)
+	defer it.Close()
+	if it.Next() || it.Err() != nil {
+		return it.Err()
+	}
+	last, err := lastSeq(ctx, b.from.inputs)
+	return cmp.Or(err, fmt.Errorf("input %d is %w: the last is %d", b.fork, ErrPastEnd, last))
+}
+
+// findFork reads from the start, since an importer's times need not be in order.
+func (b *restoration) findFork(ctx context.Context, until time.Time) error {
+	it := b.from.inputs.Read(ctx, 1)
+	defer it.Close()
+	last := b.info.Created
+	for it.Next() {
+		if last = timeOf(nanosOf(it.Record())); last.After(until) {
+			return nil
+		}
+		b.fork = it.Seq()
+	}
+	if it.Err() != nil || !last.Before(until) {
+		return it.Err()
+	}
+	// The inputs in between may be on a disk that this is only a backup of.
+	return fmt.Errorf("%s is %w: the last input, %d, is from %s",
+		until.UTC().Format(time.RFC3339Nano), ErrPastEnd, b.fork, last.Format(time.RFC3339Nano))
+}
+
+func (b *restoration) build(ctx context.Context, dir string) (_ CheckReport, err error) {
+	zero := recordZero{Machine: b.info.Machine, Setup: b.info.Setup, Parent: b.info.Journal, Fork: b.fork}
+	if b.to, err = createFolder(b.from.fs, dir, zero, b.info.Created); err != nil {
+		return CheckReport{}, err
+	}
+	m, err := newMachine(b.def, b.info, nil)
+	if err != nil {
+		return CheckReport{}, err
+	}
+	end, err := b.writeLogs(ctx, m)
+	if err != nil {
+		return CheckReport{}, err
+	}
+	if end.Input > 0 {
+		if err := b.to.writeSnapshot(ctx, b.def, m, end); err != nil {
+			return CheckReport{}, err
+		}
+	}
+	for i := range b.cursors {
+		b.cursors[i].Seq = min(b.cursors[i].Seq, end.Event)
+	}
+	if err := cmp.Or(b.to.cursors.Mirror(b.cursors), b.archive(ctx, end)); err != nil {
+		return CheckReport{}, err
+	}
+	return (&Reader{folder: b.to}).Check(ctx, b.def, CheckOptions{})
+}
+
+func (b *restoration) writeLogs(ctx context.Context, m Machine) (end snapshot.Point, err error) {
+	open := func(log *store.Log) (*store.Writer, error) {
+		tail, err := log.Tail(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return tail.OpenWriter(b.opts.writerOptions(false))
+	}
+	if b.inputs, err = open(b.to.inputs); err != nil {
+		return end, err
+	}
+	defer func() { err = cmp.Or(err, b.inputs.Close()) }()
+	if b.events, err = open(b.to.events); err != nil {
+		return end, err
+	}
+	defer func() { err = cmp.Or(err, b.events.Close()) }()
+
+	replay := b.from.replayAround(ctx, b.def, m, b.logged)
+	defer replay.close()
+	var inputs, events []byte
+	for replay.input < b.fork {
+		if err := replay.step(); err != nil {
+			return end, err
+		}
+		in := replay.inputs.Record()
+		inputs, events = appendInput(inputs, nanosOf(in), in[inputPrefix:]), append(events, replay.events...)
+		if len(inputs)+len(events) < store.QueueBytes && replay.input < b.fork {
+			continue
+		}
+		if err := b.append(ctx, inputs, events); err != nil {
+			return end, err
+		}
+		inputs, events = inputs[:0], events[:0]
+	}
+	return pointOf(b.inputs, b.events), nil
+}
+
+// append archives as it goes, so that a restore needs little more room than the old
+// journal does.
+func (b *restoration) append(ctx context.Context, inputs, events []byte) error {
+	if err := cmp.Or(b.inputs.Append(inputs), b.events.Append(events)); err != nil {
+		return err
+	}
+	if b.unarchived += int64(len(inputs) + len(events)); b.unarchived < b.opts.SegmentSize {
+		return nil
+	}
+	b.unarchived = 0
+	return b.archive(ctx, pointOf(b.inputs, b.events))
+}
+
+// archive takes at for a safe point, since the one snapshot will be at or after it.
+func (b *restoration) archive(ctx context.Context, at snapshot.Point) error {
+	if b.opts.NoArchive {
+		return nil
+	}
+	run := archiveRun{folder: b.to, codec: b.opts.codec, logger: b.opts.Logger}
+	queues, err := run.queue(safePoints(at, b.cursors))
+	if err == nil {
+		_, err = run.work(ctx, queues, never)
+	}
+	return errors.Join(append(run.damage, err)...)
+}
