@@ -19,6 +19,7 @@ package simfs
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 )
 
@@ -116,6 +117,15 @@ func (d *Disk) SetFree(bytes int64) {
 }
 
 func (d *Disk) free() int64 { return d.capacity - d.root.size() }
+
+// Paths returns the absolute path of every file, sorted.
+func (d *Disk) Paths() (paths []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.root.walk("/", func(path string, _ *file) { paths = append(paths, path) })
+	slices.Sort(paths)
+	return paths
+}
 
 // Files returns the bytes of every file as a reader would get them now, by absolute
 // path.

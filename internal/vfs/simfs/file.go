@@ -84,6 +84,8 @@ type file struct {
 	sizes       []int64
 	// failedSyncs lets each handle learn of a failure once.
 	failedSyncs int
+	// owed says that a skipped sync had work to do, which none has done since.
+	owed bool
 }
 
 type sectorWrite struct {
@@ -95,10 +97,11 @@ type sectorWrite struct {
 }
 
 func (f *file) size() int64 { return f.cache.size }
+func (f *file) owes() bool  { return f.owed }
 
 func (f *file) clone(clones map[node]node) node {
 	if clones[f] == nil {
-		clones[f] = &file{cache: f.cache.clone(), disk: f.disk.clone(), writes: slices.Clone(f.writes), sizes: slices.Clone(f.sizes)}
+		clones[f] = &file{cache: f.cache.clone(), disk: f.disk.clone(), writes: slices.Clone(f.writes), sizes: slices.Clone(f.sizes), owed: f.owed}
 	}
 	return clones[f]
 }
@@ -135,7 +138,7 @@ func (f *file) sync() {
 	for _, w := range f.writes {
 		f.disk.set(w.index, w.bytes)
 	}
-	f.disk.size, f.writes, f.sizes = f.cache.size, nil, nil
+	f.disk.size, f.writes, f.sizes, f.owed = f.cache.size, nil, nil, false
 	f.disk.clip()
 }
 
@@ -178,5 +181,5 @@ func (f *file) powerCut(survivors func(int) []bool) {
 		}
 	}
 	f.disk.clip()
-	f.cache, f.writes, f.sizes = f.disk.clone(), nil, nil
+	f.cache, f.writes, f.sizes, f.owed = f.disk.clone(), nil, nil, false
 }

@@ -9,6 +9,8 @@ import (
 // A node is a *file or a *folder.
 type node interface {
 	size() int64
+	// owes reports whether a skipped sync has left something here unsynced.
+	owes() bool
 	// clone copies each node once, however many changes refer to it.
 	clone(clones map[node]node) node
 	// powerCut keeps the changes that survivors picks, and forgets the others.
@@ -20,6 +22,7 @@ type node interface {
 type folder struct {
 	cache, disk entries
 	moves       []move
+	owed        bool
 }
 
 type entries map[string]node
@@ -47,7 +50,16 @@ func (f *folder) change(m move) {
 	f.moves = append(f.moves, m)
 }
 
-func (f *folder) sync() { f.disk, f.moves = maps.Clone(f.cache), nil }
+func (f *folder) sync() { f.disk, f.moves, f.owed = maps.Clone(f.cache), nil, false }
+
+func (f *folder) owes() bool {
+	for _, n := range f.cache {
+		if n.owes() {
+			return true
+		}
+	}
+	return f.owed
+}
 
 func (f *folder) size() (total int64) {
 	for _, n := range f.cache {
@@ -61,7 +73,7 @@ func (f *folder) clone(clones map[node]node) node {
 		return clones[f]
 	}
 	clone := newFolder()
-	clones[f] = clone
+	clones[f], clone.owed = clone, f.owed
 	for name, n := range f.cache {
 		clone.cache[name] = n.clone(clones)
 	}
@@ -80,7 +92,7 @@ func (f *folder) powerCut(survivors func(int) []bool) {
 			f.disk.apply(f.moves[i])
 		}
 	}
-	f.cache, f.moves = maps.Clone(f.disk), nil
+	f.cache, f.moves, f.owed = maps.Clone(f.disk), nil, false
 	for _, name := range f.disk.names() {
 		f.disk[name].powerCut(survivors)
 	}

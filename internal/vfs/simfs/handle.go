@@ -106,6 +106,10 @@ func (h *handle) resize(size int64) error {
 func (h *handle) Sync() error {
 	return h.do(Op{Kind: Sync}, func(fault Fault) error {
 		d, f, err := h.process.disk, h.file, fault.err()
+		if fault == Skip {
+			f.owed = len(f.writes)+len(f.sizes) > 0
+			return nil
+		}
 		if err != nil {
 			f.failSync(d.survivors(Loss(d.random.IntN(2)), len(f.writes)))
 		} else if f.sync(); h.failedSyncs < f.failedSyncs {

@@ -105,19 +105,19 @@ func (s Site) Name() string { return fmt.Sprintf("%s in %s from %s", s.Kind, s.F
 // Site finds the place that asked for op. It may be called only by the [Hook] that
 // was given op.
 func (op Op) Site() Site {
-	var stack [32]uintptr
+	var stack [24]uintptr
 	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack[:])])
 	site, hooked := Site{Kind: op.Kind}, false
 	for more := true; more && site.Caller == ""; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
 		switch name := funcName(frame.Function); {
-		case strings.HasPrefix(name, "simfs."):
-			hooked = true
-		case !hooked, strings.HasPrefix(name, "io."), strings.HasPrefix(name, "bufio."):
+		case strings.HasPrefix(name, "simfs.") && site.Func == "":
+			hooked = hooked || name == "simfs.Process.do"
+		case !hooked, strings.HasPrefix(name, "io."), strings.HasPrefix(name, "slices."), strings.HasPrefix(name, "bufio."):
 		case site.Func == "":
 			site.Func, site.Line = name, frame.Line
-		case name != site.Func:
+		case name != site.Func && !strings.HasPrefix(name, site.Func+"."):
 			site.Caller = name
 		}
 	}
@@ -126,9 +126,10 @@ func (op Op) Site() Site {
 
 var receiverMarks = strings.NewReplacer("(*", "", ")", "")
 
-// funcName shortens a name to package.Type.Method, and counts a closure as part of
-// the function around it.
+// funcName shortens a name to package.Type.Method, and counts a closure or a loop's body
+// as part of the function around it.
 func funcName(full string) string {
 	name, _, _ := strings.Cut(path.Base(full), ".func")
+	name, _, _ = strings.Cut(name, "-range")
 	return receiverMarks.Replace(name)
 }

@@ -75,7 +75,7 @@ func (p *Process) do(op Op, run func(Fault) error) error {
 	switch {
 	case p.dead:
 		err = ErrKilled
-	case fault == Skip && op.Kind != Create && op.Kind != Lock && (op.Kind.Changes() || op.Kind == Uncache):
+	case fault == Skip && slices.Contains([]Kind{Write, Truncate, Allocate, Rename, Remove, Mkdir, Uncache}, op.Kind):
 	case err == nil, op.Kind == Write, op.Kind == Sync: // these two fail half way
 		err = run(fault)
 	}
@@ -95,7 +95,12 @@ func (f Fault) err() error {
 	return nil
 }
 
-func absolute(name string) string { return path.Join("/", name) }
+func absolute(name string) string {
+	if !path.IsAbs(name) {
+		name = "/" + name
+	}
+	return path.Clean(name)
+}
 
 // find returns the node of that name.
 func find[T node](d *Disk, name string) (found T, _ error) {
@@ -225,9 +230,13 @@ func (p *Process) List(dir string) (names []string, err error) {
 
 // SyncDir implements [vfs.FS].
 func (p *Process) SyncDir(dir string) error {
-	return p.do(Op{Kind: SyncDir, Path: dir}, func(Fault) error {
+	return p.do(Op{Kind: SyncDir, Path: dir}, func(fault Fault) error {
 		f, err := find[*folder](p.disk, dir)
-		if err == nil {
+		switch {
+		case err != nil:
+		case fault == Skip:
+			f.owed = len(f.moves) > 0
+		default:
 			f.sync()
 		}
 		return err

@@ -248,7 +248,7 @@ func TestHookKnowsTheCallSiteAndCanLeaveTheCallOut(t *testing.T) {
 
 func TestSameSeedGivesSamePowerCut(t *testing.T) {
 	d := simfs.New(1)
-	for _, name := range strings.Fields("a b c d e f") {
+	for name := range strings.FieldsSeq("a b c d e f") {
 		must(must(d.Start().Create(name)).WriteAt(sectors("abcdefgh"), 0))
 	}
 	for seed := range uint64(20) {
