@@ -1,5 +1,7 @@
 package segment
 
+import "math"
+
 const (
 	// BatchHeaderSize is the size of a batch's header. A mark and a seal are
 	// nothing more.
@@ -96,7 +98,7 @@ func (f Framer) Parse(b []byte, offset int64) (BatchHeader, bool) {
 	var plausible bool
 	switch kind {
 	case Records:
-		plausible = count > 0 && length <= maxBatchBytes
+		plausible = count > 0 && length <= maxBatchBytes && le.Uint64(b[8:]) <= math.MaxUint64-uint64(count)
 	case Mark, Seal:
 		plausible = count == 0 && length == 0
 	}
