@@ -80,7 +80,7 @@ func TestFullBlocksAreRestored(t *testing.T) {
 			records := make([][]byte, perBatch)
 			for i := range records {
 				records[i] = make([]byte, prefix+size(i))
-				rng.Read(records[i])
+				_, _ = rng.Read(records[i])
 				for j := range records[i] {
 					records[i][j] &= byte(j % 2 * 3)
 				}

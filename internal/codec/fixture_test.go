@@ -2,6 +2,7 @@ package codec
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -91,7 +92,8 @@ func (s *shop) record() []byte {
 		parcel := le.AppendUint32(le.AppendUint64(nil, s.id), []uint32{250, 1000, 31337, 8e6}[s.rng.IntN(4)])
 		s.underWay = append(s.underWay, parcel)
 		r = le.AppendUint32(append(append(r, 1, byte(zone)), parcel...), s.rates[zone])
-		return le.AppendUint64(r, s.time+s.rng.Uint64N(9))
+		r = le.AppendUint64(r, s.time+s.rng.Uint64N(9))
+		return binary.BigEndian.AppendUint32(r, uint32(s.id/7))
 	default:
 		i := max(0, len(s.underWay)-1-s.rng.IntN(12))
 		parcel := s.underWay[i]

@@ -36,7 +36,7 @@ func FuzzArchive(f *testing.F) {
 }
 
 // FuzzBlock hands any bytes to a block decoder, as if they had passed their
-// checksum. It must neither panic, nor write past its block, nor be the worse for it.
+// checksums. It must neither panic, nor write past its block, nor be the worse for it.
 func FuzzBlock(f *testing.F) {
 	original := shopSegment(400, 50)
 	h, _ := segment.ParseHeader(original)
@@ -56,6 +56,10 @@ func FuzzBlock(f *testing.F) {
 		i, b, size := int(codec)%len(All), sound, len(sound.bytes)
 		memory := make([]byte, size+64)
 		b.bytes = memory[:size:size]
+		if All[i] == Packed && len(stored) >= frameSize {
+			stored = bytes.Clone(stored)
+			frame{codedSize: len(stored) - frameSize, size: size, start: b.start, checksum: b.checksum}.put(stored)
+		}
 		_ = decoders[i].decode(b, stored)
 		if !bytes.Equal(memory[size:], make([]byte, 64)) {
 			t.Fatal("wrote past the block")

@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os/exec"
 	"slices"
@@ -132,6 +133,8 @@ func TestSizeOfOtherRecords(t *testing.T) {
 	transfer := func(r []byte, i int) []byte {
 		return fmt.Appendf(r, `{"key":"t%d","from":"a%d","to":"a%d","cents":%d}`, i, rng.IntN(300), rng.IntN(300), rng.IntN(20_000))
 	}
+	le, cents := binary.LittleEndian, 10_000
+	var visits [16][2]uint64
 	const noLarger = 1 / 1.03
 	for _, c := range []struct {
 		name       string
@@ -149,6 +152,17 @@ func TestSizeOfOtherRecords(t *testing.T) {
 			}
 			return r
 		}, noLarger},
+		{"a counter first, and prices in floating point", 0, 30_000, func(r []byte, i int) []byte {
+			cents += rng.IntN(5) - 2
+			return le.AppendUint64(le.AppendUint64(r, uint64(i)), math.Float64bits(float64(cents)/100))
+		}, 5},
+		{"one shape whose ids come again", 0, 30_000, func(r []byte, i int) []byte {
+			visit := &visits[rng.IntN(len(visits))]
+			if i < 200 || rng.IntN(3) == 0 {
+				*visit = [2]uint64{uint64(i), rng.Uint64N(1 << 10)}
+			}
+			return le.AppendUint64(le.AppendUint64(le.AppendUint64(r, 1), visit[0]), visit[1])
+		}, 1.8},
 		{"big-endian fields of odd widths", 8, 30_000, func(r []byte, i int) []byte {
 			sensor := rng.IntN(20)
 			reading, count := 3000*sensor+i/50+rng.IntN(4), 7*i+rng.IntN(7)
@@ -160,7 +174,7 @@ func TestSizeOfOtherRecords(t *testing.T) {
 			l, now := log{prefix: c.prefix}, uint64(1e18)
 			for i := range c.n {
 				now += rng.Uint64N(1 << 12)
-				l.records = append(l.records, c.appendData(binary.LittleEndian.AppendUint64(nil, now)[:c.prefix], i))
+				l.records = append(l.records, c.appendData(le.AppendUint64(nil, now)[:c.prefix], i))
 			}
 			s := segments([]log{l}, fullSegment, max(1, c.n/100))[0]
 			plain, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))

@@ -12,6 +12,7 @@ const (
 	fieldToll = 1.5
 	// A word that takes more bits than this may be several fields, or parts of them.
 	plausibleWord = 20
+	never         = 1e9
 )
 
 // A cutter finds the fields of a shape. It takes them for whole words, as most
@@ -44,19 +45,13 @@ func (c *cutter) cut(block []byte, starts []uint32, size int) ([]field, bool) {
 	}
 	c.findVarying(starts, size)
 
-	c.ways = resize(c.ways, size+1)
-	c.ways[size] = way{}
-	tail := size - size%wordSize
-	c.findWays(tail, size)
-	cost, dearest := c.words()
-	if dearest > plausibleWord {
-		if c.findWays(0, tail); c.ways[0].cost*1.15 < cost {
-			c.fields, cost, tail = c.fields[:0], c.ways[0].cost, 0
-		}
+	cost, dearest := float32(never), float32(never)
+	if size%wordSize == 0 {
+		cost, dearest = c.words()
 	}
-	for at := tail; at < size; at += max(c.ways[at].width, 1) {
-		if c.ways[at].width > 0 {
-			c.fields = append(c.fields, c.ways[at].field)
+	if dearest > plausibleWord {
+		if c.findWays(); c.ways[0].cost*1.15 < cost {
+			cost = c.followWays()
 		}
 	}
 	return c.fields, cost <= 0.9*8*float32(size)
@@ -102,25 +97,38 @@ func (c *cutter) findVarying(starts []uint32, size int) {
 	}
 }
 
-// words puts the whole words that vary in c.fields. It returns their cost, with that
-// of the cheapest way on from the last, and the most that one of them costs.
+// words puts the words that vary in c.fields. It returns their cost, and the most
+// that one of them costs.
 func (c *cutter) words() (cost, dearest float32) {
 	c.fields = c.fields[:0]
-	at := 0
-	for ; at+wordSize <= len(c.varies); at += wordSize {
+	for at := 0; at < len(c.varies); at += wordSize {
 		if le.Uint64(c.varies[at:]) != 0 {
 			f := field{offset: at, width: wordSize}
 			own := c.cost(f)
 			c.fields, cost, dearest = append(c.fields, f), cost+own, max(dearest, own)
 		}
 	}
-	return cost + c.ways[at].cost, dearest
+	return cost, dearest
 }
 
-func (c *cutter) findWays(from, to int) {
-	for at := to - 1; at >= from; at-- {
+func (c *cutter) findWays() {
+	size := len(c.varies)
+	c.ways = resize(c.ways, size+1)
+	c.ways[size] = way{}
+	for at := size - 1; at >= 0; at-- {
 		c.ways[at] = c.cheapest(at)
 	}
+}
+
+// followWays puts the fields of the cheapest way in c.fields, and returns its cost.
+func (c *cutter) followWays() float32 {
+	c.fields = c.fields[:0]
+	for at := 0; at < len(c.varies); at += max(c.ways[at].width, 1) {
+		if c.ways[at].width > 0 {
+			c.fields = append(c.fields, c.ways[at].field)
+		}
+	}
+	return c.ways[0].cost
 }
 
 // cheapest tries only fields whose lowest byte varies. One that took in a constant
@@ -128,7 +136,7 @@ func (c *cutter) findWays(from, to int) {
 func (c *cutter) cheapest(at int) way {
 	best := way{cost: c.ways[at+1].cost}
 	if c.varies[at] != 0 {
-		best.cost = 1e9
+		best.cost = never
 	}
 	try := func(f field) {
 		if rest := c.ways[at+f.width].cost; rest+fieldToll < best.cost {
@@ -151,26 +159,37 @@ func (c *cutter) cheapest(at int) way {
 	return best
 }
 
-// cost guesses a field's bits for each row: by its steps, or by how few values it has.
+// cost guesses a field's bits for each row: by how few values it has, by its steps,
+// or by its steps within a few runs that take turns.
 func (c *cutter) cost(f field) float32 {
 	values := f.load(c.values[:], c.block, c.sample)
-	var seen [4]uint64
+	toll := float32(fieldToll)
+	if f.bigEndian {
+		// Else two little-endian neighbours would now and then pass for one.
+		toll += fieldToll / 2
+	}
+	var seen byteSet
 	for _, v := range values {
-		slot := v * spread >> 56
-		seen[slot/64] |= 1 << (slot % 64)
+		seen.add(byte(v * spread >> 56))
 	}
-	distinct := 0
-	for _, word := range seen {
-		distinct += bits.OnesCount64(word)
-	}
-	if distinct <= len(values)/3 {
-		return fieldToll + float32(bits.Len(uint(distinct*distinct))-1)/2
+	if seen.n <= len(values)/3 {
+		return toll + float32(bits.Len(uint(seen.n*seen.n))-1)/2
 	}
 	scaleOf(values).apply(values, values)
-	sum := 0
-	for i, v := range values[1:] {
-		step := int64(v - values[i])
-		sum += 1 + bits.Len64(uint64(step^step>>63))
+	const runs, runBits = 6, 3
+	var single, mixed int
+	for i := 1; i < len(values); i++ {
+		nearest := stepBits(values[i], values[i-1])
+		single += nearest
+		for _, earlier := range values[max(0, i-runs) : i-1] {
+			nearest = min(nearest, stepBits(values[i], earlier))
+		}
+		mixed += nearest + runBits
 	}
-	return fieldToll + float32(sum)/float32(max(len(values)-1, 1))
+	return toll + float32(min(single, mixed))/float32(len(values)-1)
+}
+
+func stepBits(a, b uint64) int {
+	step := int64(a - b)
+	return 1 + bits.Len64(uint64(step^step>>63))
 }

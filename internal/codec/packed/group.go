@@ -6,8 +6,15 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// minRows is the fewest records that repay the description of a table.
-const minRows = 4
+const (
+	// minRows is the fewest records that repay the description of a table.
+	minRows = 4
+	// maxGroups bounds the shapes that are considered, of which the largest are kept.
+	maxGroups = 255
+	// A first byte with more values than this, in records of one length, is no type
+	// but part of a number, and would only scatter rows that belong together.
+	maxTypes = 12
+)
 
 // A group is the encoder's side of a shape.
 type group struct {
@@ -40,6 +47,8 @@ type sorter struct {
 	all []group
 	// slots is a hash table of shapes, each with its place in all, plus one.
 	slots [1 << 10]struct{ shape, group uint32 }
+	// firsts are the first bytes of data that each size of body has.
+	firsts [maxBody + 1]byteSet
 	// groups are those that become tables.
 	groups []*group
 
@@ -50,8 +59,17 @@ type sorter struct {
 	starts arena[uint32]
 }
 
-// maxGroups bounds the shapes that are considered, of which the largest are kept.
-const maxGroups = 255
+type byteSet struct {
+	bits [4]uint64
+	n    int
+}
+
+func (s *byteSet) add(b byte) {
+	if bit := uint64(1) << (b % 64); s.bits[b/64]&bit == 0 {
+		s.bits[b/64] |= bit
+		s.n++
+	}
+}
 
 // sort makes groups, and their drafts, of the records at starts. cells is how many
 // values they may hold.
@@ -93,16 +111,26 @@ func (s *sorter) gather(b Block, starts []uint32) {
 	s.groups = s.groups[:0]
 	var counts [1 + maxGroups]int
 	of, body, data := s.rows.take(len(starts)), b.bodyOffset(), segment.LengthSize+b.Header.Prefix
+	shapeOf := func(start uint32) (size int, first byte) {
+		length := int(le.Uint32(b.Bytes[start:]))
+		if length > 0 {
+			first = b.Bytes[int(start)+data]
+		}
+		return data + length - body, first
+	}
+	clear(s.firsts[:])
+	for _, start := range starts {
+		if size, first := shapeOf(start); size <= maxBody {
+			s.firsts[size].add(first)
+		}
+	}
 	for i, start := range starts {
-		record := b.Bytes[start:]
-		length := int(le.Uint32(record))
 		of[i] = 0
-		if size := data + length - body; size <= maxBody {
-			shape := uint32(length) << 8
-			if length > 0 {
-				shape |= uint32(record[data])
+		if size, first := shapeOf(start); size <= maxBody {
+			if s.firsts[size].n > maxTypes {
+				first = 0
 			}
-			of[i] = s.groupOf(shape, size)
+			of[i] = s.groupOf(size, first)
 		}
 		counts[of[i]]++
 	}
@@ -118,7 +146,8 @@ func (s *sorter) gather(b Block, starts []uint32) {
 }
 
 // groupOf returns a shape's place in s.groups plus one, or zero if there is no room.
-func (s *sorter) groupOf(shape uint32, bodySize int) uint16 {
+func (s *sorter) groupOf(bodySize int, first byte) uint16 {
+	shape := uint32(bodySize)<<8 | uint32(first)
 	for i := keyOf(uint64(shape) * spread); ; i++ {
 		slot := &s.slots[i%uint64(len(s.slots))]
 		if slot.group == 0 && len(s.groups) < maxGroups {

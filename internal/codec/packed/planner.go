@@ -13,6 +13,10 @@ type planner struct {
 	matcher matcher
 	rows    arena[uint16]
 
+	// later searches among others, the columns that are yet to be written.
+	later  search
+	others []column
+
 	order  []*draft
 	links  [trialRows]uint16
 	picks  []uint64
@@ -20,9 +24,13 @@ type planner struct {
 	rest   []uint64
 }
 
-// trialRows is how many leading rows a reference is judged by. It takes more than
-// other choices, since the first rows refer to records before the block.
-const trialRows = 1024
+const (
+	// trialRows is how many leading rows a reference is judged by. It takes more than
+	// other choices, since the first rows refer to records before the block.
+	trialRows = 1024
+	// A reference is the slowest coding to undo, so it must win clearly.
+	referenceMargin = 0.9
+)
 
 // write writes references first, so that all other columns can echo them. Then come
 // the columns with few values, which make the keys and contexts of the rest.
@@ -65,9 +73,7 @@ func (p *planner) refer(d *draft) {
 	var best reference
 	var source *group
 	values := d.values[:min(len(d.values), trialRows)]
-	// A reference is the slowest coding to undo, and the cost that it is set against
-	// knows nothing of keys yet, so it must win clearly.
-	least := 0.85 * p.out.search.cost(values)
+	least := referenceMargin * p.out.search.cost(values)
 	for _, nominee := range d.nominees {
 		for _, once := range []bool{true, false} {
 			// A row that refers to its own column replaces the one referred to.
@@ -80,7 +86,7 @@ func (p *planner) refer(d *draft) {
 			}
 		}
 	}
-	if source == nil {
+	if source == nil || least > referenceMargin*p.costWithKeys(d, values) {
 		g.columns, d.column = g.columns[:d.column], -1
 		return
 	}
@@ -106,14 +112,30 @@ func (p *planner) try(ref reference, d *draft, values []uint64) float32 {
 		if other.column >= 0 || other.distinct >= d.distinct {
 			continue
 		}
-		for _, c := range ref.source.columns {
-			if hits, linked := agreement(other.values[:n], c.values, links); hits > linked*7/8 {
-				cost -= linkedShare * p.out.search.cost(other.values[:n])
-				break
-			}
+		echoes := func(c column) bool {
+			hits, linked := agreement(other.values[:n], c.values, links)
+			return hits > linked*7/8
+		}
+		if slices.ContainsFunc(ref.source.columns, echoes) || ref.source == &d.group.table && echoes(column{values: other.values}) {
+			cost -= linkedShare * p.out.search.cost(other.values[:n])
 		}
 	}
 	return cost
+}
+
+// costWithKeys prices the leading values of d as a series that comes after the
+// columns with few values, as it will if it is no reference.
+func (p *planner) costWithKeys(d *draft, values []uint64) float32 {
+	p.later.hints.reset()
+	p.others = p.others[:0]
+	for i := range d.group.drafts {
+		if other := &d.group.drafts[i]; other.distinct < d.distinct {
+			p.later.hint(len(p.others), other.values)
+			p.others = append(p.others, column{values: other.values})
+		}
+	}
+	p.out.view.show(p.others, nil)
+	return p.later.best(values, &p.out.view).cost
 }
 
 func (p *planner) costLeftOut(values, picks []uint64) float32 {
@@ -139,6 +161,9 @@ func agreement(values, held []uint64, links []uint16) (hits, linked int) {
 // echoFor returns an echo for d if one pays, and leaves its picks in p.picks.
 func (p *planner) echoFor(d *draft) (e echo, ok bool) {
 	t := &d.group.table
+	// Where a table refers to itself, a column's likeliest origin is that very column.
+	t.columns = append(t.columns, column{values: d.values})
+	defer func() { t.columns = t.columns[:len(t.columns)-1] }()
 	var hitsOf [maxOrigins]int
 	for via, c := range t.columns {
 		if c.source == nil {

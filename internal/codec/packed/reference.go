@@ -1,5 +1,7 @@
 package packed
 
+import "slices"
+
 // A reference gives a value as the rank of an earlier record that holds it, counted
 // back from the newest. A cancel's id was an order's id, and most often a recent
 // one's. Rank zero is for a value that no record in reach holds.
@@ -97,8 +99,8 @@ func (r reference) apply(links []uint16, ranks, values []uint64, t *table, m *ma
 
 func (q queue) rankOf(row uint16) int {
 	near := q[max(0, len(q)-reach):]
-	for i := len(near) - 1; i >= 0; i-- {
-		if near[i] == row {
+	for i, other := range slices.Backward(near) {
+		if other == row {
 			return len(near) - i
 		}
 	}

@@ -18,7 +18,8 @@ type recipe struct {
 
 	// values have been through all steps but the predictor.
 	values []uint64
-	cost   float32
+	// cost includes dictionaryCost.
+	cost, dictionaryCost float32
 }
 
 // A search finds recipes. A recipe's memory is the search's, until its next use.
@@ -27,9 +28,17 @@ type search struct {
 	census  census
 	history history
 
-	scaled, places, offsets []uint64
-	dictionary              dictionary
-	trial                   [sampleRows]uint64
+	// ordered is the last series in a form that keeps close values close.
+	ordered recipe
+
+	scaled, offsets  []uint64
+	byCount, byValue listing
+	trial            [sampleRows]uint64
+}
+
+type listing struct {
+	dictionary dictionary
+	places     []uint64
 }
 
 // cost estimates the bits of a series that leans on no other column.
@@ -49,23 +58,38 @@ func (s *search) alone(values []uint64) recipe {
 	n := len(values)
 	s.scaled = r.scale.apply(resize(s.scaled, n), values)
 	r.values, r.cost = s.scaled, entropy.Cost(sampleOf(s.scaled), n)
-	s.try(&r, r, predictor{on: true}, nil)
+	s.ordered = r
+	s.try(&r, s.ordered, predictor{on: true}, nil)
 
-	if s.census.take(sampleOf(s.scaled), sampleRows*3/4) && s.census.take(s.scaled, n/2) {
-		s.places = resize(s.places, n)
-		s.dictionary = s.census.apply(s.dictionary, s.places, byCount)
-		cost := entropy.Cost(sampleOf(s.places), n) + entropy.Cost(s.dictionary, len(s.dictionary))
-		if cost < r.cost {
-			r.dictionary, r.predictor, r.values, r.cost = s.dictionary, predictor{}, s.places, cost
-		}
+	if !s.census.take(sampleOf(s.scaled), sampleRows*3/4) || !s.census.take(s.scaled, n/2) {
+		return r
 	}
+	stepsCost := r.cost
+	if d := s.listed(r, &s.byCount, byCount); d.cost < r.cost {
+		r = d
+	}
+	// Few values that lie far apart may still be an even scale in disguise.
+	if len(r.dictionary) > veryFewValues && r.cost < stepsCost/2 {
+		s.ordered = s.listed(r, &s.byValue, byValue)
+		s.try(&r, s.ordered, predictor{on: true}, nil)
+	}
+	return r
+}
+
+// listed returns r with a dictionary of the values that the census has taken.
+func (s *search) listed(r recipe, l *listing, order func(a, b entry) int) recipe {
+	l.places = resize(l.places, len(r.values))
+	l.dictionary = s.census.apply(l.dictionary, l.places, order)
+	r.dictionary, r.predictor, r.values = l.dictionary, predictor{}, l.places
+	r.dictionaryCost = entropy.Cost(l.dictionary, len(l.dictionary))
+	r.cost = r.dictionaryCost + entropy.Cost(sampleOf(l.places), len(l.places))
 	return r
 }
 
 // try makes base with p the best recipe if it is clearly cheaper.
 func (s *search) try(best *recipe, base recipe, p predictor, v *view) {
 	cost := entropy.Cost(p.apply(s.trial[:], sampleOf(base.values), v, &s.history), len(base.values))
-	if cost += 16 * float32(p.n); cost < best.cost*0.99 {
+	if cost += base.dictionaryCost + 16*float32(p.n); cost < best.cost*0.99 {
 		*best = base
 		best.predictor, best.cost = p, cost
 	}
@@ -77,15 +101,14 @@ func (s *search) best(values []uint64, v *view) recipe {
 	if r.scale.unit == 0 {
 		return r
 	}
-	scaled := recipe{beside: -1, scale: r.scale, values: s.scaled}
 	for _, k := range s.hints.keys {
-		s.try(&r, scaled, predictor{}.with(k), v)
+		s.try(&r, s.ordered, predictor{}.with(k), v)
 	}
 	// A second key can only help if there is something left to save.
 	if first := r.predictor; first.n == 1 && r.cost > float32(len(values)) {
 		for _, k := range s.hints.keys {
 			if k.column != first.keys[0].column {
-				s.try(&r, scaled, first.with(k), v)
+				s.try(&r, s.ordered, first.with(k), v)
 			}
 		}
 	}

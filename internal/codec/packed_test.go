@@ -1,0 +1,117 @@
+package codec
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/daybook/daybook/internal/codec/packed"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// These archives were written by the first release, and are never made anew: every
+// later build must read them. Each is named by the SHA-256 of its segment.
+func TestOldArchivesAreRead(t *testing.T) {
+	eachCodec(t, func(t *testing.T, c *Codec) {
+		files, _ := filepath.Glob("testdata/*" + c.Ext)
+		if len(files) == 0 {
+			t.Fatal("there is no old archive")
+		}
+		for _, file := range files {
+			stored, err := os.ReadFile(file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			original, indexErr, err := restore(c, stored)
+			if name := fmt.Sprintf("%.8x%s", sha256.Sum256(original), c.Ext); err != nil || indexErr != nil || name != filepath.Base(file) {
+				t.Errorf("%s gives the segment of %s: %v, %v", file, name, err, indexErr)
+			}
+		}
+	})
+}
+
+func wholeBlock(original []byte) packed.Block {
+	h, _ := segment.ParseHeader(original)
+	return packed.Block{Header: h, Start: h.Start(), Bytes: original[segment.HeaderSize:]}
+}
+
+func pack(t *testing.T, b packed.Block) []byte {
+	coded, err := new(packed.Encoder).Encode(nil, b)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return coded
+}
+
+// No checksum is at work here, so the decoder must stand on its own checks.
+func TestADamagedBlockDoesNoHarm(t *testing.T) {
+	sound := wholeBlock(shopSegment(500, 40))
+	coded, b := pack(t, sound), sound
+	b.Bytes = make([]byte, len(sound.Bytes))
+	var d packed.Decoder
+	for size := range coded {
+		if d.Decode(b, coded[:size]) == nil {
+			t.Fatalf("%d of %d bytes passed for the block", size, len(coded))
+		}
+	}
+	allocated := allocatedBy(func() {
+		for _, damaged := range flips(coded) {
+			_ = d.Decode(b, damaged)
+		}
+	})
+	if allocated > 32<<20 {
+		t.Errorf("all the flipped bits together allocated %d bytes", allocated)
+	}
+	if err := d.Decode(b, coded); err != nil || !bytes.Equal(b.Bytes, sound.Bytes) {
+		t.Errorf("the sound block was not restored afterwards: %v", err)
+	}
+}
+
+// A batch header is left out only if it can be made anew.
+func TestABlockOfAnyBytesIsRestored(t *testing.T) {
+	original := shopSegment(200, 40)
+	var e packed.Encoder
+	var d packed.Decoder
+	for name, change := range map[string]func(b *packed.Block){
+		"another seq":       func(b *packed.Block) { b.Start.Next++ },
+		"another checksum":  func(b *packed.Block) { b.Start.CRC++ },
+		"another offset":    func(b *packed.Block) { b.Start.Offset++ },
+		"a changed record":  func(b *packed.Block) { b.Bytes[len(b.Bytes)/2]++ },
+		"half a last batch": func(b *packed.Block) { b.Bytes = b.Bytes[:len(b.Bytes)-40] },
+		"no bytes":          func(b *packed.Block) { b.Bytes = nil },
+		"a false length": func(b *packed.Block) {
+			at := b.Start
+			b.Bytes = b.Header.Framer().Append(nil, &at, segment.Records, 0, 1, bytes.Repeat([]byte{0xff}, 200))
+		},
+	} {
+		b := wholeBlock(bytes.Clone(original))
+		change(&b)
+		want := b.Bytes
+		coded, err := e.Encode(nil, b)
+		if b.Bytes = make([]byte, len(want)); err == nil {
+			err = d.Decode(b, coded)
+		}
+		if err != nil || !bytes.Equal(b.Bytes, want) {
+			t.Errorf("%s: not restored: %v", name, err)
+		}
+	}
+}
+
+func TestADecoderReusesItsMemory(t *testing.T) {
+	b := wholeBlock(shopSegment(5000, 100))
+	coded := pack(t, b)
+	var d packed.Decoder
+	decode := func() {
+		if err := d.Decode(b, coded); err != nil {
+			t.Fatal(err)
+		}
+	}
+	decode()
+	// The one is the 64 bytes that a segment.Framer is seeded from.
+	if n := testing.AllocsPerRun(20, decode); n > 1 {
+		t.Errorf("a block takes %v allocations", n)
+	}
+}
