@@ -55,7 +55,7 @@ func findFolder(fsys vfs.FS, dir string) (*folder, error) {
 	snapshots, errSnapshots := f.snapshots.Claims()
 	events, hasEvents, errEvents := f.events.Claims()
 	inputs, hasInputs, err := f.inputs.Claims()
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(errEvents, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w in %s: the folder does not exist", errVacant, dir)
 	}
 	if err := cmp.Or(err, errEvents, errSnapshots); err != nil {
