@@ -109,6 +109,9 @@ func TestBackgroundWorkThatAlwaysFailsShowsAndInputsGoOn(t *testing.T) {
 }
 
 func TestReaderCarriesOnWhenSegmentsMoveBeforeAnyOfItsOperations(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long, and not concurrent")
+	}
 	b := &simBench{T: t, disk: simfs.New(0)}
 	j := b.open()
 	submitThrough(j, 100)

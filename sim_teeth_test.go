@@ -71,6 +71,9 @@ func wantTeeth(t *testing.T, s simfs.Scenario[*simPromises], sites []simfs.Site,
 }
 
 func TestSimFailsWithoutTheRewriteOfAnUnprovenTail(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long, and not concurrent")
+	}
 	t.Parallel()
 	s := failingScenario()
 	s.Work, s.Again = shortLife, 4

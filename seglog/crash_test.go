@@ -65,10 +65,12 @@ func TestCrashOrFailureAtEveryOperationLosesNoAcknowledgedRecord(t *testing.T) {
 			Work: life(c, 7), Recover: life(c, 1), Audit: life(c, 0), Cuts: 3, Again: 2,
 		}
 		if testing.Short() {
-			s.Cuts, s.Again = 1, 0
+			s.Work, s.Cuts, s.Again = life(c, 4), 0, 0
 		}
 		crashed, errCrash := s.Crash()
-		failed, errFail := s.Fail(simfs.Fail, func(op simfs.Op) bool { return op.Kind.Changes() })
+		failed, errFail := s.Fail(simfs.Fail, func(op simfs.Op) bool {
+			return op.Kind == simfs.Sync || op.Kind.Changes() && !testing.Short()
+		})
 		t.Logf("%s: crashes: %v; failures: %v", c.Name, crashed, failed)
 		if err := errors.Join(errCrash, errFail); err != nil {
 			t.Fatal(err)

@@ -27,6 +27,9 @@ func fillSegment(l *store.Log, size int64) uint64 {
 }
 
 func TestReadingOneArchivedRecordReadsOneBlock(t *testing.T) {
+	if testing.Short() {
+		t.Skip("large, and not concurrent")
+	}
 	for _, c := range codec.All {
 		t.Run(c.Name, func(t *testing.T) {
 			disk := simfs.New(0)

@@ -70,8 +70,8 @@ func TestEmptiedLastSegmentAfterASealIsReportedByEveryReader(t *testing.T) {
 	}
 }
 
-// FuzzSegment damages a last segment, live or archived. Whatever readers make of it,
-// they give only records that were written, and only if they give all is it sound.
+// FuzzSegment damages a segment, live or archived. Readers may give only records that
+// were written, and verifying must find whatever stops them.
 func FuzzSegment(f *testing.F) {
 	const records = 12
 	disks := make([]*simfs.Disk, 1+len(codec.All))
