@@ -47,11 +47,18 @@ func (r *blockReader) next() ([]byte, error) {
 	if len(r.ahead) == 0 && len(r.entries) == 0 {
 		return nil, io.EOF
 	}
-	r.codec.slots.Put(r.current)
+	// The slot that the caller is done with is the first to be filled again.
+	free := r.current
 	for len(r.entries) > 0 && len(r.ahead) <= min(maxAhead, runtime.GOMAXPROCS(0)) {
-		s, e := r.codec.takeSlot(), r.entries[0]
+		s, e := free, r.entries[0]
+		if free = nil; s == nil {
+			s = r.codec.takeSlot()
+		}
 		s.busy.Go(func() { r.load(s, e) })
 		r.ahead, r.entries = append(r.ahead, s), r.entries[1:]
+	}
+	if free != nil {
+		r.codec.slots.put(free)
 	}
 	r.current = r.ahead[0]
 	r.ahead = append(r.ahead[:0], r.ahead[1:]...)
@@ -64,7 +71,7 @@ func (r *blockReader) close() {
 	}
 	for _, s := range r.ahead {
 		s.busy.Wait()
-		r.codec.slots.Put(s)
+		r.codec.slots.put(s)
 	}
 	r.current, r.ahead = nil, nil
 }
@@ -94,7 +101,7 @@ func (s *slot) result() ([]byte, error) {
 }
 
 func (c *Codec) takeSlot() *slot {
-	if s, ok := c.slots.Get().(*slot); ok {
+	if s := c.slots.take(); s != nil {
 		return s
 	}
 	return &slot{decoder: c.newDecoder()}

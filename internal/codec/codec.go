@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -45,7 +44,8 @@ type Codec struct {
 	// whether the archive was written with one.
 	stream func(io.Reader) (original io.Reader, indexed bool, err error)
 
-	encoders, slots sync.Pool
+	benches spares[bench]
+	slots   spares[slot]
 }
 
 // All lists the codecs. The first is the default.

@@ -5,6 +5,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -162,6 +163,7 @@ func TestOneRecordTakesOneBlock(t *testing.T) {
 func TestEqualSegmentsGiveEqualArchives(t *testing.T) {
 	eachCodec(t, func(t *testing.T, c *Codec) {
 		original, used := shopSegment(20_000, 100), withBlockSize(c, c.blockSize)
+		defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or the used encoder might go
 		archive(used, shopSegment(30_000, 1))
 		if !bytes.Equal(archive(used, original), archive(withBlockSize(c, c.blockSize), original)) {
 			t.Error("an archive depends on what its encoder did before")
@@ -187,7 +189,7 @@ func TestMemoryIsBoundedOnManyCores(t *testing.T) {
 	eachCodec(t, func(t *testing.T, c *Codec) {
 		stored := archive(c, original)
 		var errWrite, errRead error
-		c = withBlockSize(c, c.blockSize) // with nothing in its pools
+		c = withBlockSize(c, c.blockSize) // with no spares
 		writer := allocatedBy(func() {
 			errWrite = eachBatch(segment.NewScanner(inMemory(original), h, h.Start()), c.NewWriter(io.Discard, h).Add)
 		})

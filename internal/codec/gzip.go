@@ -6,6 +6,9 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
+	"runtime"
+	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
@@ -26,7 +29,9 @@ var Gzip = &Codec{
 }
 
 const (
-	gzipLevel = 7
+	// Level 6 is half as fast again, but on some logs over 4% larger than gzip -6.
+	gzipLevel     = 7
+	deflateWindow = 32 << 10
 
 	// A member begins with gzip's ten bytes, then the size of the extra field,
 	// which holds one subfield: an id, a size and that many bytes.
@@ -62,22 +67,51 @@ func gunzip(archive io.Reader) (io.Reader, bool, error) {
 	return r, bytes.HasPrefix(r.Extra, []byte(subfieldID)), nil
 }
 
-type gzipEncoder struct{ deflate *flate.Writer }
+// A gzipEncoder deflates the two halves of a block at the same time. They make one
+// stream: the first ends on a byte, and the second knows the window before it, so
+// the cut costs next to nothing.
+type gzipEncoder struct{ first, second deflater }
 
-func (e *gzipEncoder) encode(dst []byte, b block) (_ []byte, err error) {
-	out := bytes.NewBuffer(appendMemberHead(dst, nil))
-	if e.deflate != nil {
-		e.deflate.Reset(out)
-	} else if e.deflate, err = flate.NewWriter(out, gzipLevel); err != nil {
-		return nil, err
+func (e *gzipEncoder) encode(dst []byte, b block) ([]byte, error) {
+	dst = appendMemberHead(dst, nil)
+	cut := len(b.bytes) / 2
+	if cut < deflateWindow {
+		err := e.first.deflate(nil, b.bytes, (*flate.Writer).Close)
+		return appendMemberTail(append(dst, e.first.out.Bytes()...), b.bytes), err
 	}
-	if _, err := e.deflate.Write(b.bytes); err != nil {
-		return nil, err
+	var errSecond error
+	var second sync.WaitGroup
+	second.Go(func() {
+		errSecond = e.second.deflate(b.bytes[cut-deflateWindow:cut], b.bytes[cut:], (*flate.Writer).Close)
+	})
+	err := e.first.deflate(nil, b.bytes[:cut], (*flate.Writer).Flush)
+	second.Wait()
+	dst = append(append(dst, e.first.out.Bytes()...), e.second.out.Bytes()...)
+	return appendMemberTail(dst, b.bytes), errors.Join(err, errSecond)
+}
+
+type deflater struct {
+	writer *flate.Writer
+	out    bytes.Buffer
+}
+
+func (d *deflater) deflate(window, original []byte, end func(*flate.Writer) error) (err error) {
+	if d.writer == nil {
+		if d.writer, err = flate.NewWriter(nil, gzipLevel); err != nil {
+			return err
+		}
 	}
-	if err := e.deflate.Close(); err != nil {
-		return nil, err
+	d.out.Reset()
+	d.writer.ResetDict(&d.out, window)
+	for piece := range slices.Chunk(original, deflateWindow) {
+		if _, err := d.writer.Write(piece); err != nil {
+			return err
+		}
+		// With both of two cores at this work, an input would else wait for one until
+		// the scheduler stepped in, which takes many times as long as an fsync.
+		runtime.Gosched()
 	}
-	return appendMemberTail(out.Bytes(), b.bytes), nil
+	return end(d.writer)
 }
 
 type gzipDecoder struct {

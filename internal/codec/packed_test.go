@@ -3,10 +3,14 @@ package codec
 import (
 	"bytes"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/daybook/daybook/internal/codec/packed"
 	"github.com/daybook/daybook/internal/segment"
@@ -67,6 +71,35 @@ func TestADamagedBlockDoesNoHarm(t *testing.T) {
 	}
 	if err := d.Decode(b, coded); err != nil || !bytes.Equal(b.Bytes, sound.Bytes) {
 		t.Errorf("the sound block was not restored afterwards: %v", err)
+	}
+}
+
+// The old archives use every coding, and several faults at once reach checks that
+// one alone does not.
+func TestDamageToEveryCodingDoesNoHarm(t *testing.T) {
+	files, _ := filepath.Glob("testdata/*" + Packed.Ext)
+	var d packed.Decoder
+	for _, file := range files {
+		stored, errRead := os.ReadFile(file)
+		h, errPreamble := parsePreamble(stored)
+		f, errFrame := parseFrame(stored[preambleSize:], 0)
+		if err := errors.Join(errRead, errPreamble, errFrame); err != nil {
+			t.Fatal(err)
+		}
+		b, coded := afterHeader(block{header: h, start: f.start, bytes: make([]byte, f.size)}), stored[preambleSize+frameSize:][:f.codedSize]
+		rapid.Check(t, func(t *rapid.T) {
+			rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+			for range 10 {
+				damaged, at := bytes.Clone(coded), rng.IntN(len(coded))
+				for range 1 + rng.IntN(3) {
+					damaged[(at+rng.IntN(8))%len(coded)] = byte(rng.Uint32())
+				}
+				_ = d.Decode(b, damaged)
+			}
+			if err := d.Decode(b, coded); err != nil || segment.Checksum(segment.Checksum(0, h.Append(nil)), b.Bytes) != f.checksum {
+				t.Fatalf("the sound block of %s was not restored afterwards: %v", file, err)
+			}
+		})
 	}
 }
 

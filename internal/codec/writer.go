@@ -7,32 +7,39 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// A Writer turns a segment into an archive, batch by batch. It holds one block.
+// A Writer turns a segment into an archive, batch by batch. It holds one block,
+// and no goroutine between calls, so it may be dropped at any time.
 type Writer struct {
 	codec   *Codec
 	out     io.Writer
-	encoder encoder
+	entries []byte
+	*bench
+}
 
+// A bench is the memory to encode one block in.
+type bench struct {
+	encoder encoder
 	block   block
 	stored  []byte
-	entries []byte
 }
 
 // NewWriter begins an archive of h's segment.
 func (c *Codec) NewWriter(out io.Writer, h segment.Header) *Writer {
-	enc, ok := c.encoders.Get().(encoder)
-	if !ok {
-		enc = c.newEncoder()
+	b := c.benches.take()
+	if b == nil {
+		b = &bench{encoder: c.newEncoder()}
 	}
 	start := segment.Position{Next: h.First, CRC: h.CRC}
-	return &Writer{codec: c, out: out, encoder: enc, block: block{header: h, start: start, bytes: h.Append(nil)}}
+	b.block = block{header: h, start: start, bytes: h.Append(b.block.bytes[:0])}
+	return &Writer{codec: c, out: out, bench: b}
 }
 
 // Add takes the segment's next batch. The seal completes the archive.
 func (w *Writer) Add(b *segment.Batch) error {
 	size := w.codec.blockSize
 	for piece := range slices.Chunk(b.Bytes, size) {
-		if len(w.block.bytes)+len(piece) > size || b.First-w.block.start.Next+uint64(b.Count) > uint64(w.codec.blockRecords) {
+		records := b.First + uint64(b.Count) - w.block.start.Next
+		if len(w.block.bytes)+len(piece) > size || records > uint64(w.codec.blockRecords) {
 			if err := w.flush(); err != nil {
 				return err
 			}
@@ -75,9 +82,9 @@ func (w *Writer) finish(seal *segment.Batch) error {
 	if err := w.flush(); err != nil {
 		return err
 	}
-	w.codec.encoders.Put(w.encoder)
-	w.encoder = nil
 	end := segment.Position{Offset: w.block.start.Offset, Next: seal.First, CRC: seal.CRC}
 	_, err := w.out.Write(w.codec.appendIndex(w.stored[:0], w.block.header, end, w.entries))
+	w.codec.benches.put(w.bench)
+	w.bench = nil
 	return err
 }
