@@ -1,24 +1,47 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build test race lint
+.PHONY: build test race soak fuzz lint bench bench-docs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o daybook ./cmd/daybook
 
 # Needs only Go. The tests on real order flow skip unless DAYBOOK_DATA is set.
 test:
-	go test ./...
+	go test -timeout 20m ./...
 
 # The race detector needs a C compiler. -short leaves out the tests that are large
 # without being concurrent.
 race:
-	go test -race -short ./...
+	go test -timeout 20m -race -short ./...
+
+# New seeds of the crash simulator, for SOAK. A failure prints the command that repeats it.
+SOAK ?= 30m
+soak:
+	go test -timeout 0 -run TestSimRandom . -sim.soak $(SOAK)
+
+# Every fuzz target in turn, each for FUZZ. Their seeds run in `make test`.
+FUZZ ?= 30s
+fuzz:
+	@for dir in $$(go list -f '{{.Dir}}' ./...); do \
+		for target in $$(grep -hso '^func Fuzz[A-Za-z0-9]*' $$dir/*_test.go | cut -c6-); do \
+			echo "$$target in $$dir"; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ) $$dir || exit 1; \
+		done; \
+	done
+
+# Needs Linux, DAYBOOK_DATA, the gzip, xz and zstd programs, and 6 GB under TMPDIR.
+bench:
+	go run -C bench .
+
+bench-docs:
+	go run -C bench . -write ../docs
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...
 	GOOS=darwin GOARCH=arm64 go vet ./...
 	$(abspath $(GOLANGCI_LINT)) run ./...
+	cd bench && go vet ./... && $(abspath $(GOLANGCI_LINT)) run ./...
 
 .tools/golangci-lint-%:
 	GOBIN=$(abspath .tools) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

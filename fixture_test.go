@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -190,9 +191,25 @@ func collect[T Input | Event](records iter.Seq2[T, error]) (lines []string, _ er
 		if err != nil {
 			return lines, err
 		}
-		lines = append(lines, fmt.Sprint(record))
+		lines = append(lines, lineOf(record))
 	}
 	return lines, nil
+}
+
+// lineOf avoids fmt, which would take most of the time of the tests that read most.
+func lineOf[T Input | Event](record T) string {
+	var e Event
+	switch r := any(record).(type) {
+	case Input:
+		e = Event{Seq: r.Seq, Time: r.Time, Data: r.Data}
+	case Event:
+		e = r
+	}
+	line := make([]byte, 0, 128)
+	for _, n := range []int64{int64(e.Seq), int64(e.Input), e.Time.UnixNano()} {
+		line = append(strconv.AppendInt(line, n, 10), ' ')
+	}
+	return string(append(append(strconv.AppendBool(line, e.Last), ' '), e.Data...))
 }
 
 // wantWhole checks that a journal holds exactly nthInput up to last, verifies, and

@@ -2,7 +2,6 @@ package daybook
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"path/filepath"
 	"slices"
@@ -35,7 +34,7 @@ func TestFollowAcrossSegmentsArchivingAndRestarts(t *testing.T) {
 
 func take[T Input | Event](records iter.Seq2[T, error], n uint64) (lines []string) {
 	for record, err := range records {
-		if lines = append(lines, fmt.Sprint(must(record, err))); uint64(len(lines)) == n {
+		if lines = append(lines, lineOf(must(record, err))); uint64(len(lines)) == n {
 			break
 		}
 	}

@@ -195,8 +195,8 @@ func TestRepairNeverHidesADivergence(t *testing.T) {
 	segments := statusOf(readerOf(source)).Events.Segments
 	middle, last := segments[2], segments[len(segments)-1]
 	inputOfEvent := func(seq uint64) (input uint64) {
-		for event := range readerOf(source).Events(t.Context(), seq) {
-			return event.Input
+		for event, err := range readerOf(source).Events(t.Context(), seq) {
+			return must(event, err).Input
 		}
 		return 0
 	}

@@ -38,7 +38,7 @@ var needlessSyncs = []string{
 
 // wantTeeth leaves out each sync in turn. A soak run also checks that those listed as
 // needless still are, which is slow because nothing ends the search.
-func wantTeeth(t *testing.T, s simfs.Scenario[*simPromises], sites []simfs.Site, needless []string) {
+func wantTeeth[P simfs.Promises[P]](t *testing.T, s simfs.Scenario[P], sites []simfs.Site, needless []string) {
 	unused, excuses := slices.Clone(needless), 0
 	for i, site := range sites {
 		covers := func(prefix string) bool { return strings.HasPrefix(site.Name(), prefix) }

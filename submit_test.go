@@ -30,7 +30,7 @@ func TestResultsAreWhatReadersSee(t *testing.T) {
 		for _, e := range r.Events {
 			wantEqual(t, "an event's time", e.Time, r.Time)
 			wantEqual(t, "an event's input", e.Input, r.Seq)
-			shape, events = append(shape, fmt.Sprint(e.Seq, e.Input, e.Last)), append(events, fmt.Sprint(e))
+			shape, events = append(shape, fmt.Sprint(e.Seq, e.Input, e.Last)), append(events, lineOf(e))
 		}
 	}
 	wantEqual(t, "the events", fmt.Sprint(shape), "[1 1 false 2 1 true 3 3 true 4 4 false 5 4 false 6 4 true]")

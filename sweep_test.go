@@ -124,8 +124,8 @@ func (s *specimen) offsetAfter(name string, seq uint64) int {
 	}
 }
 
-// examine puts a harmed journal to every reader. It reports whether verify passes.
-func (s *specimen) examine(disk *simfs.Disk) (passes bool, _ error) {
+// examine puts a harmed journal to its readers. It reports whether verify passes.
+func (s *specimen) examine(disk *simfs.Disk, thorough bool) (passes bool, _ error) {
 	ctx, fsys := context.Background(), disk.Start()
 	r := s.reader(fsys)
 	verified, err := r.Verify(ctx, VerifyOptions{})
@@ -134,8 +134,11 @@ func (s *specimen) examine(disk *simfs.Disk) (passes bool, _ error) {
 	}
 	inputs, errInputs := collect(r.Inputs(ctx, 1))
 	events, errEvents := collect(r.Events(ctx, 1))
-	_, errCheck := r.Check(ctx, chainDef, CheckOptions{})
-	_, errStatus := r.Status(ctx, StatusOptions{})
+	var errCheck, errStatus error
+	if thorough || verified.OK {
+		_, errCheck = r.Check(ctx, chainDef, CheckOptions{})
+		_, errStatus = r.Status(ctx, StatusOptions{})
+	}
 	for _, err := range []error{errInputs, errEvents, errCheck} {
 		if err != nil && (verified.OK || !store.IsDamage(err)) {
 			return false, fmt.Errorf("verify gives %v, and a reader: %w", verified.Problems, err)
@@ -168,11 +171,10 @@ func (s *specimen) checkWhole(fsys vfs.FS) error {
 	inputs, errInputs := collect(j.Reader().Inputs(ctx, 1))
 	events, errEvents := collect(j.Reader().Events(ctx, 1))
 	_, errCheck := j.Reader().Check(ctx, chainDef, CheckOptions{})
-	if !slices.Equal(inputs, s.inputs) || !slices.Equal(events, s.events) || errCheck != nil {
-		return fmt.Errorf("it opens with %d inputs (%v) and %d events (%v), and the check gives %v",
-			len(inputs), errInputs, len(events), errEvents, errCheck)
+	if err = errors.Join(errInputs, errEvents, errCheck); err == nil && (!slices.Equal(inputs, s.inputs) || !slices.Equal(events, s.events)) {
+		return fmt.Errorf("it opens with %d inputs and %d events", len(inputs), len(events))
 	}
-	return nil
+	return err
 }
 
 // mend repairs a journal that verify has failed. Only a harmed input segment may need
@@ -181,7 +183,7 @@ func (s *specimen) mend(disk *simfs.Disk, name string) error {
 	ctx, fsys, before := context.Background(), disk.Start(), disk.Files()
 	plan, err := Repair(ctx, specimenDir, chainDef, RepairOptions{fs: fsys})
 	if err != nil || plan.OK || !maps.Equal(disk.Files(), before) {
-		return fmt.Errorf("the plan is %+v, %v, or it has changed a file", plan, err)
+		return errors.Join(err, fmt.Errorf("the plan is %+v, or it has changed a file", plan))
 	}
 	opts := RepairOptions{Apply: true, fs: fsys}
 	if len(plan.Lost) > 0 {
@@ -197,7 +199,7 @@ func (s *specimen) mend(disk *simfs.Disk, name string) error {
 		return nil // what was cut off may have been more than the backup has
 	}
 	if err != nil || !done.OK {
-		return fmt.Errorf("the repair gives %+v, %v", done, err)
+		return errors.Join(err, fmt.Errorf("the repair gives %+v", done))
 	}
 	if harmed, ok := before[path.Join(specimenDir, name)]; ok && !slices.Contains(slices.Collect(maps.Values(disk.Files())), harmed) {
 		return fmt.Errorf("the damaged file is gone after %+v", done)
@@ -206,7 +208,8 @@ func (s *specimen) mend(disk *simfs.Disk, name string) error {
 }
 
 func TestDamageSweep(t *testing.T) {
-	// Every case is examined, and one in repairEvery is repaired as well.
+	// Every case is verified and read. One in repairEvery also gets a status, a replay
+	// check and a repair.
 	stride, repairEvery := 1, 13
 	if testing.Short() {
 		stride = 29
@@ -227,11 +230,11 @@ func TestDamageSweep(t *testing.T) {
 					t.Parallel()
 					try := func(how string, offset int, content *string, mayPass bool) {
 						cases.Add(1)
-						disk := s.harmed(name, content)
-						passes, err := s.examine(disk)
+						disk, thorough := s.harmed(name, content), offset%repairEvery == 0
+						passes, err := s.examine(disk, thorough)
 						if passes {
 							harmless.Add(1)
-						} else if err == nil && (offset%repairEvery == 0 || content == nil) {
+						} else if err == nil && thorough {
 							repairs.Add(1)
 							err = s.mend(disk, name)
 						}

@@ -173,7 +173,8 @@ func (d Folder) Write(ctx context.Context, h Header, state io.WriterTo) (size in
 	if old, err := d.OpenSound(ctx, h.Input); err == nil {
 		old.Close()
 	} else if store.IsDamage(err) {
-		if _, err := d.SetAside(h.Input); err != nil {
+		// By copy, so that the name stays for an interrupted repair to find.
+		if err := vfs.CopyAside(d.FS, d.path(h.Input), d.path(h.Input)); err != nil {
 			return 0, err
 		}
 	}

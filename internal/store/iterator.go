@@ -192,9 +192,11 @@ func (it *Iterator) nextBatch() (*segment.Batch, error) {
 		if time.Since(it.judged) < judgeEvery {
 			return nil, io.EOF
 		}
-		it.judged = time.Now()
 	}
 	b, _, err := r.next(it.ctx, it.next)
+	if it.follow && horizon == nil && !IsDamage(err) {
+		it.judged = time.Now()
+	}
 	return b, err
 }
 

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/command"
+	"github.com/daybook/daybook/internal/exchange"
+)
+
+func (b *bench) throughput() {
+	inputs := slices.Collect(market(fullCommands))
+	bare := func() time.Duration {
+		m := must(exchange.Definition().New(exchange.DefaultSetup().Append(nil)))
+		return timed(func() {
+			for i, in := range inputs {
+				in.Seq = uint64(i + 1)
+				m.Apply(in, func([]byte) {})
+			}
+		})
+	}
+	durable := func() time.Duration {
+		dir := b.scratch()
+		defer os.RemoveAll(dir)
+		j := b.open(dir, manual(fullSegment))
+		defer j.Close()
+		return timed(func() {
+			var last daybook.Pending
+			for batch := range slices.Chunk(inputs, batchSize) {
+				last = must(j.Enqueue(b.ctx, batch))
+			}
+			must(last.Wait(b.ctx))
+		})
+	}
+	took := interleave(7, bare, durable)
+	t := b.report.table("Encoded commands a second", "through", "commands a second")
+	t.add("the bare engine", perSecond(len(inputs), took[0]))
+	t.add("the journal, durable", perSecond(len(inputs), took[1]))
+	b.report.atLeast("commands a second through the journal ÷ the bare engine", ratio(took[0], took[1]), 0.5)
+}
+
+// latency submits at a steady rate for as long as the archiver takes over two full
+// segments, and then for as long again with the archiver idle.
+func (b *bench) latency() {
+	const rate, rounds = 2000, 5
+	var orders [][]byte
+	for in := range market(fullCommands + 20*rate) {
+		orders = append(orders, in.Data)
+	}
+	orders = slices.Clone(orders[fullCommands:])
+	source := b.fullHistory("")
+
+	t := b.report.table(fmt.Sprintf("`Submit` at %s commands a second", command.Count(rate)), "archiver", "p50", "p99")
+	for _, c := range []string{formGzip, formPacked} {
+		var p50, p99 [2][]time.Duration
+		for range rounds {
+			dir, opts := b.clone(source), manual(fullSegment)
+			opts.Codec = c
+			j := b.open(dir, opts)
+			settle()
+			busy := b.submitSteadily(j, orders, rate, func() { same("the segments archived", must(j.Archive(b.ctx)).Archived, 2) })
+			settle()
+			idle := b.submitSteadily(j, orders[len(busy):], rate, func() { time.Sleep(time.Duration(len(busy)) * time.Second / rate) })
+			for i, waits := range [][]time.Duration{idle, busy} {
+				p50[i], p99[i] = append(p50[i], quantile(waits, 0.5)), append(p99[i], quantile(waits, 0.99))
+			}
+			check(j.Close())
+			check(os.RemoveAll(dir))
+		}
+		for i, state := range []string{"idle, beside " + c, c} {
+			t.add(state, millis(quantile(p50[i], 0.5)), millis(quantile(p99[i], 0.5)))
+		}
+		b.report.atMost("p99 of `Submit` while archiving with `"+c+"` ÷ idle", ratio(quantile(p99[1], 0.5), quantile(p99[0], 0.5)), 1.5)
+	}
+}
+
+// submitSteadily submits until during returns. Each wait counts from when its command was
+// due, so a stall shows in every command that it holds up.
+func (b *bench) submitSteadily(j *daybook.Journal, orders [][]byte, rate int, during func()) []time.Duration {
+	ctx, stop := context.WithCancel(b.ctx)
+	var callers sync.WaitGroup
+	callers.Go(func() {
+		defer stop()
+		during()
+	})
+	waits, began, n := make([]time.Duration, len(orders)), time.Now(), 0
+	for ; ctx.Err() == nil; n++ {
+		i, due := n, began.Add(time.Duration(n)*time.Second/time.Duration(rate))
+		// The runtime's own timers are no finer than a millisecond.
+		for wait := time.Until(due); wait > 0; wait = time.Until(due) {
+			_ = syscall.Nanosleep(new(syscall.NsecToTimespec(int64(wait))), nil) // a signal ends it early
+		}
+		callers.Go(func() {
+			must(j.Submit(b.ctx, orders[i]))
+			waits[i] = time.Since(due)
+		})
+	}
+	callers.Wait()
+	return waits[:n]
+}
+
+// restart opens journals that have the same number of inputs after their last snapshot.
+func (b *bench) restart() {
+	const short, tail, segmentSize = 300_000, 50_000, 4 * mebibyte
+	var trials []trial
+	for _, history := range []int{short, 10 * short} {
+		inputs, dir, opts := slices.Collect(market(history+tail)), b.scratch(), manual(segmentSize)
+		opts.Codec = formPacked
+		j := b.open(dir, opts)
+		b.feed(j, slices.Values(inputs[:history]))
+		must(j.Snapshot(b.ctx))
+		must(j.Archive(b.ctx))
+		b.feed(j, slices.Values(inputs[history:]))
+		check(j.Close())
+		trials = append(trials, func() time.Duration {
+			check(os.Remove(filepath.Join(dir, b.status(dir).Snapshots[1].File))) // the shutdown snapshot
+			took := timed(func() { j = b.open(dir, opts) })
+			same("the inputs replayed", j.Recovery().Replayed, tail)
+			check(j.Close())
+			return took
+		})
+	}
+	took := interleave(15, trials...)
+	t := b.report.table("Restart with "+command.Count(tail)+" inputs after the snapshot", "inputs before it", "time")
+	t.add(command.Count(short), millis(took[0]))
+	t.add(command.Count(10*short), millis(took[1]))
+	b.report.atMost("restart time with ten times the history", ratio(took[1], took[0]), 1.2)
+}

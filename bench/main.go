@@ -1,0 +1,84 @@
+// Bench runs Daybook side by side with its baselines and peers, and prints each ratio
+// beside its target. docs/benchmarks.md gives the method and the latest results.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+)
+
+// A bench is one run.
+type bench struct {
+	ctx context.Context
+	// dir is scratch space on the disk under test, and data holds the order flow.
+	dir, data string
+	report    report
+	histories map[historySpec]string
+}
+
+var sections = []struct {
+	name string
+	run  func(*bench)
+}{
+	{"sizes", (*bench).sizes},
+	{"archive", (*bench).archiving},
+	{"scan", (*bench).scanning},
+	{"check", (*bench).checking},
+	{"appends", (*bench).appends},
+	{"reads", (*bench).peerReads},
+	{"throughput", (*bench).throughput},
+	{"latency", (*bench).latency},
+	{"restart", (*bench).restart},
+	{"memory", (*bench).memory},
+}
+
+func main() {
+	log.SetFlags(0)
+	scratch := flag.String("dir", os.TempDir(), "work in a new folder under this one, which must be on a real disk")
+	only := flag.String("run", "", "run only the sections whose names match this pattern")
+	docs := flag.String("write", "", "also put the results into benchmarks.md and benchmarks.svg in this folder")
+	flag.Parse()
+	if os.Getenv("DAYBOOK_DATA") == "" {
+		log.Fatal("set DAYBOOK_DATA to the folder with LOBSTER's AAPL and AMZN message files")
+	}
+
+	b := &bench{
+		ctx: context.Background(), data: os.Getenv("DAYBOOK_DATA"),
+		dir: must(os.MkdirTemp(*scratch, "daybook-bench-")), histories: map[historySpec]string{},
+	}
+	defer os.RemoveAll(b.dir)
+	began, pattern := time.Now(), must(regexp.Compile(*only))
+	for _, s := range sections {
+		if pattern.MatchString(s.name) {
+			log.Printf("%4.0f s  %s", time.Since(began).Seconds(), s.name)
+			s.run(b)
+		}
+	}
+	text := b.report.markdown(time.Since(began))
+	fmt.Print(text)
+	if *docs != "" {
+		replaceResults(filepath.Join(*docs, "benchmarks.md"), text)
+		check(os.WriteFile(filepath.Join(*docs, "benchmarks.svg"), []byte(b.report.chart()), 0o644))
+	}
+}
+
+// scratch returns a new empty folder.
+func (b *bench) scratch() string { return must(os.MkdirTemp(b.dir, "")) }
+
+// must and check end the run at the first error: no figure is worth having after one.
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
