@@ -29,7 +29,7 @@ var Gzip = &Codec{
 }
 
 const (
-	// Level 6 is half as fast again, but on some logs over 4% larger than gzip -6.
+	// Level 6 is faster, but on some logs over 4% larger than gzip -6.
 	gzipLevel     = 7
 	deflateWindow = 32 << 10
 

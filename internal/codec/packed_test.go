@@ -137,14 +137,17 @@ func TestADecoderReusesItsMemory(t *testing.T) {
 	b := wholeBlock(shopSegment(5000, 100))
 	coded := pack(t, b)
 	var d packed.Decoder
+	const blocks = 50
 	decode := func() {
-		if err := d.Decode(b, coded); err != nil {
-			t.Fatal(err)
+		for range blocks {
+			if err := d.Decode(b, coded); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}
 	decode()
-	// The one is the 64 bytes that a segment.Framer is seeded from.
-	if n := testing.AllocsPerRun(20, decode); n > 1 {
-		t.Errorf("a block takes %v allocations", n)
+	// It is under 100 bytes, but the race detector keeps emptying zstd's pools.
+	if n := allocatedBy(decode) / blocks; n > 16<<10 {
+		t.Errorf("a block of %d bytes allocates %d", len(b.Bytes), n)
 	}
 }

@@ -101,6 +101,14 @@ func TestAKeyKeepsRunsApart(t *testing.T) {
 	}
 }
 
+// Keys that share a slot share a history, so the hash is part of the format.
+func TestSlotsNeverChange(t *testing.T) {
+	got := []uint64{slotOf(1, 0), slotOf(0, 1), slotOf(1<<63+5, 77)}
+	if want := []uint64{3572, 2531, 1840}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestContexts(t *testing.T) {
 	var v view
 	v.show([]column{{values: []uint64{7, 7, 500, 7, 7, 500}}}, nil)

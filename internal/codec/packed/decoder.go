@@ -30,7 +30,8 @@ type shape struct {
 	table
 	// template is a whole record with zeros where the columns go.
 	template []byte
-	rows     uint32
+	// rows is known before records are.
+	rows uint32
 	// starts gives where each row's record begins in the block.
 	starts []uint32
 }

@@ -13,7 +13,7 @@ type planner struct {
 	matcher matcher
 	rows    arena[uint16]
 
-	// later searches among others, the columns that are yet to be written.
+	// later prices a series against others: columns that are yet to be written.
 	later  search
 	others []column
 
