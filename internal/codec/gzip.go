@@ -67,9 +67,9 @@ func gunzip(archive io.Reader) (io.Reader, bool, error) {
 	return r, bytes.HasPrefix(r.Extra, []byte(subfieldID)), nil
 }
 
-// A gzipEncoder deflates the two halves of a block at the same time. They make one
-// stream: the first ends on a byte, and the second knows the window before it, so
-// the cut costs next to nothing.
+// A gzipEncoder deflates the two halves of a block at the same time, if there are
+// cores to spare. They make one stream: the first ends on a byte, and the second knows
+// the window before it, so the cut costs next to nothing.
 type gzipEncoder struct{ first, second deflater }
 
 func (e *gzipEncoder) encode(dst []byte, b block) ([]byte, error) {
@@ -81,9 +81,15 @@ func (e *gzipEncoder) encode(dst []byte, b block) ([]byte, error) {
 	}
 	var errSecond error
 	var second sync.WaitGroup
-	second.Go(func() {
+	deflateSecond := func() {
 		errSecond = e.second.deflate(b.bytes[cut-deflateWindow:cut], b.bytes[cut:], (*flate.Writer).Close)
-	})
+	}
+	// Taking the last free core would triple the time that one input in ten waits.
+	if runtime.GOMAXPROCS(0) > 2 {
+		second.Go(deflateSecond)
+	} else {
+		deflateSecond()
+	}
 	err := e.first.deflate(nil, b.bytes[:cut], (*flate.Writer).Flush)
 	second.Wait()
 	dst = append(append(dst, e.first.out.Bytes()...), e.second.out.Bytes()...)
@@ -107,8 +113,8 @@ func (d *deflater) deflate(window, original []byte, end func(*flate.Writer) erro
 		if _, err := d.writer.Write(piece); err != nil {
 			return err
 		}
-		// With both of two cores at this work, an input would else wait for one until
-		// the scheduler stepped in, which takes many times as long as an fsync.
+		// On a busy machine an input would else wait for a core until the scheduler
+		// stepped in, which takes many times as long as an fsync.
 		runtime.Gosched()
 	}
 	return end(d.writer)
