@@ -26,7 +26,7 @@ fuzz:
 	@for dir in $$(go list -f '{{.Dir}}' ./...); do \
 		for target in $$(grep -hso '^func Fuzz[A-Za-z0-9]*' $$dir/*_test.go | cut -c6-); do \
 			echo "$$target in $$dir"; \
-			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ) $$dir || exit 1; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZ) -fuzzminimizetime 1x $$dir || exit 1; \
 		done; \
 	done
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"syscall"
 
 	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
@@ -25,8 +26,8 @@ type BackupReport struct {
 	// Files and Bytes count the segments and snapshots that this run copied.
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
-	// Warnings lists the bad snapshots, which were left out, and the damaged cursors,
-	// which stand at 0 in the copy.
+	// Warnings lists the bad snapshots, which were left out, the damaged cursors, which
+	// stand at 0 in the copy, and the copy's own segments that had to be set aside.
 	Warnings []Problem `json:"warnings,omitempty"`
 }
 
@@ -47,6 +48,15 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 		return BackupReport{}, err
 	}
 	defer s.close()
+	// A file that contradicts the logs would spoil a good backup.
+	for _, file := range s.snapshots.Sound {
+		if err := from.verifyTie(ctx, file); err != nil {
+			return BackupReport{}, err
+		}
+	}
+	if err := from.verifyCursors(ctx, s.cursors); err != nil {
+		return BackupReport{}, err
+	}
 	whole, err := from.checkBackup(ctx, dest)
 	if err != nil {
 		return BackupReport{}, err
@@ -70,6 +80,9 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 			return BackupReport{}, err
 		}
 		report.Files, report.Bytes = report.Files+mirror.Files, report.Bytes+mirror.Bytes
+		for _, file := range mirror.SetAside {
+			report.Warnings = append(report.Warnings, Problem{File: file, Error: "the backup's copy was damaged or out of place, and has been set aside"})
+		}
 	}
 	if err := dest.copySnapshots(ctx, s, &report); err != nil {
 		return BackupReport{}, err
@@ -77,14 +90,34 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 	return report, cmp.Or(dest.cursors.RemoveTemps(), dest.cursors.Mirror(s.cursors))
 }
 
-func (f *folder) lockBackup(to string) (*folder, io.Closer, error) {
-	here, errHere := filepath.Abs(f.dir)
-	there, errThere := filepath.Abs(to)
-	if err := cmp.Or(errHere, errThere); err != nil {
-		return nil, nil, err
+// checkApart makes sure that writing to another folder cannot touch this one.
+func (f *folder) checkApart(to string) error {
+	if _, err := f.fs.List(to); errors.Is(err, syscall.ENOTDIR) {
+		return fmt.Errorf("%s is %w: it is a file", to, ErrOccupied)
 	}
-	if here == there {
-		return nil, nil, fmt.Errorf("%s is %w: it is the journal itself", to, ErrOccupied)
+	for _, sub := range []string{"", store.ArchiveDir} {
+		ours, theirs := resolve(filepath.Join(f.dir, sub)), resolve(filepath.Join(to, sub))
+		if path, err := filepath.Rel(ours, theirs); err == nil && filepath.IsLocal(path) {
+			return fmt.Errorf("%s is %w: %s is in the journal itself", to, ErrOccupied, theirs)
+		}
+	}
+	return nil
+}
+
+// resolve follows the links in as much of a path as exists.
+func resolve(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		path = abs
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil || filepath.Dir(path) == path {
+		return target
+	}
+	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+}
+
+func (f *folder) lockBackup(to string) (*folder, io.Closer, error) {
+	if err := f.checkApart(to); err != nil {
+		return nil, nil, err
 	}
 	switch found, err := findFolder(f.fs, to); {
 	case errors.Is(err, ErrNoJournal):
@@ -106,28 +139,22 @@ func (f *folder) lockBackup(to string) (*folder, io.Closer, error) {
 // checkBackup makes sure that bringing dest up to date loses none of its inputs, and
 // reports whether it is a whole journal now.
 func (f *folder) checkBackup(ctx context.Context, dest *folder) (whole bool, err error) {
-	tail, err := dest.inputs.Tail(ctx)
-	var next uint64
-	if damage, ok := errors.AsType[*DamageError](err); ok {
-		next = max(damage.Seq, 1) - 1 // the damaged file itself is set aside, not lost
-	} else if err != nil {
-		return false, err
-	} else {
-		next, whole = tail.Next, tail.Lost == nil
-	}
-	theirs, err := dest.inputs.ChecksumBefore(ctx, next)
+	theirs, err := dest.inputs.NewestKnown(ctx)
 	if err != nil {
-		if store.IsDamage(err) {
-			err = nil
-		}
 		return false, err
 	}
-	ours, err := f.inputs.ChecksumBefore(ctx, next)
-	if errors.Is(err, store.ErrShort) || err == nil && ours != theirs {
-		return false, fmt.Errorf("%s is %w: it has inputs, up to seq %d, that %s has not. One of the two has been written to or cut short since the last backup",
-			dest.dir, ErrOccupied, next-1, f.dir)
+	ours, err := f.inputs.ChecksumBefore(ctx, theirs.Next)
+	if errors.Is(err, store.ErrShort) || err == nil && ours != theirs.CRC {
+		err = fmt.Errorf("%s is %w: it has inputs, up to seq %d, that %s has not. One of the two has been written to or cut short since the last backup",
+			dest.dir, ErrOccupied, theirs.Next-1, f.dir)
 	}
-	return whole, err
+	if err != nil {
+		return false, err
+	}
+	if _, err = lastSeq(ctx, dest.inputs); store.IsDamage(err) {
+		return false, nil
+	}
+	return true, err
 }
 
 func (f *folder) copySnapshots(ctx context.Context, from sample, report *BackupReport) error {
@@ -153,5 +180,5 @@ func (f *folder) copySnapshots(ctx context.Context, from sample, report *BackupR
 			return err
 		}
 	}
-	return f.snapshots.Prune(ctx, max(1, len(from.snapshots.Sound)))
+	return f.snapshots.Prune(ctx, max(1, len(from.snapshots.Sound)+len(from.snapshots.Bad)))
 }

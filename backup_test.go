@@ -166,7 +166,7 @@ func TestRestoreFindsItsEnd(t *testing.T) {
 func TestRestoreRefusesAndLeavesNoJournal(t *testing.T) {
 	dir, to := history(t, smallOptions(), 100), t.TempDir()
 	_, err := readerOf(dir).Restore(t.Context(), dir, chainDef, RestoreOptions{})
-	wantError(t, err, ErrOccupied, "not empty")
+	wantError(t, err, ErrOccupied)
 
 	_, err = readerOf(dir).Restore(t.Context(), to, driftingAt(50), RestoreOptions{})
 	wantError(t, err, nil, "diverges", "input 50", "delete that folder")
@@ -176,4 +176,63 @@ func TestRestoreRefusesAndLeavesNoJournal(t *testing.T) {
 	wantError(t, err, ErrNoJournal, "a restore into it")
 	_, err = readerOf(dir).Restore(t.Context(), to, chainDef, RestoreOptions{})
 	wantError(t, err, ErrOccupied)
+}
+
+func TestDamagedBackupStillGuardsItsInputs(t *testing.T) {
+	a, b := fork(t)
+	for _, harm := range []func(segments []string){
+		func(s []string) { flipBit(newest(s), 200); flipBit(s[len(s)-2], -50) },
+		func(s []string) { flipBit(newest(s), 20); check(os.Remove(s[len(s)-2])) },
+	} {
+		to := cloneDir(t, b)
+		harm(glob(to, "input-*"))
+		before := contents(to)
+		_, err := readerOf(a).Backup(t.Context(), to, BackupOptions{})
+		wantError(t, err, ErrOccupied)
+		wantEqual(t, "whether the backup is unchanged", maps.Equal(contents(to), before), true)
+	}
+}
+
+func TestBackupAndRestoreStayOutOfTheJournal(t *testing.T) {
+	dir, links := history(t, smallOptions(), 200), t.TempDir()
+	must(archiveOffline(t, dir))
+	check(os.Symlink(dir, filepath.Join(links, "same")))
+	check(os.Mkdir(filepath.Join(links, "shared"), 0o700))
+	check(os.Symlink(filepath.Join(dir, "archive"), filepath.Join(links, "shared", "archive")))
+	writeFile(links, "file", "")
+	for _, to := range []string{filepath.Join(dir, "cursors"), links + "/same", links + "/same/new", links + "/shared", links + "/file"} {
+		_, err := readerOf(dir).Backup(t.Context(), to, BackupOptions{})
+		wantError(t, err, ErrOccupied)
+		_, err = readerOf(dir).Restore(t.Context(), to, chainDef, RestoreOptions{})
+		wantError(t, err, ErrOccupied)
+	}
+	check(os.MkdirAll(filepath.Join(dir, "cursors", "old"), 0o700))
+	wantWhole(t, readerOf(dir), 200)
+}
+
+func TestSnapshotOfAnotherHistoryIsBlamedAndNotSpread(t *testing.T) {
+	const name = "snapshots/00000000000000000300.snap"
+	a, b := fork(t)
+	to := t.TempDir()
+	backUp(t, a, to)
+	writeFile(a, name, contents(b)[name])
+	_, err := readerOf(a).Backup(t.Context(), to, BackupOptions{})
+	wantDamage(t, err, name)
+	wantWhole(t, readerOf(to), 300)
+
+	flipBit(glob(a, "events-*")[1], 500)
+	if report := repairNow(t, a); len(report.Steps) != 1 || len(report.Problems) != 1 || report.Problems[0].File != name {
+		t.Fatalf("the repair gives %+v", report)
+	}
+	wantEqual(t, "the restore's warning", must(readerOf(a).Restore(t.Context(), t.TempDir(), chainDef, RestoreOptions{})).Warnings[0].File, name)
+}
+
+func TestRestoreFindsADivergenceThatOnlyASnapshotShows(t *testing.T) {
+	dir := history(t, smallOptions(), 100)
+	for _, path := range glob(dir, "events-*") {
+		check(os.Remove(path))
+	}
+	_, err := readerOf(dir).Restore(t.Context(), t.TempDir(), driftingAt(50), RestoreOptions{})
+	wantError(t, err, nil, "diverges")
+	wantEqual(t, "the inputs restored", must(readerOf(dir).Restore(t.Context(), t.TempDir(), chainDef, RestoreOptions{})).Inputs, 100)
 }

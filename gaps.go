@@ -1,10 +1,8 @@
 package daybook
 
 import (
-	"context"
 	"slices"
 
-	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/store"
 )
 
@@ -38,13 +36,6 @@ func gapsOf(events store.Mending) eventGaps {
 // endless reports whether a log's last hole has no segment after it.
 func endless(log store.Mending) bool {
 	return slices.ContainsFunc(log.Holes, func(h store.Hole) bool { return h.Next == 0 })
-}
-
-// replayAround begins a replay at seq 1 that does without the events in the gaps.
-func (f *folder) replayAround(ctx context.Context, def Definition, m Machine, gaps eventGaps) *replay {
-	r := f.newReplay(ctx, def, m, snapshot.Point{}, gaps.last)
-	r.gaps = gaps.spans
-	return r
 }
 
 // inGap reports whether an event cannot be compared. It is asked of each in turn.

@@ -19,10 +19,14 @@ type regeneration struct {
 	folder  *folder
 	def     Definition
 	markers sample
-	events  store.Mending
+	// sound is the snapshots of these inputs.
+	sound  []*snapshot.File
+	events store.Mending
 	// lastInput is the last that can be replayed. whole says that it is the last of all.
 	lastInput uint64
 	whole     bool
+	// forked says that a log has segments of two histories.
+	forked bool
 
 	// The rehearsal finds how many events the inputs give, the bad snapshots that can be
 	// taken again, and any sign of inputs beyond the last.
@@ -53,18 +57,18 @@ func (g *regeneration) canFill(hole store.Hole) bool {
 }
 
 func (g *regeneration) rehearse(ctx context.Context) error {
-	run, err := g.begin(ctx)
+	run, err := g.folder.streamEvents(ctx, g.def, g.events, g.sound, g.lastInput)
 	if err != nil {
 		return err
 	}
 	defer run.replay.close()
 	c := checker{folder: g.folder, def: g.def, info: run.info}
-	sound := g.markers.snapshots.Sound
+	sound := g.sound
 	run.afterInput = func(r *replay) error {
 		if len(sound) > 0 && sound[0].Input == r.input {
 			s := sound[0]
 			sound = sound[1:]
-			return cmp.Or(checkTie(s, "input", r.inputs, s.InputCRC), c.compareState(r, s))
+			return c.compareState(r, s)
 		}
 		// A snapshot may not be ahead of the event log.
 		if g.isBad(r.input) && (r.event <= r.lastLogged || g.whole && endless(g.events)) {
@@ -116,7 +120,7 @@ func (g *regeneration) perform(ctx context.Context) error {
 		return err
 	}
 
-	run, err := g.begin(ctx)
+	run, err := g.folder.streamEvents(ctx, g.def, g.events, g.sound, g.lastInput)
 	if err != nil {
 		return err
 	}
@@ -155,85 +159,4 @@ func (g *regeneration) largestSegment(ctx context.Context) (int64, error) {
 	measure := func(s store.Info) { size = max(size, s.Bytes, s.Stored) }
 	err := cmp.Or(g.folder.inputs.Survey(ctx, measure), g.folder.events.Survey(ctx, measure))
 	return size + segment.BatchBytes, err
-}
-
-// An eventStream gives a replay's events one at a time, and checks them against the
-// running checksums that have outlived the events themselves.
-type eventStream struct {
-	replay    *replay
-	info      Info
-	lastInput uint64
-	// afterInput is called once each input is applied, before its events are given.
-	afterInput func(*replay) error
-
-	at      segment.Position
-	rest    []byte
-	anchors []segment.Position
-}
-
-func (g *regeneration) begin(ctx context.Context) (*eventStream, error) {
-	info, err := g.folder.infoFor(ctx, g.def)
-	if err != nil {
-		return nil, err
-	}
-	m, err := newMachine(g.def, info, nil)
-	if err != nil {
-		return nil, err
-	}
-	s := &eventStream{info: info, lastInput: g.lastInput, at: segment.Position{Next: 1}}
-	for _, file := range g.markers.snapshots.Sound {
-		s.anchors = append(s.anchors, segment.Position{Next: file.Event + 1, CRC: file.EventCRC})
-	}
-	for _, hole := range g.events.Holes {
-		s.anchors = append(s.anchors, hole.Anchor)
-		if hole.Next == 0 {
-			continue
-		}
-		if crc, err := g.folder.events.ChecksumBefore(ctx, hole.Next); err == nil {
-			s.anchors = append(s.anchors, segment.Position{Next: hole.Next, CRC: crc})
-		} else if !store.IsDamage(err) {
-			return nil, err
-		}
-	}
-	s.anchors = slices.DeleteFunc(s.anchors, func(a segment.Position) bool { return a.Next <= 1 })
-	slices.SortFunc(s.anchors, func(a, b segment.Position) int { return cmp.Compare(a.Next, b.Next) })
-	s.replay = g.folder.replayAround(ctx, g.def, m, gapsOf(g.events))
-	return s, nil
-}
-
-// next returns the next event with its length, or nil at the seq end or after the last.
-func (s *eventStream) next(end uint64) ([]byte, error) {
-	if s.at.Next == end {
-		return nil, nil
-	}
-	for len(s.rest) == 0 {
-		if s.replay.input >= s.lastInput {
-			return nil, nil
-		}
-		if err := s.replay.step(); err != nil {
-			return nil, err
-		}
-		if err := s.afterInput(s.replay); err != nil {
-			return nil, err
-		}
-		s.rest = s.replay.events
-	}
-	size := segment.RecordSize(s.rest, eventPrefix)
-	record := s.rest[:size]
-	s.rest, s.at.Next, s.at.CRC = s.rest[size:], s.at.Next+1, segment.Checksum(s.at.CRC, record)
-	for ; len(s.anchors) > 0 && s.anchors[0].Next == s.at.Next; s.anchors = s.anchors[1:] {
-		if s.anchors[0].CRC != s.at.CRC {
-			cause := errors.New("the events up to here, some of which can no longer be read, do not have the checksum of those that were logged")
-			return nil, s.replay.diverged(&DivergenceError{Event: s.at.Next - 1, cause: cause}, s.replay.input)
-		}
-	}
-	return record, nil
-}
-
-func (s *eventStream) readTo(end uint64) error {
-	for {
-		if record, err := s.next(end); record == nil {
-			return err
-		}
-	}
 }

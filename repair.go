@@ -77,6 +77,9 @@ func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions)
 	return r.RepairReport, err
 }
 
+// chooseAdvice is for sound files that contradict each other.
+const chooseAdvice = "only you can tell which is right: move the other away, and repair again"
+
 type repair struct {
 	RepairReport
 	folder, backup *folder
@@ -123,12 +126,20 @@ func (r *repair) run(ctx context.Context) error {
 	}
 	r.noteLost(inputs)
 	for _, misfit := range events.Misfits {
-		r.leave(misfit, "it is sound, so decide whether it belongs here, and if not move it away and repair again")
+		r.leave(misfit, chooseAdvice)
 	}
 
 	g := &regeneration{folder: f, def: r.def, markers: markers, events: events, lastInput: max(inputs.Next, 1) - 1}
+	g.forked = len(inputs.Misfits)+len(events.Misfits) > 0
 	if g.whole = len(r.Lost) == 0; !g.whole {
 		g.lastInput = max(r.Lost[0].First, 1) - 1
+	}
+	var strays []*snapshot.File
+	if g.sound, strays, err = f.sortOut(ctx, markers.snapshots.Sound); err != nil {
+		return err
+	}
+	for _, s := range strays {
+		r.leave(notOfThisHistory(s, "input"), chooseAdvice)
 	}
 	if err := r.regenerate(ctx, g); err != nil {
 		return err
@@ -166,9 +177,8 @@ func (r *repair) noteLost(inputs store.Mending) {
 		r.Lost = append(r.Lost, lost)
 	}
 	for _, misfit := range inputs.Misfits {
-		r.Lost = append(r.Lost, LostInputs{Problem: problemOf("", misfit), First: misfit.Seq})
+		r.leave(misfit, chooseAdvice)
 	}
-	slices.SortFunc(r.Lost, func(a, b LostInputs) int { return cmp.Compare(a.First, b.First) })
 }
 
 // regenerate makes events and snapshots again, once a rehearsal has found no divergence.
@@ -177,7 +187,7 @@ func (r *repair) regenerate(ctx context.Context, g *regeneration) error {
 	switch {
 	case r.def.New == nil:
 		obstacle = "making it again takes the program that wrote the journal"
-	case len(g.events.Misfits) > 0, !g.whole && r.Lost[0].First == 0:
+	case g.forked, !g.whole && r.Lost[0].First == 0:
 		obstacle = "the history cannot be replayed"
 	case !r.Applied && len(r.Steps) > 0:
 		// The rehearsal needs those steps to be done, so the plan has to hope.
@@ -186,6 +196,10 @@ func (r *repair) regenerate(ctx context.Context, g *regeneration) error {
 		if err := g.rehearse(ctx); g.lost != nil {
 			r.Lost = append(r.Lost, LostInputs{Problem: problemOf("", g.lost), First: g.lost.Seq})
 		} else if err != nil {
+			for _, hole := range g.events.Holes {
+				r.leave(hole.Damage, "the replay that would make it again has failed")
+			}
+			r.Problems = append(r.Problems, g.markers.badSnapshots()...)
 			return err
 		}
 	}

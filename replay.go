@@ -149,11 +149,11 @@ func (r *replay) diverged(e *DivergenceError, input uint64) error {
 
 // checkTie checks that a snapshot at the replay's input was taken of this history.
 func (r *replay) checkTie(s *snapshot.File) error {
-	if s.Event > r.event {
-		return r.leftOver()
-	}
 	if err := checkTie(s, "input", r.inputs, s.InputCRC); err != nil {
 		return err
+	}
+	if s.Event > r.event {
+		return r.leftOver()
 	}
 	return checkTie(s, "event", r.logged, s.EventCRC)
 }
@@ -166,6 +166,10 @@ func checkTie(s *snapshot.File, log string, it *store.Iterator, want uint32) err
 	if err := it.Err(); err != nil {
 		return err
 	}
+	return notOfThisHistory(s, log)
+}
+
+func notOfThisHistory(s *snapshot.File, log string) *DamageError {
 	return &DamageError{File: s.Name, Seq: s.Input,
 		Reason: fmt.Sprintf("the snapshot is sound, but the %s log does not hold the history that it was taken of", log)}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"path/filepath"
 	"time"
 
@@ -43,7 +44,7 @@ type RestoreReport struct {
 
 // Restore builds a new journal in the folder to, from this one's inputs up to a point,
 // and runs the replay check on it. It needs nothing but those inputs to be sound. Where
-// the old events can be read, the new ones must be the same.
+// the old events or their checksums can be read, the new ones must be the same.
 //
 // The new journal has a new id, because its later seqs will mean other things. It
 // records its parent, and has the old cursors, none beyond its last event.
@@ -61,7 +62,7 @@ func (r *Reader) Restore(ctx context.Context, to string, def Definition, opts Re
 	if err != nil {
 		return RestoreReport{}, err
 	}
-	if err := checkEmpty(from.fs, to); err != nil {
+	if err := cmp.Or(from.checkApart(to), checkEmpty(from.fs, to)); err != nil {
 		return RestoreReport{}, err
 	}
 	b := &restoration{from: from, def: def, info: info, opts: s}
@@ -120,7 +121,8 @@ type restoration struct {
 
 	fork     uint64
 	cursors  []cursor.Cursor
-	logged   eventGaps
+	logged   store.Mending
+	sound    []*snapshot.File
 	warnings []Problem
 
 	inputs, events *store.Writer
@@ -129,18 +131,25 @@ type restoration struct {
 }
 
 // survey reads what the restore needs to know before it writes.
-func (b *restoration) survey(ctx context.Context, opts RestoreOptions) (err error) {
-	if b.cursors, err = b.from.cursors.List(); err != nil {
-		return err
-	}
-	b.warnings = sample{cursors: b.cursors}.badCursors()
-	events, err := b.from.events.Mend(ctx, nil, false)
+func (b *restoration) survey(ctx context.Context, opts RestoreOptions) error {
+	markers, err := b.from.sampleMarkers(ctx)
 	if err != nil {
 		return err
 	}
-	b.logged = gapsOf(events)
-	for _, damage := range b.logged.damage {
-		b.warnings = append(b.warnings, problemOf(damage.File, damage))
+	markers.close() // only their headers are needed
+	b.cursors, b.warnings = markers.cursors, markers.badCursors()
+	var strays []*snapshot.File
+	if b.sound, strays, err = b.from.sortOut(ctx, markers.snapshots.Sound); err != nil {
+		return err
+	}
+	for _, s := range strays {
+		b.warnings = append(b.warnings, problemOf("", notOfThisHistory(s, "input")))
+	}
+	if b.logged, err = b.from.events.Mend(ctx, nil, false); err != nil {
+		return err
+	}
+	for _, damage := range gapsOf(b.logged).damage {
+		b.warnings = append(b.warnings, problemOf("", damage))
 	}
 
 	switch {
@@ -190,16 +199,17 @@ func (b *restoration) build(ctx context.Context, dir string) (_ CheckReport, err
 	if b.to, err = createFolder(b.from.fs, dir, zero, b.info.Created); err != nil {
 		return CheckReport{}, err
 	}
-	m, err := newMachine(b.def, b.info, nil)
+	stream, err := b.from.streamEvents(ctx, b.def, b.logged, b.sound, b.fork)
 	if err != nil {
 		return CheckReport{}, err
 	}
-	end, err := b.writeLogs(ctx, m)
+	defer stream.replay.close()
+	end, err := b.writeLogs(ctx, stream)
 	if err != nil {
 		return CheckReport{}, err
 	}
 	if end.Input > 0 {
-		if err := b.to.writeSnapshot(ctx, b.def, m, end); err != nil {
+		if err := b.to.writeSnapshot(ctx, b.def, stream.replay.machine, end); err != nil {
 			return CheckReport{}, err
 		}
 	}
@@ -212,7 +222,7 @@ func (b *restoration) build(ctx context.Context, dir string) (_ CheckReport, err
 	return (&Reader{folder: b.to}).Check(ctx, b.def, CheckOptions{})
 }
 
-func (b *restoration) writeLogs(ctx context.Context, m Machine) (end snapshot.Point, err error) {
+func (b *restoration) writeLogs(ctx context.Context, stream *eventStream) (end snapshot.Point, err error) {
 	open := func(log *store.Log) (*store.Writer, error) {
 		tail, err := log.Tail(ctx)
 		if err != nil {
@@ -229,22 +239,19 @@ func (b *restoration) writeLogs(ctx context.Context, m Machine) (end snapshot.Po
 	}
 	defer func() { err = cmp.Or(err, b.events.Close()) }()
 
-	replay := b.from.replayAround(ctx, b.def, m, b.logged)
-	defer replay.close()
 	var inputs, events []byte
-	for replay.input < b.fork {
-		if err := replay.step(); err != nil {
-			return end, err
+	stream.afterInput = func(r *replay) error {
+		in := r.inputs.Record()
+		inputs, events = appendInput(inputs, nanosOf(in), in[inputPrefix:]), append(events, r.events...)
+		if len(inputs)+len(events) < store.QueueBytes && r.input < b.fork {
+			return nil
 		}
-		in := replay.inputs.Record()
-		inputs, events = appendInput(inputs, nanosOf(in), in[inputPrefix:]), append(events, replay.events...)
-		if len(inputs)+len(events) < store.QueueBytes && replay.input < b.fork {
-			continue
-		}
-		if err := b.append(ctx, inputs, events); err != nil {
-			return end, err
-		}
+		err := b.append(ctx, inputs, events)
 		inputs, events = inputs[:0], events[:0]
+		return err
+	}
+	if err := stream.readTo(math.MaxUint64); err != nil {
+		return end, err
 	}
 	return pointOf(b.inputs, b.events), nil
 }

@@ -13,8 +13,8 @@ type Status struct {
 	Journal string `json:"journal"`
 	Machine string `json:"machine"`
 	// Parent and Fork are as in [Info].
-	Parent string `json:"parent,omitempty"`
-	Fork   uint64 `json:"fork,omitempty"`
+	Parent string  `json:"parent,omitempty"`
+	Fork   *uint64 `json:"fork,omitempty"`
 
 	Input  LogStatus `json:"input"`
 	Events LogStatus `json:"events"`
@@ -105,7 +105,10 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 	}
 
 	info, err := f.info(ctx)
-	switch s.Machine, s.Parent, s.Fork = info.Machine, info.Parent, info.Fork; {
+	if s.Machine, s.Parent = info.Machine, info.Parent; s.Parent != "" {
+		s.Fork = &info.Fork
+	}
+	switch {
 	case store.IsDamage(err):
 		s.Problems = appendNew(s.Problems, problemOf("", err))
 	case err != nil:

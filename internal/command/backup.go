@@ -31,7 +31,9 @@ or have grown are copied. It works beside a running writer.`,
 		}
 		progress := app.Progress("copying", 0)
 		report, err := reader.Backup(cmd.Context(), *to, opts)
-		if progress.End(); err != nil {
+		if progress.End(); err != nil && cmd.Context().Err() != nil {
+			return Advise(err, "Run backup again to finish "+*to+".")
+		} else if err != nil {
 			return err
 		}
 		app.warn(report.Warnings)

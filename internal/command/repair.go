@@ -27,12 +27,15 @@ no input dropped: if one is lost, repair prints the command that saves the rest.
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := repair(cmd.Context(), app, opts)
 			result := repairResult{RepairReport: report}
-			if len(report.Lost) > 0 && report.Lost[0].First > 0 {
+			if err == nil && len(report.Lost) > 0 && report.Lost[0].First > 0 {
 				result.Restore = fmt.Sprintf("%s restore --dir %s --to %s --until %d",
 					app.name, shellWord(app.Dir), shellWord(filepath.Clean(app.Dir)+"-restored"), report.Lost[0].First-1)
 			}
 			if err != nil {
 				result.Error = describe(err)
+			}
+			if _, ok := errors.AsType[*daybook.DamageError](err); ok {
+				err = &statusError{errors.New(result.Error), exitDamaged} // without the advice to run repair
 			}
 			return cmp.Or(err, result.verdict(app, opts), app.Print(result))
 		},
@@ -104,7 +107,7 @@ func (r repairResult) WriteText(w io.Writer) {
 	switch {
 	case r.Restore != "":
 		fmt.Fprintf(w, "\nThis saves the history before the loss, as a new journal:\n  %s\n", r.Restore)
-	case len(r.Lost) > 0:
+	case len(r.Lost) > 0 && r.Lost[0].First == 0:
 		fmt.Fprintln(w, "\nInput 0 is the machine's setup, so nothing here can be replayed without a copy of it.")
 	case r.OK && len(r.Steps) == 0:
 		fmt.Fprintln(w, "ok: there is nothing to repair")

@@ -64,7 +64,7 @@ type statusResult struct {
 func (s statusResult) WriteText(w io.Writer) {
 	section(w, "journal", fmt.Sprintf("%s (%s), %s free", s.Journal, cmp.Or(s.Machine, "unknown machine"), Size(s.FreeBytes)))
 	if s.Parent != "" {
-		section(w, "parent", s.Parent+", up to input "+Count(s.Fork))
+		section(w, "parent", s.Parent+", up to input "+Count(*s.Fork))
 	}
 	fmt.Fprintln(w)
 	section(w, "input", s.describeLog(s.Input, "input")...)

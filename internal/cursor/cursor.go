@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/store"
@@ -77,7 +78,7 @@ func (d Folder) List() ([]Cursor, error) {
 		switch {
 		case err == nil, damaged:
 			cursors = append(cursors, Cursor{Name: name, Seq: seq, Damage: damage})
-		case !errors.Is(err, ErrName) && !errors.Is(err, fs.ErrNotExist):
+		case !errors.Is(err, ErrName) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EISDIR):
 			return nil, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
@@ -28,6 +29,8 @@ type Mirror struct {
 	// Files and Bytes count what was copied.
 	Files int
 	Bytes int64
+	// SetAside names the copy's files that were damaged or out of place.
+	SetAside []string
 
 	moves []move
 }
@@ -134,6 +137,31 @@ func (l *Log) ChecksumBefore(ctx context.Context, seq uint64) (uint32, error) {
 		return 0, it.Err()
 	}
 	return 0, ErrShort
+}
+
+// NewestKnown returns the latest place in a log, however damaged, that a file still gives
+// the running checksum of. That one value stands for all the history before it.
+func (l *Log) NewestKnown(ctx context.Context) (segment.Position, error) {
+	list, err := l.List()
+	for _, s := range slices.Backward(list) {
+		for _, c := range s.Copies {
+			r, err := l.open(c)
+			if IsDamage(err) {
+				continue
+			} else if err != nil {
+				return segment.Position{}, err
+			}
+			defer r.close()
+			if end, sealed, err := r.end(); sealed || err != nil {
+				return end, err
+			}
+			if _, err := r.measure(ctx); err != nil && !IsDamage(err) {
+				return segment.Position{}, err
+			}
+			return r.position(), nil
+		}
+	}
+	return segment.Position{Next: l.Origin}, err
 }
 
 func (m *Mirror) stage(ctx context.Context, s Segment, want *extent, old []Copy) error {
@@ -285,6 +313,7 @@ func (m *Mirror) Commit() error {
 			if _, err := vfs.SetAside(fsys, m.To.path(c)); err != nil {
 				return err
 			}
+			m.SetAside = append(m.SetAside, m.To.File(c))
 		}
 		if mv.staged != nil {
 			path := m.To.path(*mv.staged)

@@ -65,5 +65,5 @@ func (l *Log) overlap(c Copy, next uint64) *DamageError {
 // the segment before it ends with.
 func (l *Log) misfit(c Copy) *DamageError {
 	return &DamageError{File: l.File(c), Seq: c.First,
-		Reason: fmt.Sprintf("seqs from %d on belong to another history: the running checksum does not continue the segment before", c.First)}
+		Reason: fmt.Sprintf("either this segment or the one that ends at seq %d belongs to another history: their running checksums do not meet", c.First-1)}
 }
