@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -66,9 +67,12 @@ func (r *Reader) FollowInputs(ctx context.Context, from uint64) iter.Seq2[Input,
 
 func yieldEvents(it *store.Iterator, yield func(Event, error) bool) {
 	defer it.Close()
-	for it.Next() {
-		if !yield(eventOf(it.Seq(), it.Record()), nil) {
-			return
+	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
+		for ; len(records) > 0; seq++ {
+			var record []byte
+			if record, records = segment.Cut(records, eventPrefix); !yield(eventOf(seq, record), nil) {
+				return
+			}
 		}
 	}
 	if err := it.Err(); err != nil {
@@ -78,9 +82,12 @@ func yieldEvents(it *store.Iterator, yield func(Event, error) bool) {
 
 func yieldInputs(it *store.Iterator, yield func(Input, error) bool) {
 	defer it.Close()
-	for it.Next() {
-		if !yield(inputOf(it.Seq(), it.Record()), nil) {
-			return
+	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
+		for ; len(records) > 0; seq++ {
+			var record []byte
+			if record, records = segment.Cut(records, inputPrefix); !yield(inputOf(seq, record), nil) {
+				return
+			}
 		}
 	}
 	if err := it.Err(); err != nil {

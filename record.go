@@ -61,10 +61,7 @@ func eventOf(seq uint64, record []byte) Event {
 }
 
 // cutEvent splits the first of some event records from the rest.
-func cutEvent(records []byte) (event, rest []byte) {
-	size := segment.RecordSize(records, eventPrefix)
-	return records[segment.LengthSize:size:size], records[size:]
-}
+func cutEvent(records []byte) (event, rest []byte) { return segment.Cut(records, eventPrefix) }
 
 // eachEvent yields each of some event records.
 func eachEvent(records []byte) iter.Seq[[]byte] {

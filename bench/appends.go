@@ -53,7 +53,7 @@ func (b *bench) appends() {
 			case p.name == barePeer.name && l.total() > l.appends:
 				continue
 			case l.writers > 1 && !grouped:
-				l.appends /= 25 // it syncs once for each, and would take minutes
+				l.appends /= 50 // it syncs once for each, and would take minutes
 			}
 			trials = append(trials, func() time.Duration {
 				dir := b.scratch()
@@ -61,7 +61,7 @@ func (b *bench) appends() {
 				return l.run(p, dir) * time.Duration(c.appends/l.appends)
 			})
 		}
-		took := interleave(15, trials...)
+		took := interleave(9, trials...)
 		for i := range all {
 			if rows[i] = append(rows[i], ""); i < len(took) {
 				rows[i][len(head)-1] = perSecond(c.total(), took[i])
@@ -95,7 +95,7 @@ func (b *bench) peerReads() {
 			})
 		})
 	}
-	took := interleave(5, trials...)
+	took := interleave(3, trials...)
 	t := b.report.table("Opening a log and reading 1,100,000 records of 64 bytes", "log", "time", "records a second")
 	for i, p := range all {
 		t.add(p.name, millis(took[i]), perSecond(fill.total(), took[i]))

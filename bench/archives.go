@@ -110,7 +110,7 @@ func (b *bench) scanning() {
 		for _, r := range readers {
 			trials = append(trials, func() time.Duration { return timed(func() { same("the sum", b.scan(r, log.Name, 1, last), want) }) })
 		}
-		took := interleave(9, append(trials, func() time.Duration { return timed(func() { stdlibScan(whole, log.Prefix) }) })...)
+		took := interleave(7, append(trials, func() time.Duration { return timed(func() { stdlibScan(whole, log.Prefix) }) })...)
 		scans.add(log.Name, millis(took[0]), millis(took[1]), millis(took[2]), millis(took[3]), times(ratio(took[1], took[0])), times(ratio(took[2], took[0])))
 		for i := range scan {
 			scan[i] += took[i]
@@ -128,7 +128,7 @@ func (b *bench) scanning() {
 				}) / reads
 			}
 		}
-		took = interleave(5, one(readers[1]), one(readers[2]), func() time.Duration {
+		took = interleave(3, one(readers[1]), one(readers[2]), func() time.Duration {
 			return timed(func() { gunzip(whole, func(in io.Reader) { must(io.Copy(io.Discard, in)) }) })
 		})
 		seeks.add(log.Name, millis(took[0]), millis(took[1]), millis(took[2]))
@@ -160,7 +160,7 @@ func (b *bench) checking() {
 			})
 		})
 	}
-	took, s := interleave(7, trials...), b.status(dir)
+	took, s := interleave(5, trials...), b.status(dir)
 	archived := s.Input.Archived.Bytes + s.Events.Archived.Bytes
 	all := archived + s.Input.Live.Bytes + s.Events.Live.Bytes
 	t := b.report.table(fmt.Sprintf("The replay check: %d MiB of history, %d%% of it archived", all/mebibyte, 100*archived/all), "history", "time", "inputs a second")

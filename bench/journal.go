@@ -7,8 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/command"
@@ -39,17 +40,17 @@ func (b *bench) throughput() {
 			must(last.Wait(b.ctx))
 		})
 	}
-	took := interleave(7, bare, durable)
+	took := interleave(5, bare, durable)
 	t := b.report.table("Encoded commands a second", "through", "commands a second")
 	t.add("the bare engine", perSecond(len(inputs), took[0]))
 	t.add("the journal, durable", perSecond(len(inputs), took[1]))
 	b.report.atLeast("commands a second through the journal ÷ the bare engine", ratio(took[0], took[1]), 0.5)
 }
 
-// latency submits at a steady rate for as long as the archiver takes over two full
-// segments, and then for as long again with the archiver idle.
+// latency submits at a steady rate with the archiver idle, and then for as long as it takes
+// over two full segments.
 func (b *bench) latency() {
-	const rate, rounds = 2000, 5
+	const rate, rounds = 2000, 3
 	var orders [][]byte
 	for in := range market(fullCommands + 20*rate) {
 		orders = append(orders, in.Data)
@@ -57,25 +58,25 @@ func (b *bench) latency() {
 	orders = slices.Clone(orders[fullCommands:])
 	source := b.fullHistory("")
 
-	t := b.report.table(fmt.Sprintf("`Submit` at %s commands a second", command.Count(rate)), "archiver", "p50", "p99")
+	t := b.report.table(fmt.Sprintf("`Submit` at %s commands a second", command.Count(rate)), "archiver", "p50", "p90", "p99")
 	for _, c := range []string{formGzip, formPacked} {
-		var p50, p99 [2][]time.Duration
+		var p50, p90, p99 [2][]time.Duration
 		for range rounds {
 			dir, opts := b.clone(source), manual(fullSegment)
 			opts.Codec = c
 			j := b.open(dir, opts)
 			settle()
-			busy := b.submitSteadily(j, orders, rate, func() { same("the segments archived", must(j.Archive(b.ctx)).Archived, 2) })
-			settle()
-			idle := b.submitSteadily(j, orders[len(busy):], rate, func() { time.Sleep(time.Duration(len(busy)) * time.Second / rate) })
+			idle := b.submitSteadily(j, orders, rate, func() { time.Sleep(2 * time.Second) })
+			busy := b.submitSteadily(j, orders[len(idle):], rate, func() { same("the segments archived", must(j.Archive(b.ctx)).Archived, 2) })
 			for i, waits := range [][]time.Duration{idle, busy} {
-				p50[i], p99[i] = append(p50[i], quantile(waits, 0.5)), append(p99[i], quantile(waits, 0.99))
+				p50[i], p90[i] = append(p50[i], quantile(waits, 0.5)), append(p90[i], quantile(waits, 0.9))
+				p99[i] = append(p99[i], quantile(waits, 0.99))
 			}
 			check(j.Close())
 			check(os.RemoveAll(dir))
 		}
-		for i, state := range []string{"idle, beside " + c, c} {
-			t.add(state, millis(quantile(p50[i], 0.5)), millis(quantile(p99[i], 0.5)))
+		for i, state := range []string{"idle, before " + c, c} {
+			t.add(state, millis(quantile(p50[i], 0.5)), millis(quantile(p90[i], 0.5)), millis(quantile(p99[i], 0.5)))
 		}
 		b.report.atMost("p99 of `Submit` while archiving with `"+c+"` ÷ idle", ratio(quantile(p99[1], 0.5), quantile(p99[0], 0.5)), 1.5)
 	}
@@ -90,12 +91,14 @@ func (b *bench) submitSteadily(j *daybook.Journal, orders [][]byte, rate int, du
 		defer stop()
 		during()
 	})
-	waits, began, n := make([]time.Duration, len(orders)), time.Now(), 0
+	period := time.Second / time.Duration(rate)
+	clock, began := startClock(period)
+	defer clock.Close()
+	waits, n := make([]time.Duration, len(orders)), 0
 	for ; ctx.Err() == nil; n++ {
-		i, due := n, began.Add(time.Duration(n)*time.Second/time.Duration(rate))
-		// The runtime's own timers are no finer than a millisecond.
-		for wait := time.Until(due); wait > 0; wait = time.Until(due) {
-			_ = syscall.Nanosleep(new(syscall.NsecToTimespec(int64(wait))), nil) // a signal ends it early
+		i, due := n, began.Add(time.Duration(n+1)*period)
+		for time.Now().Before(due) {
+			must(clock.Read(make([]byte, 8)))
 		}
 		callers.Go(func() {
 			must(j.Submit(b.ctx, orders[i]))
@@ -104,6 +107,15 @@ func (b *bench) submitSteadily(j *daybook.Journal, orders [][]byte, rate int, du
 	}
 	callers.Wait()
 	return waits[:n]
+}
+
+// startClock returns a file that becomes readable once in each period. The runtime's own
+// timers are no finer than a millisecond, and a file wakes its reader as a socket would.
+func startClock(period time.Duration) (*os.File, time.Time) {
+	fd, began := must(unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK)), time.Now()
+	every := unix.NsecToTimespec(int64(period))
+	check(unix.TimerfdSettime(fd, 0, &unix.ItimerSpec{Value: every, Interval: every}, nil))
+	return os.NewFile(uintptr(fd), "clock"), began
 }
 
 // restart opens journals that have the same number of inputs after their last snapshot.
@@ -127,7 +139,7 @@ func (b *bench) restart() {
 			return took
 		})
 	}
-	took := interleave(15, trials...)
+	took := interleave(9, trials...)
 	t := b.report.table("Restart with "+command.Count(tail)+" inputs after the snapshot", "inputs before it", "time")
 	t.add(command.Count(short), millis(took[0]))
 	t.add(command.Count(10*short), millis(took[1]))

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime/pprof"
 	"time"
 )
 
@@ -39,11 +40,16 @@ var sections = []struct {
 }
 
 func main() {
-	log.SetFlags(0)
+	log := log.New(os.Stderr, "", 0) // a peer changes the default logger
 	scratch := flag.String("dir", os.TempDir(), "work in a new folder under this one, which must be on a real disk")
 	only := flag.String("run", "", "run only the sections whose names match this pattern")
 	docs := flag.String("write", "", "also put the results into benchmarks.md and benchmarks.svg in this folder")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
+	if *profile != "" {
+		check(pprof.StartCPUProfile(must(os.Create(*profile))))
+		defer pprof.StopCPUProfile()
+	}
 	if os.Getenv("DAYBOOK_DATA") == "" {
 		log.Fatal("set DAYBOOK_DATA to the folder with LOBSTER's AAPL and AMZN message files")
 	}
@@ -57,7 +63,11 @@ func main() {
 	for _, s := range sections {
 		if pattern.MatchString(s.name) {
 			log.Printf("%4.0f s  %s", time.Since(began).Seconds(), s.name)
+			known := len(b.report.targets)
 			s.run(b)
+			for _, t := range b.report.targets[known:] {
+				log.Printf("        %s: %s (%s)", t.what, times(t.ratio), t.goal())
+			}
 		}
 	}
 	text := b.report.markdown(time.Since(began))

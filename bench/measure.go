@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"syscall"
@@ -13,12 +14,13 @@ import (
 type trial func() time.Duration
 
 // interleave runs the trials in turn, round after round, so that a slow spell of the
-// machine falls on all alike. Each round begins with another. It returns their medians.
+// machine falls on all alike. The order is shuffled, so that none always cleans up after
+// the same other. It returns their medians.
 func interleave(rounds int, trials ...trial) []time.Duration {
 	samples := make([][]time.Duration, len(trials))
-	for round := range rounds {
-		for k := range trials {
-			i := (round + k) % len(trials)
+	order := rand.New(rand.NewPCG(1, 1))
+	for range rounds {
+		for _, i := range order.Perm(len(trials)) {
 			samples[i] = append(samples[i], trials[i]())
 		}
 	}
@@ -40,6 +42,8 @@ func timed(work func()) time.Duration {
 func settle() {
 	runtime.GC()
 	syscall.Sync()
+	// A file system may tell the disk of deleted files only now, which holds up any sync.
+	time.Sleep(60 * time.Millisecond)
 }
 
 func quantile[T cmp.Ordered](samples []T, q float64) T {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -26,10 +27,18 @@ func (b *bench) memory() {
 		dir := b.load(market(size), fullSegment)
 		for _, c := range []string{formGzip, formPacked} {
 			cells := []string{fmt.Sprintf("%s, %.1f million", c, float64(size)/1e6)}
-			for _, args := range commands {
+			peaks := make([]float64, len(commands))
+			var running sync.WaitGroup
+			for i, args := range commands {
 				cmd := exec.Command(binary, args...)
 				cmd.Env = append(os.Environ(), "GOMAXPROCS=64", "DAYBOOK_DIR="+dir, "DAYBOOK_CODEC="+c)
-				peak := peakMemory(cmd)
+				if running.Go(func() { peaks[i] = peakMemory(cmd) }); i == 0 {
+					running.Wait() // the others read what it archives, side by side
+				}
+			}
+			running.Wait()
+			for i, args := range commands {
+				peak := peaks[i]
 				if size == fullCommands {
 					short[c+args[0]] = peak
 				}

@@ -13,6 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/record"
 	"github.com/hashicorp/raft"
 	raftwal "github.com/hashicorp/raft-wal"
+	"github.com/hashicorp/raft-wal/metadb"
 	tidwall "github.com/tidwall/wal"
 	etcd "go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
@@ -147,8 +148,15 @@ func readTidwall(dir string, each func([]byte)) {
 	}
 }
 
+// openRaftWAL also closes the log's database, which the log itself leaves locked.
+func openRaftWAL(dir string) (*raftwal.WAL, func() error) {
+	meta := new(metadb.BoltMetaDB)
+	log := must(raftwal.Open(dir, raftwal.WithMetaStore(meta)))
+	return log, func() error { return errors.Join(log.Close(), meta.Close()) }
+}
+
 func createRaftWAL(dir string, _ int) (func([][]byte), func() error) {
-	log := must(raftwal.Open(dir))
+	log, closeLog := openRaftWAL(dir)
 	var mu sync.Mutex
 	var index uint64
 	var batch []*raft.Log
@@ -163,12 +171,12 @@ func createRaftWAL(dir string, _ int) (func([][]byte), func() error) {
 			*batch[i] = raft.Log{Index: index, Data: data}
 		}
 		check(log.StoreLogs(batch[:len(records)]))
-	}, log.Close
+	}, closeLog
 }
 
 func readRaftWAL(dir string, each func([]byte)) {
-	log := must(raftwal.Open(dir))
-	defer log.Close()
+	log, closeLog := openRaftWAL(dir)
+	defer func() { check(closeLog()) }()
 	var entry raft.Log
 	for index, last := uint64(1), must(log.LastIndex()); index <= last; index++ {
 		check(log.GetLog(index, &entry))

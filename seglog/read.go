@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/store"
 )
 
@@ -29,9 +30,12 @@ func (l *Log) Follow(ctx context.Context, from uint64) iter.Seq2[Record, error] 
 
 func each(it *store.Iterator, yield func(Record, error) bool) {
 	defer it.Close()
-	for it.Next() {
-		if !yield(Record{Seq: it.Seq(), Data: it.Record()}, nil) {
-			return
+	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
+		for ; len(records) > 0; seq++ {
+			var record []byte
+			if record, records = segment.Cut(records, 0); !yield(Record{Seq: seq, Data: record}, nil) {
+				return
+			}
 		}
 	}
 	if err := it.Err(); err != nil {

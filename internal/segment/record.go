@@ -17,6 +17,12 @@ func RecordSize(records []byte, prefix int) int {
 	return LengthSize + prefix + int(le.Uint32(records))
 }
 
+// Cut splits the prefix and data of the first of some well-formed records from the rest.
+func Cut(records []byte, prefix int) (record, rest []byte) {
+	size := RecordSize(records, prefix)
+	return records[LengthSize:size:size], records[size:]
+}
+
 // lastRecord returns the offset of the last record, or false unless records are
 // exactly count whole records.
 func lastRecord(records []byte, prefix, count int) (offset int, ok bool) {

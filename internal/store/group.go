@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"sync"
+	"sync/atomic"
 
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -31,7 +32,8 @@ type Group struct {
 // A round is the records that share one sync.
 type round struct {
 	records []byte
-	callers int
+	// callers counts those that have joined and have yet to wake from their wait.
+	callers atomic.Int32
 	// begun is closed when the round stops taking records, and done when err is set.
 	begun, done chan struct{}
 	err         error
@@ -67,14 +69,14 @@ func (g *Group) Append(records [][]byte) (uint64, error) {
 		r.records = append(segment.AppendLength(r.records, len(data)), data...)
 	}
 	g.next += uint64(len(records))
-	r.callers++
-	last, leads := g.next-1, r.callers == 1
+	last, leads := g.next-1, r.callers.Add(1) == 1
 	g.mu.Unlock()
 
 	if leads {
 		g.lead(r, before)
 	}
-	if <-r.done; r.err != nil {
+	<-r.done
+	if r.callers.Add(-1); r.err != nil {
 		return 0, r.err
 	}
 	return last, nil
@@ -84,9 +86,9 @@ func (g *Group) Append(records [][]byte) (uint64, error) {
 func (g *Group) lead(r, before *round) {
 	if before != nil {
 		<-before.done
-		if before.callers > 1 {
-			// Those callers are waking, and most will be back at once. Letting them
-			// run first saves them a sync of their own.
+		// Its callers are waking, and most will be back at once. Letting them run first
+		// saves them a sync of their own.
+		for before.callers.Load() > 0 {
 			runtime.Gosched()
 		}
 	}

@@ -26,6 +26,7 @@ type Iterator struct {
 	batch, rest []byte
 	record      []byte
 	next        uint64 // the seq of the record after record
+	end         uint64 // the seq after batch
 	crc         uint32 // the running checksum before batch
 
 	ctx    context.Context
@@ -61,10 +62,21 @@ func (it *Iterator) Next() bool {
 	if len(it.rest) == 0 && !it.fill() {
 		return false
 	}
-	size := segment.RecordSize(it.rest, it.log.Prefix)
-	it.record, it.rest = it.rest[segment.LengthSize:size:size], it.rest[size:]
+	it.record, it.rest = segment.Cut(it.rest, it.log.Prefix)
 	it.next++
 	return true
+}
+
+// NextRun is Next for a caller that cuts the records apart itself, which is quicker. It
+// moves over one record or more, and returns them end to end with the seq of the first.
+// They are empty at the end or on an error.
+func (it *Iterator) NextRun() (first uint64, records []byte) {
+	if len(it.rest) == 0 && !it.fill() {
+		return 0, nil
+	}
+	first, records = it.next, it.rest
+	it.next, it.rest = it.end, it.rest[len(records):]
+	return first, records
 }
 
 // Seq returns the record's seq.
@@ -209,7 +221,7 @@ func (it *Iterator) take(b *segment.Batch) error {
 	if it.chained && segment.Checksum(b.Start.CRC, batch[:skip]) != it.endCRC {
 		return it.log.misfit(it.reader.copy)
 	}
-	it.batch, it.rest = batch, batch[skip:]
+	it.batch, it.rest, it.end = batch, batch[skip:], b.First+uint64(b.Count)
 	it.crc, it.endCRC, it.chained = b.Start.CRC, b.CRC, true
 	return nil
 }

@@ -2,7 +2,7 @@ package vfs
 
 // writeBackEvery bounds the bytes that one large file leaves for its Sync. A
 // sync of many megabytes holds up every other sync on the same disk.
-const writeBackEvery = 1 << 20
+const writeBackEvery = 256 << 10
 
 // A Stream writes a file from its start to its end.
 type Stream struct {
