@@ -24,7 +24,7 @@ func (b *bench) fullHistory(codec string) string {
 func (b *bench) isolate(log *store.Log) *store.Log {
 	alone := *log
 	alone.Dir = b.scratch()
-	check(os.WriteFile(firstSegment(&alone, nil), must(os.ReadFile(firstSegment(log, nil))), 0o600))
+	check(os.WriteFile(firstSegment(&alone), must(os.ReadFile(firstSegment(log))), 0o600))
 	return &alone
 }
 
@@ -44,7 +44,7 @@ func (b *bench) archiving() {
 				check((&store.Archiver{Log: l, Codec: c, Logger: slog.Default()}).Archive(b.ctx, must(l.List())[0]))
 			})
 		}
-		took := interleave(3, with(func(l *store.Log) { stdlibArchive(firstSegment(l, nil)) }), daybook(codec.Gzip), daybook(codec.Packed))
+		took := interleave(3, with(func(l *store.Log) { stdlibArchive(firstSegment(l)) }), daybook(codec.Gzip), daybook(codec.Packed))
 		t.add(log.Name, millis(took[0]), millis(took[1]), millis(took[2]))
 		for i := range total {
 			total[i] += took[i]
@@ -102,8 +102,8 @@ func (b *bench) scanning() {
 	var seek [3]time.Duration
 	for _, log := range logsOf(b.fullHistory("")) {
 		last, alone := must(log.List())[1].First-1, b.isolate(log)
-		stdlibArchive(firstSegment(alone, nil))
-		whole := filepath.Join(alone.Dir, filepath.Base(firstSegment(log, nil))+".gz")
+		stdlibArchive(firstSegment(alone))
+		whole := filepath.Join(alone.Dir, filepath.Base(firstSegment(log))+".gz")
 		want := stdlibScan(whole, log.Prefix)
 
 		var trials []trial

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/daybook/daybook"
-	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/exchange"
 	"github.com/daybook/daybook/internal/exchange/orderfile"
 	"github.com/daybook/daybook/internal/exchange/simulate"
@@ -127,7 +126,7 @@ func logsOf(dir string) []*store.Log {
 	return []*store.Log{input, events}
 }
 
-// firstSegment returns the path of a log's first segment, in a codec or else live.
-func firstSegment(log *store.Log, c *codec.Codec) string {
-	return filepath.Join(log.Dir, log.File(store.Copy{First: log.Origin, Codec: c}))
+// firstSegment returns the path of a log's first segment, which is live.
+func firstSegment(log *store.Log) string {
+	return filepath.Join(log.Dir, log.File(store.Copy{First: log.Origin}))
 }

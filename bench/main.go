@@ -46,12 +46,12 @@ func main() {
 	docs := flag.String("write", "", "also put the results into benchmarks.md and benchmarks.svg in this folder")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
+	if os.Getenv("DAYBOOK_DATA") == "" {
+		log.Fatal("set DAYBOOK_DATA to the folder with LOBSTER's AAPL and AMZN message files")
+	}
 	if *profile != "" {
 		check(pprof.StartCPUProfile(must(os.Create(*profile))))
 		defer pprof.StopCPUProfile()
-	}
-	if os.Getenv("DAYBOOK_DATA") == "" {
-		log.Fatal("set DAYBOOK_DATA to the folder with LOBSTER's AAPL and AMZN message files")
 	}
 
 	b := &bench{

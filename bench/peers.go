@@ -27,9 +27,9 @@ import (
 // a time are put behind a mutex.
 type peer struct {
 	name string
-	// create makes a log that will get at most size bytes. append returns once the records
+	// create makes a log that will get at most size bytes. add returns once the records
 	// are durable.
-	create func(dir string, size int) (append func(records [][]byte), close func() error)
+	create func(dir string, size int) (add func(records [][]byte), closeLog func() error)
 	// read opens a closed log, and passes on each of its records.
 	read func(dir string, each func(data []byte))
 }

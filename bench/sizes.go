@@ -9,8 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/command"
@@ -123,12 +125,23 @@ func (b *bench) weigh(log *store.Log, forms []string) weight {
 	list := must(log.List())
 	finished, end := list[:len(list)-1], must(log.Tail(b.ctx)).Next
 	w := weight{bytes: map[string]int64{}, share: float64(list[len(list)-1].First-log.Origin) / float64(end-log.Origin)}
+	var running sync.WaitGroup
+	var mu sync.Mutex
+	turn := make(chan struct{}, runtime.NumCPU())
 	for _, s := range finished {
 		raw := must(os.ReadFile(filepath.Join(log.Dir, log.File(s.Copies[0]))))
 		for _, form := range forms {
-			w.bytes[form] += int64(len(compress(form, raw)))
+			turn <- struct{}{}
+			running.Go(func() {
+				size := len(compress(form, raw))
+				mu.Lock()
+				w.bytes[form] += int64(size)
+				mu.Unlock()
+				<-turn
+			})
 		}
 	}
+	running.Wait()
 	return w
 }
 
@@ -152,7 +165,10 @@ func (b *bench) recordsOf(log *store.Log) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		it := log.Read(b.ctx, 0)
 		defer it.Close()
-		for it.Next() && yield(it.Record()) {
+		for it.Next() {
+			if !yield(it.Record()) {
+				return
+			}
 		}
 		check(it.Err())
 	}

@@ -21,6 +21,7 @@ type blockReader struct {
 	file    io.ReaderAt
 	header  segment.Header
 	entries []entry // the blocks not yet begun
+	busy    Busy
 
 	current *slot
 	ahead   []*slot
@@ -48,8 +49,11 @@ func (r *blockReader) next() ([]byte, error) {
 		return nil, io.EOF
 	}
 	// The slot that the caller is done with is the first to be filled again.
-	free := r.current
-	for len(r.entries) > 0 && len(r.ahead) <= min(maxAhead, runtime.GOMAXPROCS(0)) {
+	free, depth := r.current, 0
+	if r.busy.sparesCore() {
+		depth = min(maxAhead, runtime.GOMAXPROCS(0))
+	}
+	for len(r.entries) > 0 && len(r.ahead) <= depth {
 		s, e := free, r.entries[0]
 		if free = nil; s == nil {
 			s = r.codec.takeSlot()

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 
 	"github.com/daybook/daybook/internal/segment"
@@ -73,7 +74,16 @@ type block struct {
 	start    segment.Position
 	bytes    []byte
 	checksum uint32
+	// spareCore lets an encoder work on two cores. The result is the same.
+	spareCore bool
 }
+
+// A Busy reports whether more urgent work has been going on since it was last asked.
+// A nil Busy never does.
+type Busy func() bool
+
+// sparesCore keeps the last free core for urgent work, which would else wait for it.
+func (busy Busy) sparesCore() bool { return busy == nil || runtime.GOMAXPROCS(0) > 2 || !busy() }
 
 // An encoder compresses blocks, one at a time and each by itself.
 type encoder interface {

@@ -84,8 +84,7 @@ func (e *gzipEncoder) encode(dst []byte, b block) ([]byte, error) {
 	deflateSecond := func() {
 		errSecond = e.second.deflate(b.bytes[cut-deflateWindow:cut], b.bytes[cut:], (*flate.Writer).Close)
 	}
-	// Taking the last free core would triple the time that one input in ten waits.
-	if runtime.GOMAXPROCS(0) > 2 {
+	if b.spareCore {
 		second.Go(deflateSecond)
 	} else {
 		deflateSecond()

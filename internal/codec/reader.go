@@ -57,6 +57,13 @@ func (r *Reader) Header() segment.Header { return r.header }
 // tell it. Its offset is the segment's size.
 func (r *Reader) End() (segment.Position, bool) { return r.end, r.blocks != nil }
 
+// YieldTo stops the reading ahead while it would be in the way of other work.
+func (r *Reader) YieldTo(busy Busy) {
+	if r.blocks != nil {
+		r.blocks.busy = busy
+	}
+}
+
 // IndexError says why an archive that was written with an index is being read
 // without it.
 func (r *Reader) IndexError() error { return r.indexErr }

@@ -10,6 +10,9 @@ import (
 // A Writer turns a segment into an archive, batch by batch. It holds one block,
 // and no goroutine between calls, so it may be dropped at any time.
 type Writer struct {
+	// Busy may be set before the first call.
+	Busy Busy
+
 	codec   *Codec
 	out     io.Writer
 	entries []byte
@@ -64,6 +67,7 @@ func (w *Writer) flush() (err error) {
 		return nil
 	}
 	w.block.checksum = segment.Checksum(0, w.block.bytes)
+	w.block.spareCore = w.Busy.sparesCore()
 	if w.stored, err = w.encoder.encode(w.stored[:0], w.block); err != nil {
 		return err
 	}

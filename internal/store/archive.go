@@ -166,7 +166,9 @@ func (l *Log) writeArchive(ctx context.Context, original, target Copy) error {
 				return err
 			}
 			defer r.close()
-			return r.each(ctx, target.Codec.NewWriter(&vfs.Stream{File: f}, r.header).Add)
+			w := target.Codec.NewWriter(&vfs.Stream{File: f}, r.header)
+			w.Busy = l.appending()
+			return r.each(ctx, w.Add)
 		},
 		Check: func(f vfs.File) error {
 			if err := l.compareBytes(ctx, original, target.Codec, f); err != nil {
@@ -175,6 +177,19 @@ func (l *Log) writeArchive(ctx context.Context, original, target Copy) error {
 			return ctx.Err()
 		},
 	})
+}
+
+// appending watches the log's writer, if this process has one.
+func (l *Log) appending() codec.Busy {
+	if l.Horizon == nil {
+		return nil
+	}
+	var seen uint64
+	return func() bool {
+		before := seen
+		seen = l.Horizon.Next()
+		return seen != before
+	}
 }
 
 var errReadBack = errors.New("it does not give the original's bytes")
@@ -195,6 +210,7 @@ func (l *Log) compareBytes(ctx context.Context, original Copy, c *codec.Codec, a
 		return err
 	}
 	defer got.Close()
+	got.YieldTo(l.appending())
 	if _, indexed := got.End(); !indexed || got.Header() != want.header {
 		return errReadBack
 	}
