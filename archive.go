@@ -29,7 +29,8 @@ func (j *Journal) Archive(ctx context.Context) (ArchiveReport, error) {
 
 // ArchiveOptions are the settings of [Archive].
 type ArchiveOptions struct {
-	// Codec names how segments are archived: "gzip" unless set.
+	// Codec names how segments are archived: "gzip", the default, which gunzip reads, or
+	// "packed", which is much smaller for records with fixed fields.
 	Codec string
 	// Rewrite also converts existing archives to Codec, and gives an index to those
 	// that plain gzip made.

@@ -55,7 +55,8 @@ type Options struct {
 	// oldest of them on.
 	KeepSnapshots int
 
-	// Codec names how segments are archived: "gzip" unless set.
+	// Codec names how segments are archived: "gzip", the default, which gunzip reads, or
+	// "packed", which is much smaller for records with fixed fields.
 	Codec string
 	// NoArchive leaves every segment live until [Journal.Archive] is called.
 	NoArchive bool

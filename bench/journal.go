@@ -52,7 +52,7 @@ func (b *bench) throughput() {
 func (b *bench) latency() {
 	const rate, rounds = 2000, 3
 	var orders [][]byte
-	for in := range market(fullCommands + 20*rate) {
+	for in := range market(fullCommands + 120*rate) {
 		orders = append(orders, in.Data)
 	}
 	orders = slices.Clone(orders[fullCommands:])

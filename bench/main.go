@@ -12,6 +12,8 @@ import (
 	"regexp"
 	"runtime/pprof"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A bench is one run.
@@ -48,6 +50,10 @@ func main() {
 	flag.Parse()
 	if os.Getenv("DAYBOOK_DATA") == "" {
 		log.Fatal("set DAYBOOK_DATA to the folder with LOBSTER's AAPL and AMZN message files")
+	}
+	var disk unix.Statfs_t
+	if check(unix.Statfs(*scratch, &disk)); disk.Type == unix.TMPFS_MAGIC {
+		log.Fatalf("%s is in memory, where a sync costs nothing: name a folder on a disk with -dir or TMPDIR", *scratch)
 	}
 	if *profile != "" {
 		check(pprof.StartCPUProfile(must(os.Create(*profile))))

@@ -44,7 +44,7 @@ type Options struct {
 	SegmentSize int64
 	// MaxRecordSize bounds what Append takes: up to 1 GiB, 16 MiB unless set.
 	MaxRecordSize int
-	// Codec names how [Log.Archive] compresses: "gzip" unless set.
+	// Codec names how [Log.Archive] compresses: "gzip", the default, or "packed".
 	Codec string
 	// Logger gets warnings: [slog.Default] unless set.
 	Logger *slog.Logger

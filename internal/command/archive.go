@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/codec"
 )
 
 func newArchive(app *App) *cobra.Command {
@@ -31,7 +32,7 @@ A running writer does this by itself.`,
 		})
 		// A run goes on past a damaged segment, so it has a result as well.
 		if _, damaged := errors.AsType[*daybook.DamageError](err); err == nil || damaged {
-			return cmp.Or(err, app.Print(archiveResult{report}))
+			return cmp.Or(err, app.Print(archiveResult{report, *rewrite && err == nil, cmp.Or(write.codec, codec.All[0].Name)}))
 		}
 		if report.Archived > 0 {
 			return Advise(err, "It had archived "+Plural(report.Archived, "segment")+". Run it again for the rest.")
@@ -43,9 +44,15 @@ A running writer does this by itself.`,
 
 type archiveResult struct {
 	daybook.ArchiveReport
+	rewrite bool
+	codec   string
 }
 
 func (r archiveResult) WriteText(w io.Writer) {
+	if r.rewrite {
+		fmt.Fprintf(w, "Archived %s. Every archive is now %s; --codec chooses another.\n", Plural(r.Archived, "segment"), r.codec)
+		return
+	}
 	if r.Archived == 0 {
 		fmt.Fprintln(w, "Archived nothing. `status` says what holds each safe point.")
 		return

@@ -19,8 +19,8 @@ import (
 type Archiver struct {
 	Log   *Log
 	Codec *codec.Codec
-	// Rewrite also converts the archives that are in another codec or have no
-	// index.
+	// Rewrite also converts the archives that are in another codec or were written
+	// without an index.
 	Rewrite bool
 	Logger  *slog.Logger
 }

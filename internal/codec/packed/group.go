@@ -9,6 +9,12 @@ import (
 const (
 	// minRows is the fewest records that repay the description of a table.
 	minRows = 4
+	// The search for a table's fields grows with its width, so it needs a row for every
+	// so many bytes of that. The search for their codings grows with the square of their
+	// number, so that is bounded too. Wider records would take seconds for a block.
+	bytesPerRow    = 16
+	maxTableFields = 64
+	maxBlockFields = 384
 	// maxGroups bounds the shapes that are considered, of which the largest are kept.
 	maxGroups = 255
 	// A first byte with more values than this, in records of one length, is no type
@@ -81,14 +87,15 @@ func (s *sorter) sort(b Block, starts []uint32, cells int) {
 	slices.SortStableFunc(s.groups, func(a, b *group) int {
 		return len(b.records)*b.bodySize - len(a.records)*a.bodySize
 	})
-	kept := s.groups[:0]
+	kept, spareFields := s.groups[:0], maxBlockFields
 	for _, g := range s.groups {
-		if len(g.records) < minRows || len(kept) == maxShapes {
+		if len(g.records) < max(minRows, g.bodySize/bytesPerRow) || len(kept) == maxShapes || spareFields <= 0 {
 			continue
 		}
 		fields, ok := s.cutter.cut(b.Bytes, g.bodies, g.bodySize)
 		need := len(g.records) * (b.leadWords() + len(fields))
-		if !ok || need > cells {
+		// A search that fails counts too.
+		if spareFields -= len(fields); !ok || need > cells || len(fields) > maxTableFields {
 			continue
 		}
 		cells, kept = cells-need, append(kept, g)
