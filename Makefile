@@ -35,7 +35,7 @@ bench:
 	go run -C bench .
 
 bench-docs:
-	go run -C bench . -write ../docs
+	go run -C bench . -growth -write ../docs
 
 lint: $(GOLANGCI_LINT)
 	go vet ./...

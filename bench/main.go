@@ -21,6 +21,7 @@ type bench struct {
 	ctx context.Context
 	// dir is scratch space on the disk under test, and data holds the order flow.
 	dir, data string
+	growth    bool
 	report    report
 	histories map[historySpec]string
 }
@@ -46,6 +47,7 @@ func main() {
 	scratch := flag.String("dir", os.TempDir(), "work in a new folder under this one, which must be on a real disk")
 	only := flag.String("run", "", "run only the sections whose names match this pattern")
 	docs := flag.String("write", "", "also put the results into benchmarks.md and benchmarks.svg in this folder")
+	growth := flag.Bool("growth", false, "also measure memory with ten times the history, which takes three minutes more")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	flag.Parse()
 	if os.Getenv("DAYBOOK_DATA") == "" {
@@ -61,7 +63,7 @@ func main() {
 	}
 
 	b := &bench{
-		ctx: context.Background(), data: os.Getenv("DAYBOOK_DATA"),
+		ctx: context.Background(), data: os.Getenv("DAYBOOK_DATA"), growth: *growth,
 		dir: must(os.MkdirTemp(*scratch, "daybook-bench-")), histories: map[historySpec]string{},
 	}
 	defer os.RemoveAll(b.dir)

@@ -23,7 +23,11 @@ func (b *bench) memory() {
 	t := b.report.table("Peak resident memory in MiB, with 64 MiB segments and GOMAXPROCS=64", "codec, commands", "`archive`", "`verify`", "`check`", "`cat`")
 	short := map[string]float64{}
 	var highest, growth float64
-	for _, size := range []int{fullCommands, 10 * fullCommands} {
+	sizes := []int{fullCommands}
+	if b.growth {
+		sizes = append(sizes, 10*fullCommands)
+	}
+	for _, size := range sizes {
 		dir := b.load(market(size), fullSegment)
 		for _, c := range []string{formGzip, formPacked} {
 			cells := []string{fmt.Sprintf("%s, %.1f million", c, float64(size)/1e6)}
@@ -50,7 +54,9 @@ func (b *bench) memory() {
 		check(os.RemoveAll(dir))
 	}
 	b.report.atMost("the highest peak of memory ÷ 64 MiB", highest/64, 1)
-	b.report.atMost("its largest growth with ten times the history ÷ 8 MiB", max(growth, 0.1)/8, 1)
+	if b.growth {
+		b.report.atMost("its largest growth with ten times the history ÷ 8 MiB", max(growth, 0.1)/8, 1)
+	}
 }
 
 var highWater = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
