@@ -301,9 +301,12 @@ func (s *storm) cursorMover(name string) simReading {
 		if random.IntN(5) == 0 {
 			last = noCursor
 		}
-		if err := s.promises.moveCursor(ctx, r, name, last); !errors.Is(err, ErrNoCursor) {
-			return err
+		err := s.promises.moveCursor(ctx, r, name, last)
+		// Events that a failed sync lost can leave the cache after they were read, and are
+		// then missing until the next Open.
+		if errors.Is(err, ErrNoCursor) || errors.Is(err, ErrPastEnd) && s.weather.evicts && s.promises.syncsFail {
+			return nil
 		}
-		return nil
+		return err
 	}
 }

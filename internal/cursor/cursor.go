@@ -26,6 +26,9 @@ const (
 	magic   = "DAYBKCUR"
 	version = 1
 	size    = 44
+
+	// maxTries is how often a setter outlasts a writer that keeps restarting.
+	maxTries = 20
 )
 
 var le = binary.LittleEndian
@@ -135,7 +138,7 @@ func (d Folder) Set(name string, seq uint64) error {
 	// just now takes it for a leftover and deletes it.
 	draft := vfs.Draft{Path: d.path(name), Temp: d.path(name + "." + rand.Text() + vfs.TempSuffix), Write: vfs.Bytes(b)}
 	err := vfs.Publish(d.FS, draft)
-	if errors.Is(err, fs.ErrNotExist) {
+	for tries := 1; tries < maxTries && errors.Is(err, fs.ErrNotExist); tries++ {
 		err = vfs.Publish(d.FS, draft)
 	}
 	return err
