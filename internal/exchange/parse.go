@@ -6,6 +6,8 @@ import (
 	"math"
 	"strings"
 	"time"
+
+	"github.com/daybook/daybook/internal/timestamp"
 )
 
 // An Entry is what one JSON object says: a command or, at the head of a printed
@@ -233,8 +235,7 @@ var (
 	earliestTime = time.Unix(0, math.MinInt64)
 	latestTime   = time.Unix(0, math.MaxInt64)
 
-	errTimeSyntax = errors.New("is not an RFC 3339 time with a zone, such as 2012-06-21T13:30:00.5Z")
-	errTimeRange  = errors.New("must lie between 1677-09-22 and 2262-04-11")
+	errTimeRange = errors.New("must lie between 1677-09-22 and 2262-04-11")
 )
 
 // CheckTime says why a journal cannot store t, as the end of a sentence about it.
@@ -246,22 +247,9 @@ func CheckTime(t time.Time) error {
 }
 
 func parseTime(text []byte) (time.Time, error) {
-	// RFC 3339 also allows "t" or a space after the date, and "z". Go does not.
-	const dateLength = len(time.DateOnly)
-	var buf [48]byte
-	if len(text) <= dateLength || len(text) > len(buf) {
-		return time.Time{}, errTimeSyntax
+	t, err := timestamp.ParseBytes(text)
+	if err != nil {
+		return time.Time{}, err
 	}
-	text = buf[:copy(buf[:], text)]
-	if c := &text[dateLength]; *c == 't' || *c == ' ' {
-		*c = 'T'
-	}
-	if c := &text[len(text)-1]; *c == 'z' {
-		*c = 'Z'
-	}
-	var t time.Time
-	if t.UnmarshalText(text) != nil {
-		return time.Time{}, errTimeSyntax
-	}
-	return t.UTC(), CheckTime(t)
+	return t, CheckTime(t)
 }

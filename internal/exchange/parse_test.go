@@ -51,7 +51,7 @@ func TestParseReadsOtherSpellings(t *testing.T) {
 
 func TestParseReadsTimes(t *testing.T) {
 	want := time.Date(2012, 6, 21, 13, 30, 0, 5, time.UTC)
-	for _, text := range []string{"2012-06-21T13:30:00.000000005Z", "2012-06-21t13:30:00.000000005z", "2012-06-21 09:30:00.000000005-04:00"} {
+	for _, text := range []string{"2012-06-21T13:30:00.000000005+0000", "2012-06-21 09:30:00,000000005-04", "2012-06-21 13:30:00.000000005 UTC", "2012-06-21T13:30:00.000000005Z", "2012-06-21t13:30:00.000000005z", "2012-06-21 09:30:00.000000005-04:00"} {
 		if got := mustParse(t, `{"type":"halt","symbol":"X","time":"`+text+`"}`).Time; !got.Equal(want) {
 			t.Errorf("%s is read as %v", text, got)
 		}
@@ -88,7 +88,7 @@ func TestParseRefusesWithTheCause(t *testing.T) {
 		`{"id":0}`:                               "whole number from 1",
 		`{"id":1.5}`:                             "whole number from 1",
 		`{"id":9007199254740992}`:                "whole number from 1",
-		`{"time":"2012-06-21T09:30:00"}`:         "with a zone",
+		`{"time":"2012-06-21T09:30:00"}`:         "has no time zone",
 		`{"time":"2263-01-01T00:00:00Z"}`:        "must lie between",
 		`{"time":"0001-01-01T00:00:00Z"}`:        "must lie between",
 		`{"type":"setup","rules":1}`:             `"id_window" is missing from "setup"`,
