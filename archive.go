@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/daybook/daybook/internal/codec"
-	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -67,11 +65,7 @@ func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveRepor
 	if err != nil {
 		return ArchiveReport{}, err
 	}
-	f, err := findFolder(s.fs, dir)
-	if err != nil {
-		return ArchiveReport{}, err
-	}
-	lock, err := store.Lock(s.fs, dir)
+	f, lock, err := lockFolder(s.fs, dir)
 	if err != nil {
 		return ArchiveReport{}, err
 	}
@@ -95,29 +89,6 @@ func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveRepor
 	}
 	report.Archived = run.archived
 	return report, errors.Join(append(run.damage, err)...)
-}
-
-// runArchive returns false if it gave way to a snapshot before it was done.
-func (k *keeper) runArchive(r *run) (done bool) {
-	run := archiveRun{folder: k.folder, codec: k.opts.codec, logger: k.opts.Logger}
-	done, err := run.do(k.ctx, func() bool {
-		k.noteArchived()
-		return k.requested(&k.snapshots)
-	})
-	k.noteArchived()
-	r.archived.Archived += run.archived
-	if k.frees = run.frees; !done && err == nil {
-		return false
-	}
-	// Damage does not mend by itself, so it waits for the next run that is due.
-	r.err = errors.Join(append(run.damage, err)...)
-	k.finish(&k.archives, r, err != nil)
-	return true
-}
-
-// freed reports whether the cursors have let go of a segment since the last run.
-func (k *keeper) freed(cursors []cursor.Cursor) bool {
-	return !slices.ContainsFunc(cursors, func(c cursor.Cursor) bool { return c.Seq < k.frees })
 }
 
 // An archiveRun archives both logs up to their safe points.

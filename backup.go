@@ -135,7 +135,10 @@ func (f *folder) lockBackup(to string) (*folder, io.Closer, error) {
 		return nil, nil, err
 	}
 	lock, err := store.Lock(f.fs, to)
-	return newFolder(f.fs, to, f.id), lock, err
+	if err != nil {
+		return nil, nil, err
+	}
+	return newFolder(lock, to, f.id), lock, nil
 }
 
 // checkBackup makes sure that bringing dest up to date loses none of its inputs, and

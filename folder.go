@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -32,6 +33,7 @@ type folder struct {
 }
 
 func newFolder(fsys vfs.FS, dir string, id segment.ID) *folder {
+	fsys = vfs.KeepOwner(fsys, dir)
 	f := &folder{
 		fs: fsys, dir: dir, id: id,
 		link:      &store.Link{FS: fsys, Dir: dir, Journal: id},
@@ -83,6 +85,25 @@ func findFolder(fsys vfs.FS, dir string) (*folder, error) {
 		return nil, err
 	}
 	return newFolder(fsys, dir, store.Majority(slices.Concat(inputs, snapshots, events))), nil
+}
+
+// lockFolder takes the writer's lock on the journal in dir. The folder that it returns
+// writes to no other, whatever is moved to that path later.
+func lockFolder(fsys vfs.FS, dir string) (*folder, io.Closer, error) {
+	// A folder that is refused is left without so much as a lock file.
+	if _, err := findFolder(fsys, dir); err != nil {
+		return nil, nil, err
+	}
+	lock, err := store.Lock(fsys, dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	f, err := findFolder(lock, dir)
+	if err != nil {
+		lock.Close()
+		return nil, nil, err
+	}
+	return f, lock, nil
 }
 
 // eventProof rests on the event log being synced before each snapshot.

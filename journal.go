@@ -80,9 +80,9 @@ func lockOrCreate(dir string, def Definition, s settings) (*folder, io.Closer, e
 	if err != nil {
 		return nil, nil, err
 	}
-	f, err := findFolder(s.fs, dir)
+	f, err := findFolder(lock, dir)
 	if errors.Is(err, errVacant) {
-		f, err = createFolder(s.fs, dir, recordZero{Machine: def.Name, Setup: s.Setup}, time.Now())
+		f, err = createFolder(lock, dir, recordZero{Machine: def.Name, Setup: s.Setup}, time.Now())
 	}
 	if err != nil {
 		lock.Close()

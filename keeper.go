@@ -3,10 +3,14 @@ package daybook
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/daybook/daybook/internal/cursor"
 )
 
 const (
@@ -136,6 +140,29 @@ func (k *keeper) loop() {
 			k.runSnapshot()
 		}
 	}
+}
+
+// runArchive returns false if it gave way to a snapshot before it was done.
+func (k *keeper) runArchive(r *run) (done bool) {
+	run := archiveRun{folder: k.folder, codec: k.opts.codec, logger: k.opts.Logger}
+	done, err := run.do(k.ctx, func() bool {
+		k.noteArchived()
+		return k.requested(&k.snapshots)
+	})
+	k.noteArchived()
+	r.archived.Archived += run.archived
+	if k.frees = run.frees; !done && err == nil {
+		return false
+	}
+	// Damage does not mend by itself, so it waits for the next run that is due.
+	r.err = errors.Join(append(run.damage, err)...)
+	k.finish(&k.archives, r, err != nil)
+	return true
+}
+
+// freed reports whether the cursors have let go of a segment since the last run.
+func (k *keeper) freed(cursors []cursor.Cursor) bool {
+	return !slices.ContainsFunc(cursors, func(c cursor.Cursor) bool { return c.Seq < k.frees })
 }
 
 // poll asks for the work that time or a cursor has made due.

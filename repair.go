@@ -66,17 +66,18 @@ type LostInputs struct {
 // With the zero Definition it does all that needs no machine.
 func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions) (RepairReport, error) {
 	r := &repair{def: def, RepairReport: RepairReport{Steps: []RepairStep{}, Lost: []LostInputs{}, Problems: []Problem{}}}
-	if err := r.find(ctx, dir, opts); err != nil {
-		return r.RepairReport, err
-	}
 	if opts.Apply {
-		lock, err := store.Lock(r.folder.fs, dir)
+		f, lock, err := lockFolder(cmp.Or(opts.fs, vfs.OS), dir)
 		if err != nil {
 			return r.RepairReport, err
 		}
 		defer lock.Close()
-		r.Applied = true
+		opts.fs = f.fs
 	}
+	if err := r.find(ctx, dir, opts); err != nil {
+		return r.RepairReport, err
+	}
+	r.Applied = opts.Apply
 	err := r.run(ctx)
 	r.OK = err == nil && len(r.Lost)+len(r.Problems) == 0 && (r.Applied || len(r.Steps) == 0)
 	return r.RepairReport, err

@@ -94,6 +94,7 @@ func (f *folder) restore(ctx context.Context, fsys vfs.FS, to string, def Defini
 		return RestoreReport{}, err
 	}
 	defer lock.Close()
+	fsys, b.opts.fs = lock, lock
 	if err := checkEmpty(fsys, to); err != nil {
 		return RestoreReport{}, err
 	}

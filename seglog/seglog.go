@@ -101,6 +101,7 @@ func Open(dir string, opts Options) (_ *Log, err error) {
 			lock.Close()
 		}
 	}()
+	log.FS = lock
 	if err := identify(log); err != nil {
 		return nil, err
 	}

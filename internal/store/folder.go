@@ -3,21 +3,17 @@ package store
 import (
 	"errors"
 	"fmt"
-	"io"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/daybook/daybook/internal/vfs"
 )
 
-const lockFile = "LOCK"
-
 // Lock takes the lock that the one writer of a folder holds.
-func Lock(fsys vfs.FS, dir string) (io.Closer, error) {
-	lock, err := fsys.Lock(filepath.Join(dir, lockFile))
+func Lock(fsys vfs.FS, dir string) (vfs.Lock, error) {
+	lock, err := fsys.Lock(dir)
 	if errors.Is(err, vfs.ErrLocked) {
-		return nil, fmt.Errorf("%s is %w, which holds its %s file: stop that writer first", dir, err, lockFile)
+		return nil, fmt.Errorf("%s is %w: stop that writer first. Deleting the %s file does not release the lock", dir, err, vfs.LockFile)
 	}
 	return lock, err
 }
@@ -29,7 +25,7 @@ func Stranger(fsys vfs.FS, dir string) (string, error) {
 	slices.Sort(names)
 	for _, name := range names {
 		switch {
-		case name == lockFile, name == ArchiveDir: // archive may be a link, made ahead
+		case name == vfs.LockFile, name == ArchiveDir: // archive may be a link, made ahead
 		case name == "lost+found", name == ".DS_Store", name == ".gitkeep":
 		case strings.HasSuffix(name, ".log"+vfs.TempSuffix):
 		default:

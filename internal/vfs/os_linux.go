@@ -1,17 +1,23 @@
 package vfs
 
 import (
+	"cmp"
 	"errors"
-	"io/fs"
 
 	"golang.org/x/sys/unix"
 )
 
+// freeBytes counts in fragments. Bsize is only the best size for a transfer, which some
+// network and FUSE file systems give as hundreds of times larger.
+func freeBytes(st *unix.Statfs_t) int64 {
+	return int64(st.Bavail) * int64(cmp.Or(st.Frsize, st.Bsize)) //nolint:unconvert // the fields' types differ between processors
+}
+
 // syncData leaves out the times that fsync would also write, which saves a
 // commit of the file system's own journal on every append.
-func (f osFile) syncData() error { return f.call("fdatasync", unix.Fdatasync) }
+func (f *osFile) syncData() error { return f.call("fdatasync", unix.Fdatasync) }
 
-func (f osFile) Allocate(size int64) error {
+func (f *osFile) Allocate(size int64) error {
 	err := f.call("fallocate", func(fd int) error { return unix.Fallocate(fd, 0, 0, size) })
 	if errors.Is(err, errors.ErrUnsupported) {
 		return f.extend(size)
@@ -19,24 +25,17 @@ func (f osFile) Allocate(size int64) error {
 	return err
 }
 
-func (f osFile) WriteBack(offset, length int64) {
+func (f *osFile) WriteBack(offset, length int64) {
 	// Without a flag that waits, this call leaves a write error for Sync to report.
 	_ = f.call("sync_file_range", func(fd int) error {
 		return unix.SyncFileRange(fd, offset, length, unix.SYNC_FILE_RANGE_WRITE)
 	})
 }
 
-func (f osFile) Uncache() {
+func (f *osFile) Uncache() {
 	_ = f.call("fadvise", func(fd int) error { return unix.Fadvise(fd, 0, 0, unix.FADV_DONTNEED) })
 }
 
-func (f osFile) call(op string, syscall func(fd int) error) error {
-	for {
-		switch err := syscall(int(f.Fd())); {
-		case err == nil:
-			return nil
-		case !errors.Is(err, unix.EINTR):
-			return &fs.PathError{Op: op, Path: f.Name(), Err: err}
-		}
-	}
+func (f *osFile) call(op string, syscall func(fd int) error) error {
+	return pathError(op, f.Name(), uninterrupted(func() error { return syscall(int(f.Fd())) }))
 }

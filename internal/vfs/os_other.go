@@ -2,9 +2,13 @@
 
 package vfs
 
-// syncData is F_FULLFSYNC on macOS, where a plain fsync stops at the drive's cache.
-func (f osFile) syncData() error { return f.File.Sync() }
+import "golang.org/x/sys/unix"
 
-func (f osFile) Allocate(size int64) error { return f.extend(size) }
-func (f osFile) WriteBack(_, _ int64)      {}
-func (f osFile) Uncache()                  {}
+func freeBytes(st *unix.Statfs_t) int64 { return int64(st.Bavail) * int64(st.Bsize) }
+
+// syncData is F_FULLFSYNC on macOS, where a plain fsync stops at the drive's cache.
+func (f *osFile) syncData() error { return f.File.Sync() }
+
+func (f *osFile) Allocate(size int64) error { return f.extend(size) }
+func (f *osFile) WriteBack(_, _ int64)      {}
+func (f *osFile) Uncache()                  {}

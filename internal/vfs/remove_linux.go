@@ -13,7 +13,7 @@ import (
 const shrinkStep = 1 << 20
 
 func (o osFS) removeSlowly(ctx context.Context, name string) error {
-	f, err := os.OpenFile(name, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	f, err := o.open(name, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK)
 	if err != nil {
 		return o.Remove(name)
 	}

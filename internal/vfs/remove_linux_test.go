@@ -60,7 +60,7 @@ func TestShrinkFreesAFileThatNobodyHolds(t *testing.T) {
 	defer f.Close()
 	check(t, os.Remove(f.Name()))
 	osFS{}.shrink(t.Context(), f)
-	if size, err := (osFile{File: f}).Size(); err != nil || size > shrinkStep {
+	if size, err := (&osFile{File: f}).Size(); err != nil || size > shrinkStep {
 		t.Errorf("%d bytes are left: %v", size, err)
 	}
 }

@@ -7,8 +7,15 @@ import (
 	"io"
 )
 
-// ErrLocked means that another writer holds the lock.
-var ErrLocked = errors.New("locked by another writer")
+var (
+	// ErrLocked means that another writer holds the lock.
+	ErrLocked = errors.New("locked by another writer")
+	// ErrDisplaced means that an open file is no longer at the path that it was opened by.
+	ErrDisplaced = errors.New("the file, or a folder above it, was removed, moved or replaced while it was in use")
+)
+
+// LockFile is the empty file that [FS.Lock] leaves in a folder.
+const LockFile = "LOCK"
 
 // An FS is a file system. Names are paths as [path/filepath] builds them. A
 // missing file or folder gives an error that matches [io/fs.ErrNotExist].
@@ -34,9 +41,18 @@ type FS interface {
 	// Free returns how many more bytes fit on the disk that holds dir.
 	Free(dir string) (int64, error)
 
-	// Lock takes an exclusive lock that ends with its process, or fails at once
-	// with [ErrLocked].
-	Lock(name string) (io.Closer, error)
+	// Lock takes an exclusive lock on a folder, which ends with its process, or fails
+	// at once with [ErrLocked].
+	Lock(dir string) (Lock, error)
+}
+
+// A Lock is a locked folder. As an FS, it resolves each path below the folder inside the
+// very folder that was locked, even after that has been moved and another has taken its
+// name. Whoever holds a lock must write through it.
+type Lock interface {
+	FS
+	// Close releases the lock. Paths are resolved by name from then on.
+	io.Closer
 }
 
 // A File is an open file. Its methods may be called concurrently.
@@ -52,6 +68,9 @@ type File interface {
 	// Sync makes the file's bytes and size durable. After it fails, bytes that
 	// read well may never reach the disk unless they are written again.
 	Sync() error
+	// CheckPath gives [ErrDisplaced] unless the path that the file was opened by still
+	// leads to it.
+	CheckPath() error
 
 	// WriteBack starts writing a range to the disk, so that a later Sync is
 	// short. It is a hint and promises nothing.

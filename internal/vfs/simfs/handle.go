@@ -4,6 +4,8 @@ import (
 	"io"
 	"io/fs"
 	"syscall"
+
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // A handle is an open file, or a lock on one.
@@ -118,6 +120,17 @@ func (h *handle) Sync() error {
 		h.failedSyncs = f.failedSyncs
 		return err
 	})
+}
+
+// CheckPath is not shown to the hook, since it touches no disk.
+func (h *handle) CheckPath() error {
+	d := h.process.disk
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if f, _ := find[*file](d, h.name); f != h.file {
+		return &fs.PathError{Op: "check", Path: h.name, Err: vfs.ErrDisplaced}
+	}
+	return nil
 }
 
 // WriteBack has nothing to add: any unsynced write may reach the disk as it is.

@@ -254,7 +254,8 @@ func (p *Process) Free(dir string) (free int64, err error) {
 }
 
 // Lock implements [vfs.FS].
-func (p *Process) Lock(name string) (held io.Closer, err error) {
+func (p *Process) Lock(dir string) (held vfs.Lock, err error) {
+	name := path.Join(dir, vfs.LockFile)
 	err = p.do(Op{Kind: Lock, Path: name}, func(Fault) error {
 		f, err := p.disk.findOrCreate(name)
 		if err != nil {
@@ -264,11 +265,17 @@ func (p *Process) Lock(name string) (held io.Closer, err error) {
 			return vfs.ErrLocked
 		}
 		p.open++
-		p.disk.locks[f], held = p, &handle{process: p, file: f, name: name, lock: true}
+		p.disk.locks[f], held = p, lock{p, &handle{process: p, file: f, name: name, lock: true}}
 		return nil
 	})
 	if errors.Is(err, vfs.ErrLocked) {
 		return nil, vfs.ErrLocked
 	}
 	return held, err
+}
+
+// A lock resolves paths as its process does, since no simulation moves a folder.
+type lock struct {
+	vfs.FS
+	io.Closer
 }

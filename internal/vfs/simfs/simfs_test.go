@@ -143,21 +143,23 @@ func TestSyncedFolderIsLostWithItsUnsyncedName(t *testing.T) {
 func TestKilledProcessLosesItsLockAndLeavesItsWrites(t *testing.T) {
 	d, p, f := durableFile("a")
 	other := d.Start()
-	stale := must(p.Lock("/f"))
-	_, err := other.Lock("/f")
+	must(p.Lock("/")).Close()
+	check(p.SyncDir("/"))
+	stale := must(p.Lock("/"))
+	_, err := other.Lock("/")
 	wantError(t, err, vfs.ErrLocked)
 	must(f.WriteAt(sectors("b"), 0))
 
 	p.Kill()
 	wantError(t, f.Sync(), simfs.ErrKilled)
-	must(other.Lock("/f"))
+	must(other.Lock("/"))
 	check(stale.Close())
-	_, err = d.Start().Lock("/f")
+	_, err = d.Start().Lock("/")
 	wantError(t, err, vfs.ErrLocked)
 	if got := letters(d.Files()["/f"]); got != "b" {
 		t.Fatalf("the file reads as %q", got)
 	}
-	wantOutcomes(t, d, "f=a", "f=b")
+	wantOutcomes(t, d, "LOCK= f=a", "LOCK= f=b")
 	d.PowerCut(simfs.LoseAll)
 	wantError(t, other.SyncDir("/"), simfs.ErrKilled)
 }

@@ -1,0 +1,66 @@
+package vfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// An osFile is an open file of the real file system.
+type osFile struct {
+	*os.File
+	readOnly bool
+	// path does not depend on the working directory, if the file is in a locked folder.
+	path string
+
+	identified  sync.Once
+	identity    unix.Stat_t
+	identityErr error
+}
+
+// CheckPath costs one system call, since a writer makes it for every commit.
+func (f *osFile) CheckPath() error {
+	f.identified.Do(func() { f.identityErr = unix.Fstat(int(f.Fd()), &f.identity) })
+	if f.identityErr != nil {
+		return pathError("fstat", f.Name(), f.identityErr)
+	}
+	var found unix.Stat_t
+	switch err := uninterrupted(func() error { return unix.Stat(f.path, &found) }); {
+	case err == nil && found.Dev == f.identity.Dev && found.Ino == f.identity.Ino:
+		return nil
+	case err == nil, errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
+		return pathError("check", f.Name(), ErrDisplaced)
+	default:
+		return pathError("stat", f.Name(), err)
+	}
+}
+
+func (f *osFile) Size() (int64, error) {
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
+}
+
+func (f *osFile) Sync() error {
+	err := f.syncData()
+	// A read-only mount has nothing to sync, and says so with an error.
+	if f.readOnly && (errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EINVAL)) {
+		return nil
+	}
+	return err
+}
+
+// extend is Allocate where the system cannot reserve room.
+func (f *osFile) extend(size int64) error {
+	have, err := f.Size()
+	if err != nil || have >= size {
+		return err
+	}
+	return f.Truncate(size)
+}

@@ -1,0 +1,50 @@
+package vfs
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+const rootUser = 0
+
+// KeepOwner returns an FS that refuses to leave a new file which the writer of the folder
+// dir could not read. A [Lock] does so already.
+func KeepOwner(fsys FS, dir string) FS {
+	if o, ok := fsys.(osFS); ok {
+		o.ownerOf = dir
+		return o
+	}
+	return fsys
+}
+
+// handOver settles who owns a file or a folder that has just been made. Only its owner can
+// read it, so one that an operator made with sudo would lock the service out.
+//
+// What root makes goes to the owner of the folder that holds it, who could have made it
+// too. If it then belongs to another user than the lock file does, it is removed again.
+// The owners are compared as the file system reports them, since some map every user to one.
+func (o osFS) handOver(f *os.File) error {
+	if os.Geteuid() == rootUser {
+		if folder, err := o.stat(filepath.Dir(f.Name())); err == nil && folder.Uid != rootUser {
+			_ = f.Chown(int(folder.Uid), int(folder.Gid)) // the comparison below has the last word
+		}
+	}
+	if o.ownerOf == "" {
+		return nil
+	}
+	lock, err := o.stat(filepath.Join(o.ownerOf, LockFile))
+	if err != nil || lock.Uid == rootUser {
+		return nil // there has been no writer, or it can read anything
+	}
+	var made unix.Stat_t
+	if err := unix.Fstat(int(f.Fd()), &made); err != nil || made.Uid == lock.Uid {
+		return pathError("fstat", f.Name(), err)
+	}
+	_ = o.Remove(f.Name()) // the refusal matters more
+	return fmt.Errorf("%w: %s belongs to user %d, who could not read a file that user %d makes in it: run this as user %[3]d",
+		fs.ErrPermission, o.ownerOf, lock.Uid, made.Uid)
+}
