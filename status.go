@@ -75,24 +75,10 @@ type Totals struct {
 	StoredBytes int64 `json:"stored_bytes"`
 }
 
-// A Segment is one piece of a log.
-type Segment struct {
-	FirstSeq uint64 `json:"first_seq"`
-	// LastSeq is below FirstSeq if the segment has no record yet.
-	LastSeq uint64 `json:"last_seq"`
-	// Where is "live", "archive" or "remote". File is a path from the journal's folder,
-	// or a key below the bucket's prefix.
-	Where string `json:"where"`
-	File  string `json:"file"`
-	// Bytes is the size of the segment, and StoredBytes the size of its file. While a
-	// writer runs, the last segment's file has its full size from the start.
-	Bytes       int64 `json:"bytes"`
-	StoredBytes int64 `json:"stored_bytes"`
-}
-
 // StatusOptions are the settings of [Reader.Status].
 type StatusOptions struct {
-	// Segments lists every segment. A year of history can have a million.
+	// Segments lists every segment. A year of history can have a million, which
+	// [Reader.InputSegments] and [Reader.EventSegments] give one at a time.
 	Segments bool
 }
 
@@ -203,10 +189,7 @@ func (s *Status) survey(ctx context.Context, log *store.Log, surveyor *store.Sur
 			unsent = info.Next
 		}
 		if opts.Segments {
-			l.Segments = append(l.Segments, Segment{
-				FirstSeq: info.First, LastSeq: l.LastSeq, Where: string(info.Place()), File: log.File(info.Copy),
-				Bytes: info.Bytes, StoredBytes: info.Stored,
-			})
+			l.Segments = append(l.Segments, segmentOf(log, info))
 		}
 	})
 	if log.Horizon != nil {

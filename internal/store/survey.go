@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -142,6 +143,34 @@ func (v *Surveyor) Survey(ctx context.Context, l *Log, brief bool, report func(I
 		next = info.Next
 	}
 	return ctx.Err()
+}
+
+// Each is Survey of every segment as a sequence. It works on a copy of what v remembers, so
+// a slow caller holds up no other survey.
+func (v *Surveyor) Each(ctx context.Context, l *Log) iter.Seq2[Info, error] {
+	return func(yield func(Info, error) bool) {
+		v.mu.Lock()
+		own := &Surveyor{finished: slices.Clone(v.finished), turn: v.turn, since: v.since, last: v.last}
+		v.mu.Unlock()
+
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		wanted := true
+		err := own.Survey(ctx, l, false, func(info Info) {
+			if wanted = yield(info, nil); !wanted {
+				stop()
+			}
+		})
+		switch {
+		case !wanted:
+		case err != nil:
+			yield(Info{}, err)
+		default:
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			v.finished, v.turn = own.finished, own.turn
+		}
+	}
 }
 
 // due returns the remembered files, but for those whose turn it is to be looked at.
