@@ -20,5 +20,7 @@ VOLUME /data
 ENV DAYBOOK_DIR=/data/journal
 EXPOSE 8080
 ENTRYPOINT ["/usr/local/bin/daybook"]
-# A server that is not on loopback needs keys.
+# A server that is not on loopback needs keys: mount their folder at /etc/daybook. It also
+# refuses to start until it is given either DAYBOOK_TLS_CERT and DAYBOOK_TLS_KEY, or
+# DAYBOOK_ALLOW_PLAIN_HTTP=true.
 CMD ["serve", "--listen", ":8080", "--keys", "/etc/daybook/keys.toml"]

@@ -1,11 +1,14 @@
 # The exchange, one Kafka node and Prometheus, on one machine. In this folder:
 #
 #   docker compose build
-#   docker run --rm daybook key --operator >> keys.toml    # shows your token once
-#   chmod a+r keys.toml                                    # it holds only hashes
-#   SIMULATE=true docker compose up -d                     # or without, for an empty market
+#   mkdir keys
+#   docker run --rm daybook key --operator >> keys/keys.toml    # shows your token once
+#   docker run --rm daybook key --metrics >> keys/keys.toml 2> keys/metrics.token
+#   chmod -R a+rX keys                                          # hashes, and a token that only reads metrics
+#   SIMULATE=true docker compose up -d                          # or without, for an empty market
 #
 # The console is then at http://127.0.0.1:8080, and Prometheus at http://127.0.0.1:9090.
+# After editing keys/keys.toml, run: docker compose kill --signal HUP daybook
 name: daybook
 
 services:
@@ -15,17 +18,21 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
     command: [serve, --listen, ":8080", --keys, /etc/daybook/keys.toml, "--simulate=${SIMULATE:-false}"]
-    # It does not depend on kafka, since it trades while Kafka is down.
     environment:
+      # It does not depend on kafka, since it trades while Kafka is down.
       DAYBOOK_KAFKA: kafka:19092
-    # Tokens travel in the clear, so add --tls-cert and --tls-key before opening this up.
+      # Only this machine can reach the port below. Before you open it up, replace this
+      # with DAYBOOK_TLS_CERT and DAYBOOK_TLS_KEY.
+      DAYBOOK_ALLOW_PLAIN_HTTP: "true"
     ports:
       - 127.0.0.1:8080:8080
     volumes:
       - journal:/data
+      # A folder is mounted, because an editor replaces the file that it saves, and the
+      # mount of a single file would go on showing the old keys.
       - type: bind
-        source: ./keys.toml
-        target: /etc/daybook/keys.toml
+        source: ./keys
+        target: /etc/daybook
         read_only: true
         bind:
           create_host_path: false
@@ -70,6 +77,12 @@ services:
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
       - ./alerts.yml:/etc/prometheus/alerts.yml:ro
+      - type: bind
+        source: ./keys/metrics.token
+        target: /etc/prometheus/metrics.token
+        read_only: true
+        bind:
+          create_host_path: false
       - prometheus:/prometheus
     mem_limit: 512m
     restart: unless-stopped

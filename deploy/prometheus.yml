@@ -7,5 +7,8 @@ rule_files:
 
 scrape_configs:
   - job_name: daybook
+    authorization:
+      # From `daybook key --metrics`. The path is relative to this file.
+      credentials_file: metrics.token
     static_configs:
       - targets: ["daybook:8080"]

@@ -1,13 +1,18 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
 	"testing"
 )
 
 // TestDeploy checks the files in deploy/ as far as that goes without a Docker engine.
 func TestDeploy(t *testing.T) {
-	file := func(name string) string { return filepath.Join("..", "deploy", name) }
+	// promtool wants the token that prometheus.yml names, so the checks run on a copy.
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(filepath.Join("..", "deploy"))))
+	file := func(name string) string { return filepath.Join(dir, name) }
+	must(t, os.WriteFile(file("metrics.token"), []byte("token\n"), 0o600))
 	for name, args := range map[string][]string{
 		"alerts":     {"promtool", "check", "rules", file("alerts.yml")},
 		"alerts run": {"promtool", "test", "rules", file("alerts_test.yml")},

@@ -275,7 +275,7 @@ func TestServeWithKeysOverTLS(t *testing.T) {
 	must(t, err)
 	defer stream.Body.Close()
 	s.submit(bid(1))
-	if line, err := bufio.NewReader(stream.Body).ReadString('\n'); err != nil || !strings.HasSuffix(line, ":2\n") || stream.ProtoMajor != 2 || !answers("/v1/status", 403) {
+	if line, err := bufio.NewReader(stream.Body).ReadString('\n'); err != nil || !strings.HasSuffix(line, ":1\n") || stream.ProtoMajor != 2 || !answers("/v1/status", 403) {
 		t.Errorf("a trader's stream over %s began with %q, %v", stream.Proto, line, err)
 	}
 
@@ -285,6 +285,51 @@ func TestServeWithKeysOverTLS(t *testing.T) {
 	s.stop()
 	if log := s.stderr.String(); strings.Contains(log, trader) || strings.Contains(operatorEntry+log, operator) {
 		t.Errorf("a token shows in %s", operatorEntry+log)
+	}
+}
+
+func TestServeRevokesWhateverElseIsWrong(t *testing.T) {
+	t.Parallel()
+	for name, revoke := range map[string]func(keys, certFile string) error{
+		"an empty file":    func(keys, _ string) error { return os.WriteFile(keys, nil, 0o600) },
+		"only a comment":   func(keys, _ string) error { return os.WriteFile(keys, []byte("# none\n"), 0o600) },
+		"a malformed file": func(keys, _ string) error { return os.WriteFile(keys, []byte("[[key]]\noperator = true\n"), 0o600) },
+		"no file":          func(keys, _ string) error { return os.Remove(keys) },
+		"a bad certificate": func(keys, certFile string) error {
+			other := fmt.Sprintf("[[key]]\nsha256 = '%064d'\noperator = true\n", 1)
+			return errors.Join(os.WriteFile(keys, []byte(other), 0o600), os.WriteFile(certFile, nil, 0o600))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			key := start(t, nil, "key", "--operator")
+			entry := key.finish(0)
+			keys := writeLines(t, []string{entry})
+			certFile, keyFile, roots := selfSigned(t)
+			s := newJournal(t).serve(nil, "--segment-size", "4KiB", "--keys", keys, "--tls-cert", certFile, "--tls-key", keyFile)
+			s.client.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+			s.token = strings.TrimSpace(key.stderr.String())
+			stream, err := s.open("GET", "/v1/events/stream", "")
+			must(t, err)
+			defer stream.Body.Close()
+
+			must(t, revoke(keys, certFile))
+			s.signal(syscall.SIGHUP)
+			if text, err := io.ReadAll(stream.Body); err != nil || !strings.Contains(string(text), `"status":401`) {
+				t.Fatalf("the stream ended with %q, %v", text, err)
+			}
+			if status, answer := s.try("POST", "/v1/commands", listX); status != http.StatusUnauthorized {
+				t.Errorf("a command got %d %s", status, answer)
+			}
+
+			// The same signal lets the key in again.
+			must(t, os.WriteFile(keys, []byte(entry), 0o600))
+			s.signal(syscall.SIGHUP)
+			s.until("the key is back", func() bool {
+				status, _ := s.try("GET", "/v1/me", "")
+				return status == http.StatusOK
+			})
+			s.stop()
+		})
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 
@@ -21,10 +22,12 @@ import (
 // A door is where serve listens, and whom it lets in.
 type door struct {
 	address, keysFile, certFile, keyFile string
+	allowPlainHTTP                       bool
 
 	keys        *server.Keys
 	certificate atomic.Pointer[tls.Certificate]
-	hangups     chan os.Signal
+	// The keys and the certificate are each told of a SIGHUP, so neither waits for the other.
+	keysHangup, certificateHangup chan os.Signal
 }
 
 func addDoorFlags(flags *pflag.FlagSet) *door {
@@ -33,29 +36,33 @@ func addDoorFlags(flags *pflag.FlagSet) *door {
 	flags.Var(command.File(&d.keysFile), "keys", "ask for tokens, whose hashes are in this file (default: loopback only, and no tokens)")
 	flags.Var(command.File(&d.certFile), "tls-cert", "serve HTTPS with the certificate chain in this PEM file")
 	flags.Var(command.File(&d.keyFile), "tls-key", "the certificate's private key, as a PEM file")
-	command.MarkSettings(flags, "listen", "keys", "tls-cert", "tls-key")
+	flags.BoolVar(&d.allowPlainHTTP, "allow-plain-http", false, "listen off loopback without TLS, where a proxy or a private network protects the tokens")
+	command.MarkSettings(flags, "listen", "keys", "tls-cert", "tls-key", "allow-plain-http")
 	return d
 }
 
-// read loads the keys and the certificate. If either is bad it changes neither.
+// read loads the keys and the certificate for the first time.
 func (d *door) read() (err error) {
 	if (d.certFile == "") != (d.keyFile == "") {
 		return command.Usagef("--tls-cert and --tls-key must be given together")
 	}
-	var keys *server.Keys
 	if d.keysFile != "" {
-		if keys, err = server.ReadKeys(d.keysFile); err != nil {
+		if d.keys, err = server.ReadKeys(d.keysFile); err != nil {
 			return command.Usagef("%w", err)
 		}
 	}
 	if d.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(d.certFile, d.keyFile)
-		if err != nil {
-			return command.Usagef("cannot use the certificate in %s with the key in %s: %w", d.certFile, d.keyFile, err)
-		}
-		d.certificate.Store(&certificate)
+		return d.readCertificate()
 	}
-	d.keys = keys
+	return nil
+}
+
+func (d *door) readCertificate() error {
+	certificate, err := tls.LoadX509KeyPair(d.certFile, d.keyFile)
+	if err != nil {
+		return command.Usagef("cannot use the certificate in %s with the key in %s: %w", d.certFile, d.keyFile, err)
+	}
+	d.certificate.Store(&certificate)
 	return nil
 }
 
@@ -68,7 +75,7 @@ func (d *door) tls() *tls.Config {
 }
 
 // listen returns the listener and its URL.
-func (d *door) listen(log *slog.Logger) (net.Listener, string, error) {
+func (d *door) listen() (net.Listener, string, error) {
 	_, port, err := net.SplitHostPort(d.address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
@@ -81,7 +88,7 @@ func (d *door) listen(log *slog.Logger) (net.Listener, string, error) {
 	if err != nil {
 		return nil, "", command.Usagef("cannot listen on %q: %w", d.address, err)
 	}
-	if err := d.checkExposure(address.IP, log); err != nil {
+	if err := d.checkExposure(address.IP); err != nil {
 		return nil, "", err
 	}
 	network := "tcp"
@@ -99,40 +106,76 @@ func (d *door) listen(log *slog.Logger) (net.Listener, string, error) {
 	return listener, fmt.Sprintf("%s://%s", scheme, listener.Addr()), nil
 }
 
-// checkExposure refuses or warns of an address that others can reach.
-func (d *door) checkExposure(ip net.IP, log *slog.Logger) error {
+// checkExposure refuses an address that others can reach, unless it is protected.
+func (d *door) checkExposure(ip net.IP) error {
 	switch {
 	case ip.IsLoopback():
 	case d.keys == nil:
 		return command.Advise(
 			command.Usagef("without --keys anyone could trade for any account, so the server listens on loopback only, and not on %q", d.address),
 			"Make a keys file with `daybook key --operator >> keys.toml`, or listen on 127.0.0.1.")
-	case d.certFile == "":
-		log.Warn("tokens will cross the network in the clear: give --tls-cert and --tls-key, unless a proxy ends TLS", "listen", d.address)
+	case d.certFile == "" && !d.allowPlainHTTP:
+		return command.Advise(
+			command.Usagef("without TLS, tokens would cross the network in the clear, so the server does not listen on %q", d.address),
+			"Give --tls-cert and --tls-key. If a proxy ends TLS or the network is private, give --allow-plain-http, or set DAYBOOK_ALLOW_PLAIN_HTTP=true.")
 	}
 	return nil
 }
 
-// catchHangups keeps a SIGHUP for [door.watch]. One that came during a long recovery
-// would otherwise end the process.
+// catchHangups keeps a SIGHUP for later. One that came during a long recovery would
+// otherwise end the process.
 func (d *door) catchHangups() {
-	d.hangups = make(chan os.Signal, 1)
-	signal.Notify(d.hangups, syscall.SIGHUP)
+	d.keysHangup, d.certificateHangup = make(chan os.Signal, 1), make(chan os.Signal, 1)
+	signal.Notify(d.keysHangup, syscall.SIGHUP)
+	signal.Notify(d.certificateHangup, syscall.SIGHUP)
 }
 
-// watch reads the files again at each SIGHUP, until ctx is done.
-func (d *door) watch(ctx context.Context, srv *server.Server, log *slog.Logger) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-d.hangups:
+// watch starts the workers that read the files again at each SIGHUP, until ctx is done. A
+// key that was revoked during recovery is gone by the time that it returns.
+func (d *door) watch(ctx context.Context, workers *sync.WaitGroup, srv *server.Server, log *slog.Logger) {
+	atEach := func(hangups <-chan os.Signal, reload func()) {
+		if len(hangups) > 0 {
+			<-hangups
+			reload()
 		}
-		if err := d.read(); err != nil {
-			log.Error("cannot reload, so the old keys and certificate stay in use", "error", err)
-			continue
-		}
-		srv.SetKeys(d.keys)
-		log.Info("reloaded", "keys", d.keysFile, "certificate", d.certFile)
+		workers.Go(func() {
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case <-hangups:
+					reload()
+				}
+			}
+		})
 	}
+	if d.keysFile != "" {
+		atEach(d.keysHangup, func() { d.reloadKeys(srv, log) })
+	}
+	if d.certFile != "" {
+		atEach(d.certificateHangup, func() { d.reloadCertificate(log) })
+	}
+}
+
+func (d *door) reloadKeys(srv *server.Server, log *slog.Logger) {
+	keys, err := d.keys.Reload(d.keysFile)
+	d.keys = keys
+	srv.SetKeys(keys)
+	switch {
+	case err != nil:
+		log.Error("the keys file is faulty, so only the old keys that it still lists stay in force: correct it and send SIGHUP again",
+			"error", err, "keys", keys.Len())
+	case keys.Len() == 0:
+		log.Warn("reloaded the keys, and there are none, so nobody can get in", "file", d.keysFile)
+	default:
+		log.Info("reloaded the keys", "file", d.keysFile, "keys", keys.Len())
+	}
+}
+
+func (d *door) reloadCertificate(log *slog.Logger) {
+	if err := d.readCertificate(); err != nil {
+		log.Error("cannot reload the certificate, so the old one stays in use", "error", err)
+		return
+	}
+	log.Info("reloaded the certificate", "file", d.certFile)
 }

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"log/slog"
 	"net"
 	"strings"
 	"testing"
@@ -11,21 +10,23 @@ import (
 
 func TestExposure(t *testing.T) {
 	for _, c := range []struct {
-		ip              net.IP
-		door            *door
-		refused, warned bool
+		ip      net.IP
+		door    *door
+		refusal string
 	}{
-		{net.IPv6loopback, &door{}, false, false},
-		{net.IPv4(127, 0, 0, 1), &door{keys: new(server.Keys)}, false, false},
-		{nil, &door{}, true, false},
-		{net.IPv4zero, &door{certFile: "cert.pem"}, true, false},
-		{net.IPv4zero, &door{keys: new(server.Keys)}, false, true},
-		{net.IPv4zero, &door{keys: new(server.Keys), certFile: "cert.pem"}, false, false},
+		{net.IPv6loopback, &door{}, ""},
+		{net.IPv4(127, 0, 0, 1), &door{keys: new(server.Keys)}, ""},
+		{nil, &door{}, "loopback only"},
+		{net.IPv4zero, &door{certFile: "cert.pem"}, "loopback only"},
+		{net.IPv4zero, &door{allowPlainHTTP: true}, "loopback only"},
+		{net.IPv4zero, &door{keys: new(server.Keys)}, "in the clear"},
+		{nil, &door{keys: new(server.Keys)}, "in the clear"},
+		{net.IPv4zero, &door{keys: new(server.Keys), allowPlainHTTP: true}, ""},
+		{net.IPv4zero, &door{keys: new(server.Keys), certFile: "cert.pem"}, ""},
 	} {
-		var log strings.Builder
-		err := c.door.checkExposure(c.ip, slog.New(slog.NewTextHandler(&log, nil)))
-		if (err != nil) != c.refused || strings.Contains(log.String(), "in the clear") != c.warned {
-			t.Errorf("%v with %+v: got %v and the log %q", c.ip, c.door, err, &log)
+		err := c.door.checkExposure(c.ip)
+		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%v with %+v: got %v, want %q", c.ip, c.door, err, c.refusal)
 		}
 	}
 }

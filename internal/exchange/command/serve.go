@@ -79,7 +79,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	if err := s.door.read(); err != nil {
 		return err
 	}
-	listener, url, err := s.door.listen(s.log)
+	listener, url, err := s.door.listen()
 	if err != nil {
 		return err
 	}
@@ -144,12 +144,12 @@ func (s *service) serve(signalled context.Context, journal *daybook.Journal, lis
 		// One that gives up says so in the log, the status and the metrics, and trading goes on.
 		publishing.Go(func() { _ = publisher.Run(ctx) })
 	}
+	s.door.watch(ctx, &workers, srv, s.log)
 	var errServe error
 	workers.Go(func() {
 		defer stop()
 		errServe = srv.Serve(ctx, listener)
 	})
-	workers.Go(func() { s.door.watch(ctx, srv, s.log) })
 	if s.market.on {
 		workers.Go(func() {
 			if err := s.market.run(ctx, journal); ctx.Err() == nil && journal.Err() == nil {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -13,40 +11,86 @@ import (
 	"github.com/daybook/daybook/internal/exchange"
 )
 
-// A caller is who sent a request: an operator, or the trader of one account. The zero
-// value is nobody, and may do nothing.
+// A caller is who sent a request: an operator, the trader of one account, or a scraper,
+// who may only read the metrics. The zero value is nobody, and may do nothing.
 type caller struct {
-	operator bool
-	account  exchange.Name
+	operator, scraper bool
+	account           exchange.Name
 }
 
 type callerKey struct{}
+
+const metricsPath = "/metrics"
 
 var (
 	errNoToken      = problemf(http.StatusUnauthorized, "this route needs the header Authorization: Bearer TOKEN")
 	errUnknownToken = problemf(http.StatusUnauthorized, "the token is not one of this server's keys")
 	errOperatorOnly = problemf(http.StatusForbidden, "only an operator may do this")
+	errMetricsOnly  = problemf(http.StatusForbidden, "this key is only for reading /metrics")
+	errNoMetrics    = problemf(http.StatusForbidden, "the metrics need an operator's key, or one from `daybook key --metrics`")
 )
 
-// identify says who sent a request. Without keys everyone is an operator, so a web page
-// from elsewhere must not get the user's browser to speak for it.
+// A keyring is the keys that are in force, until replaced is closed. Without --keys it has none.
+type keyring struct {
+	keys     *Keys
+	replaced chan struct{}
+}
+
+// SetKeys replaces the keys. A stream whose key is gone ends, and a request that is still
+// arriving or waiting under such a key is refused.
+func (s *Server) SetKeys(keys *Keys) {
+	if old := s.keyring.Swap(&keyring{keys: keys, replaced: make(chan struct{})}); old != nil {
+		close(old.replaced)
+	}
+}
+
+// identify says who sent a request. Without keys everyone is an operator, so neither a
+// proxy nor a web page from elsewhere may speak for a user of this machine.
 func (s *Server) identify(r *http.Request) (caller, error) {
-	keys := s.keys.Load()
-	if keys == nil {
+	keys := s.keyring.Load().keys
+	switch {
+	case keys == nil:
 		return caller{operator: true}, checkLocal(r)
-	}
-	if !isAPI(r) {
+	case isAPI(r):
+		c, err := keys.bearerOf(r)
+		if c.scraper {
+			return caller{}, errMetricsOnly
+		}
+		return c, err
+	case r.URL.Path != metricsPath:
 		return caller{}, nil
+	case s.onLoopback && checkLocal(r) == nil:
+		return caller{scraper: true}, nil
 	}
+	c, err := keys.bearerOf(r)
+	if err == nil && !c.operator && !c.scraper {
+		return caller{}, errNoMetrics
+	}
+	return c, err
+}
+
+func (k *Keys) bearerOf(r *http.Request) (caller, error) {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return caller{}, errNoToken
 	}
-	c, ok := keys.callers[sha256.Sum256([]byte(strings.TrimSpace(token)))]
+	c, ok := k.callers[sha256.Sum256([]byte(strings.TrimSpace(token)))]
 	if !ok {
 		return caller{}, errUnknownToken
 	}
 	return c, nil
+}
+
+// checkNotRevoked refuses a request whose key has been revoked since its header arrived.
+func (s *Server) checkNotRevoked(r *http.Request, c caller) error {
+	keys := s.keyring.Load().keys
+	if keys == nil {
+		return nil
+	}
+	if now, err := keys.bearerOf(r); err != nil || now != c {
+		return errUnknownToken
+	}
+	return nil
 }
 
 type identity struct {
@@ -64,29 +108,6 @@ func (s *Server) addIdentity() {
 
 func isAPI(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/v1/") }
 
-// checkLocal refuses a Host that is another's name for this address, as in DNS
-// rebinding, and an Origin that is not this server's own page.
-func checkLocal(r *http.Request) error {
-	host := url.URL{Host: r.Host}
-	if !isLoopback(host.Hostname()) {
-		return problemf(http.StatusForbidden, "the Host %.100q is foreign: without --keys the server answers only to localhost", r.Host)
-	}
-	for _, text := range r.Header["Origin"] {
-		if origin, err := url.Parse(text); err != nil || !isLoopback(origin.Hostname()) || origin.Port() != host.Port() {
-			return problemf(http.StatusForbidden, "the Origin %.100q is foreign: without --keys the server answers only its own pages", text)
-		}
-	}
-	return nil
-}
-
-func isLoopback(host string) bool {
-	if strings.EqualFold(host, "localhost") {
-		return true
-	}
-	addr, err := netip.ParseAddr(host)
-	return err == nil && addr.IsLoopback()
-}
-
 // actFor refuses a trader any account but its own.
 func (c caller) actFor(account exchange.Name) error {
 	if c.operator || account == c.account {
@@ -98,7 +119,7 @@ func (c caller) actFor(account exchange.Name) error {
 // maySend refuses a command that is not the caller's to give.
 func (c caller) maySend(command *exchange.Command) error {
 	if !c.operator && command.Account == (exchange.Name{}) {
-		return problemf(http.StatusForbidden, "only an operator may %s a symbol", command.Type)
+		return problemf(http.StatusForbidden, "only an operator may send the command %q", command.Type)
 	}
 	return c.actFor(command.Account)
 }

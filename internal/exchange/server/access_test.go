@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
 )
 
@@ -35,6 +37,7 @@ func TestEveryRouteChecksItsCaller(t *testing.T) {
 				t.Errorf("%s: no challenge", r.request)
 			}
 		}
+		f.as("Prometheus").do(op.Method, path, "").is(403, "only for reading /metrics")
 		if !slices.Contains(forTraders, op.Path) {
 			f.as("A").do(op.Method, path, "").is(403, "only an operator")
 		}
@@ -117,14 +120,65 @@ func TestWithoutKeysOnlyLocalPagesAreAnswered(t *testing.T) {
 	}
 }
 
-func TestRevokedKeyEndsItsStream(t *testing.T) {
-	f := start(t, rigging{traders: []string{"A"}})
+func TestWithoutKeysAProxiedRequestIsRefused(t *testing.T) {
+	f := start(t, rigging{})
+	for name := range strings.FieldsSeq(`Forwarded Via X-Forwarded-For x-forwarded-proto X-Forwarded-Host X_Forwarded_For
+		X-Original-Forwarded-For X-Real-IP True-Client-IP CF-Connecting-IP X-Azure-ClientIP X-Original-URI
+		X-Envoy-External-Address CDN-Loop Tailscale-User-Login`) {
+		f.do("POST", commandsPath, listCommand("X"), name, "").is(403, "proxy", "--keys", notApplied)
+	}
+	for _, op := range f.operations() {
+		f.do(op.Method, strings.NewReplacer("{", "", "}", "").Replace(op.Path), "", "X-Forwarded-For", "127.0.0.1").is(403, "proxy")
+	}
+	for _, path := range []string{"/", "/console/main.js", "/metrics", "/openapi.json", "/nothing"} {
+		f.get(path, "Forwarded", "for=127.0.0.1").is(403, "proxy")
+	}
+	f.get("/v1/symbols", "X-Request-Id", "7", "Traceparent", "00").is(200, `"last_event":0`)
+
+	start(t, rigging{traders: []string{"A"}}).get("/v1/me", "X-Forwarded-For", "127.0.0.1").is(200)
+}
+
+func TestMetricsNeedATokenUnlessTheRequestIsLocal(t *testing.T) {
+	local := start(t, rigging{traders: []string{"A"}})
+	local.as("nobody").get("/metrics").is(200, "daybook_journal_up 1")
+	for _, header := range [][]string{{"X-Forwarded-For", "127.0.0.1"}, {"Via", "1.1 proxy"}, {"Host", "daybook.example"}} {
+		local.as("nobody").get("/metrics", header...).is(401)
+		local.get("/metrics", header...).is(200, "daybook_journal_up 1")
+	}
+
+	exposed := start(t, rigging{traders: []string{"A"}, exposed: true})
+	for _, path := range []string{"/metrics", "/%6detrics", "//metrics", "/console/../metrics"} {
+		exposed.as("nobody").get(path).is(401)
+	}
+	exposed.as("A").get("/metrics").is(403)
+	exposed.get("/metrics").is(200, "daybook_journal_up 1")
+	exposed.as("Prometheus").get("/metrics").is(200, "daybook_journal_up 1")
+	exposed.as("nobody").get("/healthz").is(200)
+}
+
+func TestRevokedKeyEndsItsQuietStream(t *testing.T) {
+	f := start(t, rigging{traders: []string{"A"}, adjust: func(s *Server) { s.timeouts.heartbeat = 2 * patience }})
 	a := f.as("A")
 	stream := a.subscribe("")
 	f.server.SetKeys(f.makeKeys(t, nil))
 	a.get("/v1/me").is(401)
-	f.as("").post(listCommand("X"), orderCommand("A", 1, "buy", "1", "1")).is(200)
 	if m := stream.message(); m["event"] != "problem" || !strings.Contains(m["data"], "401") || stream.message() != nil {
 		t.Errorf("the stream went on with %v", m)
+	}
+}
+
+func TestRevokedKeyCannotFinishARequestThatItBegan(t *testing.T) {
+	for request, body := range map[string]string{"POST " + commandsPath: listCommand("X"), "PUT /v1/cursors/a": `{"seq":0}`} {
+		f := start(t, rigging{traders: []string{"A"}})
+		conn := f.stall(fmt.Sprintf("%s HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+			request, f.token, len(body)))
+		wantStatus(t, conn, 100)
+		f.server.SetKeys(f.makeKeys(t, nil))
+		_, err := io.WriteString(conn, body)
+		noError(t, err)
+		wantStatus(t, conn, 401)
+		if status := decoded[daybook.Status](f.as("").get("/v1/status").is(200)); status.Input.LastSeq != 0 || len(status.Cursors) != 0 {
+			t.Errorf("%s left the status %+v", request, status)
+		}
 	}
 }

@@ -68,6 +68,9 @@ func (s *Server) postCommands(w http.ResponseWriter, r *http.Request, c caller) 
 		return err
 	}
 	defer s.waiting.give(c, b.room)
+	if err := s.checkNotRevoked(r, c); err != nil {
+		return err
+	}
 	results, err := s.submit(b.inputs)
 	if err != nil {
 		return err

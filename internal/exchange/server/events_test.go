@@ -167,6 +167,30 @@ func TestStreamResumes(t *testing.T) {
 	f.get("/v1/events/stream?from=7").is(409, "the last event is 5")
 }
 
+func TestStreamThatHadNoEventResumesAfterARestart(t *testing.T) {
+	f := start(t, rigging{adjust: func(s *Server) { s.timeouts.heartbeat = 5 * time.Millisecond }})
+	onEmptyJournal := f.subscribe("").openingID
+	f.post(listCommand("X"), listCommand("Y")).is(200)
+	wantNext := map[string]uint64{
+		onEmptyJournal:                   1,
+		f.subscribe("?from=2").openingID: 2,
+		f.subscribe("").openingID:        3,
+	}
+	if got := f.subscribe("?from=3", "Last-Event-ID", onEmptyJournal).openingID; got != onEmptyJournal || len(wantNext) != 3 {
+		t.Errorf("a stream that resumed at %s began with %s, and the others with %v", onEmptyJournal, got, wantNext)
+	}
+	f.shutDown()
+	noError(t, f.journal.Close())
+
+	f = start(t, rigging{dir: f.dir})
+	f.post(listCommand("Z")).is(200)
+	for id, want := range wantNext {
+		if _, ev := f.subscribe("", "Last-Event-ID", id).event(); ev.Seq != want {
+			t.Errorf("after %s came event %d, want %d", id, ev.Seq, want)
+		}
+	}
+}
+
 func TestQuietStreamHasHeartbeats(t *testing.T) {
 	f := start(t, rigging{adjust: func(s *Server) { s.timeouts.heartbeat = 5 * time.Millisecond }})
 	stream := f.subscribe("")

@@ -18,6 +18,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/metrics"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -47,6 +48,8 @@ type rigging struct {
 	// before is given the journal before the server is, and adjust the server before it serves.
 	before func(*daybook.Journal)
 	adjust func(*Server)
+	// exposed makes the listener say that it is on every address, though it is on loopback.
+	exposed bool
 }
 
 func start(t *testing.T, r rigging) *fixture {
@@ -55,7 +58,9 @@ func start(t *testing.T, r rigging) *fixture {
 	if f.dir == "" {
 		f.dir = t.TempDir()
 	}
-	opts := Options{Logger: slog.New(slog.NewTextHandler(t.Output(), nil))}
+	figures := metrics.New()
+	t.Cleanup(figures.Close)
+	opts := Options{Logger: slog.New(slog.NewTextHandler(t.Output(), nil)), Metrics: figures.Handler()}
 	r.journal.Setup, r.journal.Logger = exchange.DefaultSetup().Append(nil), opts.Logger
 	if r.journal.SegmentSize == 0 {
 		r.journal.SegmentSize = 1 << 20
@@ -64,6 +69,7 @@ func start(t *testing.T, r rigging) *fixture {
 	f.journal, err = daybook.Open(t.Context(), f.dir, exchange.Definition(), r.journal)
 	noError(t, err)
 	t.Cleanup(func() { f.journal.Close() })
+	figures.Watch(f.journal)
 	if r.before != nil {
 		r.before(f.journal)
 	}
@@ -80,7 +86,7 @@ func start(t *testing.T, r rigging) *fixture {
 	noError(t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
-	go func() { served <- f.server.Serve(ctx, narrowListener{listener}) }()
+	go func() { served <- f.server.Serve(ctx, narrowListener{listener, r.exposed}) }()
 	f.client = client{t: t, address: listener.Addr().String(), token: f.tokens[""], http: &http.Client{Transport: &http.Transport{}, Timeout: patience}}
 	f.shutDown = sync.OnceFunc(func() {
 		cancel()
@@ -103,14 +109,25 @@ func (f *fixture) makeKeys(t *testing.T, traders []string) *Keys {
 		f.tokens[account], key = NewKey(exchange.MustName(account))
 		file = append(file, key.TOML())
 	}
-	keys, err := parseKeys([]byte(strings.Join(file, "")))
+	f.tokens["Prometheus"], key = NewMetricsKey()
+	keys, err := parseKeys(strings.Join(file, "") + key.TOML())
 	noError(t, err)
 	return keys
 }
 
 // A narrowListener keeps the kernel from buffering megabytes, so that a client who stops
 // reading soon blocks its writer.
-type narrowListener struct{ net.Listener }
+type narrowListener struct {
+	net.Listener
+	exposed bool
+}
+
+func (l narrowListener) Addr() net.Addr {
+	if l.exposed {
+		return &net.TCPAddr{IP: net.IPv4zero}
+	}
+	return l.Listener.Addr()
+}
 
 func (l narrowListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
@@ -236,6 +253,8 @@ type subscription struct {
 	t     *testing.T
 	lines *bufio.Reader
 	io.Closer
+	// openingID is the id that the stream began with.
+	openingID string
 }
 
 func (c client) subscribe(query string, headers ...string) subscription {
@@ -245,7 +264,12 @@ func (c client) subscribe(query string, headers ...string) subscription {
 	if resp.StatusCode != http.StatusOK || resp.Header.Get("Content-Type") != streamType {
 		c.t.Fatalf("the stream began with %s, %s", resp.Status, resp.Header.Get("Content-Type"))
 	}
-	return subscription{c.t, bufio.NewReader(resp.Body), resp.Body}
+	s := subscription{t: c.t, lines: bufio.NewReader(resp.Body), Closer: resp.Body}
+	opening := s.message()
+	if s.openingID = opening["id"]; s.openingID == "" || len(opening) != 1 {
+		c.t.Fatalf("the stream began with %v, and not with an id alone", opening)
+	}
+	return s
 }
 
 // message returns the next message's fields, with a comment under "". It is nil at the end.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/timestamp"
 )
 
 // maxEntryEvents bounds the events in an entry. One order can trade a million times.
@@ -73,9 +74,9 @@ func (in *historyRequest) parse() (j jump, err error) {
 		}
 		return j, nil
 	case historyRequest{Time: in.Time}:
-		t, err := time.Parse(time.RFC3339, in.Time)
+		t, err := timestamp.ParseQuery(in.Time)
 		if err != nil {
-			return j, refuse("cannot read the time %.60q: write it like 2025-01-06T14:30:00Z", in.Time)
+			return j, problemf(http.StatusBadRequest, "the time %.60q %v", in.Time, err)
 		}
 		return jump{time: &t}, nil
 	}

@@ -106,7 +106,7 @@ func TestHistoryRefusals(t *testing.T) {
 		"input=18446744073709551616": "not a seq",
 		"event=0":                    "from 1 up",
 		"event=1.5":                  "not a seq",
-		"time=noon":                  "write it like",
+		"time=noon":                  "is not a time",
 	} {
 		f.get("/v1/history?"+query).is(http.StatusBadRequest, words)
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
@@ -38,6 +37,7 @@ type Key struct {
 	SHA256   string `json:"sha256"`
 	Account  string `json:"account,omitempty"`
 	Operator bool   `json:"operator,omitempty"`
+	Metrics  bool   `json:"metrics,omitempty"`
 }
 
 // NewKey makes a token for a trader, or for an operator if account is zero.
@@ -47,41 +47,68 @@ func NewKey(account exchange.Name) (token string, key Key) {
 	return token, Key{SHA256: hex.EncodeToString(sum[:]), Account: account.String(), Operator: account == exchange.Name{}}
 }
 
+// NewMetricsKey makes a token that can read /metrics and nothing else.
+func NewMetricsKey() (token string, key Key) {
+	token, key = NewKey(exchange.Name{})
+	return token, Key{SHA256: key.SHA256, Metrics: true}
+}
+
+// Len returns how many tokens are known.
+func (k *Keys) Len() int { return len(k.callers) }
+
 // TOML returns the key as it stands in a file. It begins with an empty line, so that it
 // can be appended to a file whose last line has no end.
 func (k Key) TOML() string {
 	holder := fmt.Sprintf("account = %q", k.Account)
-	if k.Operator {
+	switch {
+	case k.Operator:
 		holder = "operator = true"
+	case k.Metrics:
+		holder = "metrics = true"
 	}
 	return fmt.Sprintf("\n[[key]]\nsha256 = %q\n%s\n", k.SHA256, holder)
 }
 
-// ReadKeys reads a keys file. One bad entry refuses all of it.
+// ReadKeys reads a keys file for a server that is about to start. One bad entry refuses all of it.
 func ReadKeys(path string) (*Keys, error) {
-	file, err := os.Open(path)
+	text, err := readKeysFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the keys: %w", err)
+		return nil, err
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxKeysBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the keys: %w", err)
-	}
-	keys, err := parseKeys(data)
+	keys, err := parseKeys(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if keys.Len() == 0 {
+		return nil, fmt.Errorf("%s: it holds no key, so nobody could get in: append one from `daybook key`", path)
 	}
 	return keys, nil
 }
 
-func parseKeys(data []byte) (*Keys, error) {
+func readKeysFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("cannot read the keys: %w", err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxKeysBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("cannot read the keys: %w", err)
+	}
 	if len(data) > maxKeysBytes {
-		return nil, fmt.Errorf("a keys file may have at most %d MiB", maxKeysBytes>>20)
+		return "", fmt.Errorf("%s: a keys file may have at most %d MiB", path, maxKeysBytes>>20)
 	}
 	// Windows PowerShell writes UTF-16 when it redirects `daybook key` to a file.
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return string(data), nil
+}
+
+func parseKeys(text string) (*Keys, error) {
 	var file map[string]toml.Primitive
-	meta, err := toml.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(transform.Nop))).Decode(&file)
+	meta, err := toml.Decode(text, &file)
 	if err != nil {
 		return nil, err
 	}
@@ -90,9 +117,6 @@ func parseKeys(data []byte) (*Keys, error) {
 		if name != "key" || meta.PrimitiveDecode(file[name], &entries) != nil {
 			return nil, fmt.Errorf("%.40q is out of place: each entry begins with the line [[key]]", name)
 		}
-	}
-	if len(entries) == 0 {
-		return nil, errors.New("it holds no key, so nobody could get in: append one from `daybook key`")
 	}
 
 	keys := &Keys{callers: make(map[[sha256.Size]byte]caller, len(entries))}
@@ -121,8 +145,10 @@ func parseKey(meta *toml.MetaData, entry map[string]toml.Primitive) (sum [sha256
 			err = meta.PrimitiveDecode(entry[name], &key.Account)
 		case "operator":
 			want, err = "true or false", meta.PrimitiveDecode(entry[name], &key.Operator)
+		case "metrics":
+			want, err = "true or false", meta.PrimitiveDecode(entry[name], &key.Metrics)
 		default:
-			return sum, c, fmt.Errorf("unknown field %.40q: the fields are sha256, account and operator", name)
+			return sum, c, fmt.Errorf("unknown field %.40q: the fields are sha256, account, operator and metrics", name)
 		}
 		if err != nil {
 			return sum, c, fmt.Errorf("%s must be %s", name, want)
@@ -140,10 +166,10 @@ func parseKey(meta *toml.MetaData, entry map[string]toml.Primitive) (sum [sha256
 		return sum, c, errors.New("sha256 must be 64 hexadecimal digits")
 	case [sha256.Size]byte(hash) == sha256.Sum256(nil):
 		return sum, c, errors.New("sha256 is the hash of an empty token")
-	case hasAccount == key.Operator:
-		return sum, c, errors.New("it needs either an account or operator = true, and not both")
-	case key.Operator:
-		return [sha256.Size]byte(hash), caller{operator: true}, nil
+	case hasAccount == (key.Operator || key.Metrics), key.Operator && key.Metrics:
+		return sum, c, errors.New("it needs either an account, operator = true or metrics = true, and only one of them")
+	case !hasAccount:
+		return [sha256.Size]byte(hash), caller{operator: key.Operator, scraper: key.Metrics}, nil
 	}
 	if c.account, err = exchange.ParseName(key.Account); err != nil {
 		return sum, c, fmt.Errorf("the account %.40q %w", key.Account, err)

@@ -4,6 +4,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -15,6 +17,13 @@ import (
 var hashOne, hashTwo = fmt.Sprintf("%x", sha256.Sum256([]byte("one"))), fmt.Sprintf("%x", sha256.Sum256([]byte("two")))
 
 var twoKeys = Key{SHA256: hashOne, Account: "A"}.TOML() + Key{SHA256: hashTwo, Operator: true}.TOML()
+
+func keysFile(t *testing.T, text string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "keys.toml")
+	noError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
 
 func TestKeysAsPeopleSaveThem(t *testing.T) {
 	want := map[[sha256.Size]byte]caller{
@@ -31,7 +40,7 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 		"repeated":     twoKeys + twoKeys,
 		"spelled out":  strings.ReplaceAll(twoKeys, `"A"`, "'A' # a trader\noperator = false"),
 	} {
-		if keys, err := parseKeys([]byte(text)); err != nil || !maps.Equal(keys.callers, want) {
+		if keys, err := ReadKeys(keysFile(t, text)); err != nil || !maps.Equal(keys.callers, want) {
 			t.Errorf("%s: got %v, %v", name, keys, err)
 		}
 	}
@@ -50,6 +59,7 @@ func TestBadKeysAreNamed(t *testing.T) {
 		change(`"A"`, `""`):                                    `key 1: the account "" must be`,
 		change(`"A"`, "A"):                                     "line 4",
 		change(`"A"`, "'A'\noperator = true"):                  "key 1: it needs either",
+		change("true", "true\nmetrics = true"):                 "key 2: it needs either",
 		change("true", "false"):                                "key 2: it needs either",
 		change("true", `"false"`):                              "key 2: operator must be true or false",
 		change(hashTwo, hashTwo[2:]):                           "key 2: sha256 must be 64 hexadecimal digits",
@@ -60,21 +70,68 @@ func TestBadKeysAreNamed(t *testing.T) {
 		twoKeys + token + "\n":                                 "line 9",
 		strings.Repeat("#", maxKeysBytes+1):                    "at most 16 MiB",
 	} {
-		if _, err := parseKeys([]byte(text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), token) {
+		if _, err := ReadKeys(keysFile(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), token) {
 			t.Errorf("%.200s\ngot %v, want %s", text, err, want)
 		}
 	}
 }
 
+func TestReloadNeverKeepsADeletedKey(t *testing.T) {
+	old, err := parseKeys(twoKeys)
+	noError(t, err)
+	one, two := Key{SHA256: hashOne, Account: "A"}.TOML(), Key{SHA256: hashTwo, Operator: true}.TOML()
+	three := Key{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("three"))), Operator: true}.TOML()
+	for name, c := range map[string]struct {
+		text, wantTokens string
+		faulty           bool
+	}{
+		"empty":                        {"", "", false},
+		"commented out":                {strings.ReplaceAll(twoKeys, "\n", "\n# "), "", false},
+		"one swapped for another":      {two + three, "two three", false},
+		"rubbish":                      {"rubbish", "", true},
+		"a stray line":                 {twoKeys + "rubbish\n", "one two", true},
+		"a misspelt header":            {twoKeys + "[[keys]]\naccount = 'B'\n", "one two", true},
+		"a deletion and a stray line":  {two + "rubbish\n", "two", true},
+		"an addition and a stray line": {twoKeys + three + "rubbish\n", "one two", true},
+		"only the hash commented out":  {strings.Replace(twoKeys, "sha256", "# sha256", 1), "two", true},
+		"only the header deleted":      {strings.Replace(twoKeys, "[[key]]", "", 1), "two", true},
+		"a field that is made up":      {one + "revoked = true\n" + two, "two", true},
+		"a demotion and a stray line":  {one + Key{SHA256: hashTwo, Account: "B"}.TOML() + "rubbish", "one", true},
+		"one token for two holders":    {twoKeys + Key{SHA256: hashTwo, Account: "B"}.TOML(), "one", true},
+	} {
+		keys, err := old.Reload(keysFile(t, c.text))
+		var tokens []string
+		for _, token := range []string{"one", "two", "three"} {
+			if _, known := keys.callers[sha256.Sum256([]byte(token))]; known {
+				tokens = append(tokens, token)
+			}
+		}
+		if got := strings.Join(tokens, " "); got != c.wantTokens || (err != nil) != c.faulty {
+			t.Errorf("%s: got the tokens %q and the error %v, want %q", name, got, err, c.wantTokens)
+		}
+	}
+	if keys, err := old.Reload(filepath.Join(t.TempDir(), "missing.toml")); err == nil || keys.Len() != 0 {
+		t.Errorf("a missing file gave %d keys and the error %v", keys.Len(), err)
+	}
+}
+
 func FuzzKeys(f *testing.F) {
-	f.Add([]byte(twoKeys))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		keys, err := parseKeys(data)
+	f.Add(twoKeys)
+	f.Add(twoKeys + "rubbish")
+	f.Fuzz(func(t *testing.T, text string) {
+		old, err := parseKeys(twoKeys)
+		noError(t, err)
+		for sum, c := range old.stillListedIn(text).callers {
+			if old.callers[sum] != c {
+				t.Errorf("a faulty file grants a key to %+v", c)
+			}
+		}
+		keys, err := parseKeys(text)
 		if err != nil {
 			return
 		}
 		for _, c := range keys.callers {
-			if c.operator == (c.account != exchange.Name{}) {
+			if (c.operator || c.scraper) == (c.account != exchange.Name{}) || c.operator && c.scraper {
 				t.Errorf("a key is for %+v", c)
 			}
 		}

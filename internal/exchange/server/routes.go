@@ -31,7 +31,7 @@ func (s *Server) addRoutes() {
 	s.addHistory()
 	s.addProbes()
 	if s.opts.Metrics != nil {
-		s.mux.Handle("GET /metrics", s.opts.Metrics)
+		s.mux.Handle("GET "+metricsPath, s.opts.Metrics)
 	}
 	s.addDescription()
 	pages := console.Handler()
@@ -92,8 +92,13 @@ func rawRoute[In any](s *Server, who audience, op huma.Operation, handle func(co
 			defer cancel()
 			defer context.AfterFunc(s.running, cancel)()
 			r, w := humago.Unwrap(hc)
-			if err := handle(ctx, w, r, callerOf(ctx), in); err != nil {
-				s.fail(w, r, callerOf(ctx), err)
+			c := callerOf(ctx)
+			err := s.checkNotRevoked(r, c) // huma has waited for the body
+			if err == nil {
+				err = handle(ctx, w, r, c, in)
+			}
+			if err != nil {
+				s.fail(w, r, c, err)
 			}
 		}}, nil
 	})

@@ -47,7 +47,9 @@ type Server struct {
 	log      *slog.Logger
 	timeouts timeouts
 	deadline sharedDeadline
-	keys     atomic.Pointer[Keys]
+	keyring  atomic.Pointer[keyring]
+	// onLoopback says that only this machine can reach the listener.
+	onLoopback bool
 	// maxListed is the constant, but in tests.
 	maxListed int
 
@@ -91,14 +93,11 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 	if s.tail, err = newTail(ctx, journal); err != nil {
 		return nil, err
 	}
-	s.keys.Store(opts.Keys)
+	s.SetKeys(opts.Keys)
 	s.running, s.stop = context.WithCancel(context.Background())
 	s.addRoutes()
 	return s, nil
 }
-
-// SetKeys replaces the keys. A stream whose key is gone ends.
-func (s *Server) SetKeys(keys *Keys) { s.keys.Store(keys) }
 
 // surplusKey marks the context of a connection that is over the limit.
 type surplusKey struct{}
@@ -107,6 +106,7 @@ type surplusKey struct{}
 // streams, answers the commands in flight and cuts off the clients that dawdle. It is
 // called once, and the journal may be closed as soon as ctx is done.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	s.onLoopback = listensOnLoopback(listener)
 	web := &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
 		TLSConfig:         s.opts.TLS,

@@ -35,9 +35,10 @@ func (s *Server) addStream() {
 	responses["409"] = &huma.Response{Description: "The place to begin is not in this history", Content: responses["default"].Content}
 	rawRoute(s, traders, huma.Operation{
 		OperationID: "stream-events", Method: http.MethodGet, Path: "/v1/events/stream",
-		Summary:     "Follow events as server-sent events",
-		Description: "Each message has JOURNAL:SEQ as its id and an Event as its data. A trader gets only its own.",
-		Responses:   responses,
+		Summary: "Follow events as server-sent events",
+		Description: "Each message has JOURNAL:SEQ as its id and an Event as its data. A trader gets only its own. " +
+			"The stream opens with an id alone, from which it can be resumed before any event has come.",
+		Responses: responses,
 	}, s.streamEvents)
 }
 
@@ -102,9 +103,9 @@ type stream struct {
 	server  *Server
 	w       http.ResponseWriter
 	request *http.Request
-	// keys are those that the caller was last checked against.
-	keys   *Keys
-	caller caller
+	// keyring is the one that the caller was last checked against.
+	keyring *keyring
+	caller  caller
 
 	// next is the first event that has not been sent or passed over.
 	next    uint64
@@ -116,27 +117,36 @@ type stream struct {
 var errHungUp = errors.New("the client has gone, or has stopped reading")
 
 func (st *stream) run(ctx context.Context) error {
-	s := st.server
-	for err := st.flush(); ; err = st.step(ctx) {
+	// An id without data is no event to a client. It gives one that is cut off before the
+	// first event a place to resume from.
+	st.text = append(st.appendID(st.text, st.next-1), '\n')
+	for err := st.send(); ; err = st.step(ctx) {
 		if err != nil {
 			return err
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if keys := s.keys.Load(); keys != st.keys {
-			if c, err := s.identify(st.request); err != nil || c != st.caller {
-				return errUnknownToken
-			}
-			st.keys = keys
+		if err := st.checkKey(); err != nil {
+			return err
 		}
-		if time.Since(st.flushed) >= s.timeouts.heartbeat {
+		if time.Since(st.flushed) >= st.server.timeouts.heartbeat {
 			st.text = append(st.text, ": still here\n\n"...)
-			if err := st.flush(); err != nil {
+			if err := st.send(); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// checkKey fails once the caller's key has been revoked.
+func (st *stream) checkKey() error {
+	current := st.server.keyring.Load()
+	if current == st.keyring {
+		return nil
+	}
+	st.keyring = current
+	return st.server.checkNotRevoked(st.request, st.caller)
 }
 
 // step sends some events, or waits a while for some.
@@ -145,6 +155,7 @@ func (st *stream) step(ctx context.Context) error {
 	if grown := s.tail.reached(st.next); grown != nil {
 		select {
 		case <-grown:
+		case <-st.keyring.replaced:
 		case <-ctx.Done():
 		case <-time.After(s.timeouts.heartbeat - time.Since(st.flushed)):
 		case <-s.journal.Done():
@@ -158,7 +169,7 @@ func (st *stream) step(ctx context.Context) error {
 	}
 	st.records, st.next = p.records, p.next
 	if st.format(p.records); len(st.text) > 0 {
-		if err := st.flush(); err != nil {
+		if err := st.send(); err != nil {
 			return err
 		}
 	}
@@ -175,6 +186,8 @@ func (st *stream) catchUp(ctx context.Context) error {
 	select {
 	case s.catchingUp <- struct{}{}:
 	case <-time.After(s.timeouts.heartbeat - time.Since(st.flushed)):
+		return nil
+	case <-st.keyring.replaced:
 		return nil
 	case <-ctx.Done():
 		return nil
@@ -202,7 +215,7 @@ func (st *stream) catchUp(ctx context.Context) error {
 		piece := p.records[sent:min(sent+streamPiece, len(p.records))]
 		st.format(piece)
 		sent, st.next = sent+len(piece), piece[len(piece)-1].Seq+1
-		if err := st.flush(); err != nil {
+		if err := st.send(); err != nil {
 			return err
 		}
 	}
@@ -211,10 +224,23 @@ func (st *stream) catchUp(ctx context.Context) error {
 
 func (st *stream) format(records []exchange.Record) {
 	for i := range records {
-		text := append(append(append(st.text, "id: "...), st.server.id...), ':')
-		text = append(strconv.AppendUint(text, records[i].Seq, 10), "\ndata: "...)
+		text := append(st.appendID(st.text, records[i].Seq), "data: "...)
 		st.text = append(records[i].AppendJSON(text), "\n\n"...)
 	}
+}
+
+// appendID appends the line with which a client resumes after the event seq.
+func (st *stream) appendID(text []byte, seq uint64) []byte {
+	text = append(append(append(text, "id: "...), st.server.id...), ':')
+	return append(strconv.AppendUint(text, seq, 10), '\n')
+}
+
+// send is flush, for as long as the caller's key is in force.
+func (st *stream) send() error {
+	if err := st.checkKey(); err != nil {
+		return err
+	}
+	return st.flush()
 }
 
 func (st *stream) flush() error {

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// The mount of a single file goes on showing the old file once an editor has replaced it,
+// and SIGHUP would then revoke nothing.
+func TestComposeMountsTheFolderOfTheKeys(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile(filepath.Join("..", "..", "deploy", "compose.yaml"))
+	must(t, err)
+	keys := regexp.MustCompile(`--keys, ([^,\]]+)`).FindStringSubmatch(string(text))
+	if keys == nil {
+		t.Fatal("the service has no --keys")
+	}
+	if folder := path.Dir(keys[1]); !strings.Contains(string(text), "target: "+folder+"\n") {
+		t.Errorf("nothing is mounted at %s", folder)
+	}
+}

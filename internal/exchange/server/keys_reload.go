@@ -1,0 +1,69 @@
+package server
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+)
+
+// Reload reads a keys file again, and returns the keys to use in place of k, even with an
+// error. No mistake in the file may keep a deleted key alive, and a mistake in one entry
+// should not lock everyone out. So a file with a mistake grants nothing new, and leaves
+// in force only those of k's keys that it still lists. A file that cannot be read lists none.
+func (k *Keys) Reload(path string) (*Keys, error) {
+	text, err := readKeysFile(path)
+	if err != nil {
+		return new(Keys), err
+	}
+	keys, err := parseKeys(text)
+	if err != nil {
+		return k.stillListedIn(text), fmt.Errorf("%s: %w", path, err)
+	}
+	return keys, nil
+}
+
+var entryHeader = regexp.MustCompile(`(?m)^[ \t]*\[\[[ \t]*key[ \t]*\]\]`)
+
+// stillListedIn parses each entry of a faulty file by itself.
+func (k *Keys) stillListedIn(text string) *Keys {
+	kept := &Keys{callers: map[[sha256.Size]byte]caller{}}
+	var reassigned [][sha256.Size]byte
+	for _, fields := range entryHeader.Split(text, -1)[1:] {
+		entry, err := parseKeys("[[key]]" + fields)
+		if err != nil {
+			entry, err = parseKeys("[[key]]" + validLines(fields))
+		}
+		if err != nil {
+			continue
+		}
+		for sum, c := range entry.callers {
+			if k.callers[sum] == c {
+				kept.callers[sum] = c
+			} else {
+				reassigned = append(reassigned, sum)
+			}
+		}
+	}
+	for _, sum := range reassigned {
+		delete(kept.callers, sum)
+	}
+	return kept
+}
+
+// validLines leaves out the lines that are not TOML, such as a token that was appended to
+// the file by mistake, and stops at a table's header, where the entry ends.
+func validLines(fields string) string {
+	var valid strings.Builder
+	for line := range strings.Lines(fields) {
+		if strings.HasPrefix(strings.TrimSpace(line), "[") {
+			break
+		}
+		if _, err := toml.Decode(line, new(map[string]toml.Primitive)); err == nil {
+			valid.WriteString(line)
+		}
+	}
+	return valid.String()
+}
