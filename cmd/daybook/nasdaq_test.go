@@ -22,7 +22,7 @@ const (
 	amzn = "AMZN_2012-06-21_34200000_57600000_message_1.csv"
 )
 
-type loaded struct{ Commands, Events, Skipped int }
+type loaded struct{ Commands, Events, Skipped, Withdrawn, Expired int }
 
 func samplePath(t *testing.T, name string) string {
 	dir := os.Getenv("DAYBOOK_DATA")
@@ -39,35 +39,36 @@ func loadSample(j journal, path string, flags ...string) loaded {
 	return result[loaded](j, append([]string{"load", path, "--segment-size", "256KiB", "--snapshot-every", "10000"}, flags...)...)
 }
 
-// The expected figures come from an independent price-time model.
-func TestRealOrderFlowGivesKnownFigures(t *testing.T) {
-	type figures struct{ commands, skipped, trades, rejected, open int }
-	for name, want := range map[string]figures{
-		aapl: {commands: 89_785, skipped: 2_213, trades: 4_104, rejected: 76, open: 380},
-		amzn: {commands: 52_000, skipped: 5_516, trades: 18_247, rejected: 7_136, open: 1_536},
-	} {
-		j, path := newJournal(t), samplePath(t, name)
-		load := loadSample(j, path)
-		events := parseEvents(t, j.run("cat", "events"))
-		got := figures{load.Commands, load.Skipped, len(ofType(events, "trade")), len(ofType(events, "rejected")), openOrders(events)}
-		if got != want || load.Events != len(events) {
-			t.Errorf("%s: got %+v and %d of %d events, want %+v", name, got, len(events), load.Events, want)
+func TestRealOrderFlowGivesExactlyItsExecutions(t *testing.T) {
+	j := newJournal(t)
+	var fills []fill
+	open := 0
+	for _, want := range []struct {
+		name              string
+		trades, withdrawn int
+	}{{amzn, 5_903, 8_381}, {aapl, 4_055, 0}} {
+		path := samplePath(t, want.name)
+		content, err := os.ReadFile(path)
+		must(t, err)
+		model, load := modelOf(t, string(content)), loadSample(j, path)
+		if len(model.fills) != want.trades || model.lost != want.withdrawn || load.Withdrawn != want.withdrawn {
+			t.Errorf("the model has %d trades and %d lost orders, and load withdrew %d, want %+v", len(model.fills), model.lost, load.Withdrawn, want)
 		}
-		if name != aapl {
-			continue // a level-1 file lacks most cancels, so its trades cannot be NASDAQ's
-		}
-
-		if exact, all := executionsMatched(t, path, events); exact != 3_989 || all != 4_055 {
-			t.Errorf("%d of %d executions gave NASDAQ's trade, want 3989 of 4055", exact, all)
-		}
-		status := result[daybook.Status](j, "status")
-		for _, log := range []daybook.LogStatus{status.Input, status.Events} {
-			if log.Archived.Bytes < log.Live.Bytes {
-				t.Errorf("less than half is archived: %+v", log)
-			}
-		}
-		j.sound()
+		fills, open = append(fills, model.fills...), open+len(model.open)
 	}
+	events := parseEvents(t, j.run("cat", "events"))
+	wantFills(t, events, fills)
+	if got := openOrders(events); got != open {
+		t.Errorf("%d orders are open, want %d", got, open)
+	}
+
+	status := result[daybook.Status](j, "status")
+	for _, log := range []daybook.LogStatus{status.Input, status.Events} {
+		if log.Archived.Bytes < log.Live.Bytes {
+			t.Errorf("less than half is archived: %+v", log)
+		}
+	}
+	j.sound()
 }
 
 func TestArchivingChangesNothingThatIsRead(t *testing.T) {
@@ -141,7 +142,7 @@ func (j journal) readFile(name string) []byte {
 
 // An event is a line of `cat events`, read as a client would.
 type event struct {
-	Type         string
+	Type, Side   string
 	Account      string
 	ID           json.Number
 	Price, Qty   big.Rat
@@ -179,40 +180,11 @@ func openOrders(events []*event) int {
 			delete(left, order{e.Account, e.ID})
 		case "trade":
 			for _, o := range []order{{e.MakerAccount, e.MakerID}, {e.TakerAccount, e.TakerID}} {
-				if left[o].Sub(left[o], &e.Qty).Sign() == 0 {
+				if left[o] != nil && left[o].Sub(left[o], &e.Qty).Sign() <= 0 {
 					delete(left, o)
 				}
 			}
 		}
 	}
 	return len(left)
-}
-
-// executionsMatched counts the file's executions of orders that it shows, and those
-// of them that gave a trade with the row's maker, price and size.
-func executionsMatched(t *testing.T, path string, events []*event) (exact, all int) {
-	content, err := os.ReadFile(path)
-	must(t, err)
-	var executions [][]string
-	submitted := map[string]bool{}
-	for line := range strings.Lines(string(content)) {
-		row := strings.Split(line, ",")
-		if typ, id := row[1], row[2]; typ == "1" {
-			submitted[id] = true
-		} else if typ == "4" && submitted[id] {
-			executions = append(executions, row)
-		}
-	}
-
-	for _, e := range events {
-		if e.Type == "accepted" && e.Account == "takers" {
-			all++
-		} else if e.Type == "trade" && e.TakerAccount == "takers" {
-			row, price := executions[all-1], new(big.Rat).Mul(&e.Price, big.NewRat(10_000, 1))
-			if slices.Equal(row[2:5], []string{e.MakerID.String(), e.Qty.RatString(), price.RatString()}) {
-				exact++
-			}
-		}
-	}
-	return exact, all
 }

@@ -24,7 +24,8 @@ type Command struct {
 	Side Side
 	TIF  TIF
 
-	// Account and ID together name an order.
+	// Account and ID together name an order. A command with no Account is one that
+	// only an operator may give.
 	Account Name
 	ID      uint64
 	Symbol  Name
@@ -35,6 +36,10 @@ type Command struct {
 
 	// Tick and Lot are the steps of a symbol's prices and quantities.
 	Tick, Lot Decimal
+
+	// MakerAccount and MakerID name the resting order of an [Execute].
+	MakerAccount Name
+	MakerID      uint64
 }
 
 var commandShapes = [...]shape{
@@ -45,6 +50,7 @@ var commandShapes = [...]shape{
 	Cancel:  {size: 32, required: withOrder},
 	Halt:    {size: 24, required: withSymbol},
 	Resume:  {size: 24, required: withSymbol},
+	Execute: {size: 64, required: withMaker | withSymbol | withSide | withQty | withPrice},
 }
 
 var errMarketGTC = errors.New(`an order without a "price" is a market order, and its "tif" cannot be "gtc"`)
@@ -64,6 +70,10 @@ func (c *Command) Validate() error {
 	n.count(fieldQty, c.Qty != 0, c.Qty.valid())
 	n.count(fieldTick, c.Tick != 0, c.Tick.valid())
 	n.count(fieldLot, c.Lot != 0, c.Lot.valid())
+	if c.MakerID != 0 || c.MakerAccount != (Name{}) {
+		n.count(fieldMakerAccount, c.MakerAccount != Name{}, c.MakerAccount.valid())
+		n.count(fieldMakerID, c.MakerID != 0, c.MakerID <= MaxID)
+	}
 	if err := commandShapes[c.Type].check(c.Type.String(), n); err != nil {
 		return err
 	}
@@ -77,6 +87,14 @@ func (c *Command) Validate() error {
 // prefix of the longest, so a field has one offset.
 func (t CommandType) aboutSymbol() bool { return t == List || t == Halt || t == Resume }
 
+// orderFields returns the fields that name the order that c is about.
+func (c *Command) orderFields() (account *Name, id *uint64) {
+	if c.Type == Execute {
+		return &c.MakerAccount, &c.MakerID
+	}
+	return &c.Account, &c.ID
+}
+
 // Append appends the binary encoding of c, which must be valid, to dst.
 func (c *Command) Append(dst []byte) []byte {
 	b := [maxCommandSize]byte{byte(c.Type), byte(c.Side), byte(c.TIF)}
@@ -85,8 +103,9 @@ func (c *Command) Append(dst []byte) []byte {
 		le.PutUint64(b[24:], uint64(c.Tick))
 		le.PutUint64(b[32:], uint64(c.Lot))
 	} else {
-		*(*Name)(b[8:]) = c.Account
-		le.PutUint64(b[24:], c.ID)
+		account, id := c.orderFields()
+		*(*Name)(b[8:]) = *account
+		le.PutUint64(b[24:], *id)
 		le.PutUint64(b[32:], uint64(c.Qty))
 		le.PutUint64(b[40:], uint64(c.Price))
 		*(*Name)(b[48:]) = c.Symbol
@@ -115,8 +134,8 @@ func (c *Command) decode(data []byte) error {
 		c.Tick = Decimal(le.Uint64(b[24:]))
 		c.Lot = Decimal(le.Uint64(b[32:]))
 	} else {
-		c.Account = Name(b[8:])
-		c.ID = le.Uint64(b[24:])
+		account, id := c.orderFields()
+		*account, *id = Name(b[8:]), le.Uint64(b[24:])
 		c.Qty = Decimal(le.Uint64(b[32:]))
 		c.Price = Decimal(le.Uint64(b[40:]))
 		c.Symbol = Name(b[48:])

@@ -15,7 +15,7 @@ func busyEngine(t failer) (e *Engine, events [][]byte) {
 	e = newEngine(Setup{Rules: rulesVersion, IDWindow: 3, MaxOpenOrders: 4})
 	for _, text := range everyCommand {
 		c := mustParse(t, text).Command
-		e.Apply(daybook.Input{Data: c.Append(nil)}, func(data []byte) { events = append(events, bytes.Clone(data)) })
+		e.Apply(daybook.Input{Seq: 1, Data: c.Append(nil)}, func(data []byte) { events = append(events, bytes.Clone(data)) })
 	}
 	return e, events
 }
@@ -28,10 +28,12 @@ func TestEncodingIsStable(t *testing.T) {
 		x = "5800000000000000 0000000000000000 "
 	)
 	order := mustParse(t, everyCommand[1]).Command
+	execute := mustParse(t, everyCommand[len(everyCommand)-1]).Command
 	_, events := busyEngine(t)
 	for want, got := range map[string][]byte{
 		"0100000000000000 a086010000000000 40420f0000000000":                                                         DefaultSetup().Append(nil),
 		"0201010000000000 " + a + "0100000000000000 00d2496b00000000 80ba953e00000000 " + x:                          order.Append(nil),
+		"0802000000000000 " + a + "0100000000000000 00c2eb0b00000000 80ba953e00000000 " + x:                          execute.Append(nil),
 		"0100000000000000 " + x + "40420f0000000000 00e1f50500000000":                                                events[0],
 		"0302000000000000 " + x + b + "ffffffffffff1f00 00c2eb0b00000000 80ba953e00000000 " + a + "0100000000000000": events[3],
 	} {

@@ -2,6 +2,8 @@ package exchange
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/daybook/daybook"
 )
@@ -38,6 +40,15 @@ func newEngine(setup Setup) *Engine {
 	}
 }
 
+// Clone returns an engine in the same state, which shares nothing with e.
+func (e *Engine) Clone() *Engine {
+	c := *e
+	c.books, c.bySymbol = e.books.clone(), maps.Clone(e.bySymbol)
+	c.levels.slab, c.orders.slab = e.levels.clone(), e.orders.clone()
+	c.orders.buckets, c.orders.window = slices.Clone(e.orders.buckets), slices.Clone(e.orders.window)
+	return &c
+}
+
 // An emitter hands the events of one command to the journal.
 type emitter struct {
 	buf  *[maxEventSize]byte
@@ -65,6 +76,8 @@ func (e *Engine) Apply(in daybook.Input, emit func(event []byte)) {
 		reason = e.amend(&c, out)
 	case Halt, Resume:
 		reason = e.setHalted(&c, out)
+	case Execute:
+		reason = e.recordTrade(&c, in.Seq, out)
 	}
 	if reason != 0 {
 		out.emit(&Event{Type: Rejected, Reason: reason, Symbol: c.Symbol, Account: c.Account, ID: c.ID})
@@ -119,7 +132,7 @@ func (e *Engine) order(c *Command, out emitter) Reason {
 	r := e.orders.add(key)
 	e.orders.markRecent(r)
 	out.emit(&Event{Type: Accepted, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Side: c.Side, Price: c.Price, Qty: c.Qty, TIF: c.TIF})
-	e.execute(r, bookRef, c, out)
+	e.match(r, bookRef, c, out)
 	return 0
 }
 
@@ -147,7 +160,7 @@ func (e *Engine) amend(c *Command, out emitter) Reason {
 		c.Side, c.TIF = l.rank.side(), GTC
 		e.takeOff(r, o.qty)
 		out.emit(&Event{Type: Replaced, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Price: c.Price, Qty: c.Qty})
-		e.execute(r, bookRef, c, out)
+		e.match(r, bookRef, c, out)
 	case c.Type == Reduce && c.Qty < o.qty:
 		e.takeOff(r, c.Qty)
 		out.emit(&Event{Type: Reduced, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Qty: o.qty})
@@ -156,6 +169,41 @@ func (e *Engine) amend(c *Command, out emitter) Reason {
 		e.takeOff(r, o.qty)
 	}
 	e.orders.release(r)
+	return 0
+}
+
+// takers is the account of the incoming side of every [Execute].
+var takers = MustName("takers")
+
+// recordTrade records a trade that has already happened on another venue. So it is not
+// matched, and neither a halt nor the state of the maker can change its price or size.
+func (e *Engine) recordTrade(c *Command, seq uint64, out emitter) Reason {
+	bookRef := e.bySymbol[c.Symbol]
+	maker, isOpen := e.Order(c.MakerAccount, c.MakerID)
+	_, takerIsOpen := e.Order(takers, seq)
+	switch {
+	case bookRef == 0:
+		return UnknownSymbol
+	case isOpen && (maker.Symbol != c.Symbol || maker.Side == c.Side):
+		return UnknownOrder
+	case takerIsOpen:
+		return DuplicateID
+	}
+	if reason := e.books.at(bookRef).checkSteps(c.Price, c.Qty); reason != 0 {
+		return reason
+	}
+
+	out.emit(&Event{Type: Accepted, Symbol: c.Symbol, Account: takers, ID: seq, Side: c.Side, Price: c.Price, Qty: c.Qty, TIF: IOC})
+	out.emit(&Event{
+		Type: Trade, Symbol: c.Symbol, Price: c.Price, Qty: c.Qty,
+		Side: c.Side, Account: takers, ID: seq,
+		MakerAccount: c.MakerAccount, MakerID: c.MakerID,
+	})
+	if isOpen {
+		r := e.orders.find(orderKey{c.MakerAccount, c.MakerID})
+		e.takeOff(r, min(c.Qty, maker.Qty))
+		e.orders.release(r)
+	}
 	return 0
 }
 

@@ -21,15 +21,15 @@ const (
 	fieldRules
 	fieldIDWindow
 	fieldMaxOpenOrders
-	// The fields from here on belong to events alone, which are never parsed.
-	fieldReason
 	fieldMakerAccount
 	fieldMakerID
+	// The reason belongs to events alone, which are never parsed.
+	fieldReason
 )
 
 var fieldWords = []string{
 	"type", "account", "id", "symbol", "side", "price", "qty", "tif", "time", "seq", "tick", "lot",
-	"rules", "id_window", "max_open_orders", "reason", "maker_account", "maker_id",
+	"rules", "id_window", "max_open_orders", "maker_account", "maker_id", "reason",
 }
 
 func (f field) String() string { return keyword(fieldWords, f) }

@@ -17,6 +17,7 @@ const (
 	Cancel
 	Halt
 	Resume
+	Execute
 )
 
 // An EventType tells what an [Event] reports.
@@ -79,7 +80,7 @@ const (
 
 // Each list holds the keywords of a type in the order of its constants.
 var (
-	commandWords = []string{"list", "order", "reduce", "replace", "cancel", "halt", "resume"}
+	commandWords = []string{"list", "order", "reduce", "replace", "cancel", "halt", "resume", "execute"}
 	eventWords   = []string{"listed", "accepted", "trade", "reduced", "replaced", "cancelled", "rejected", "halted", "resumed"}
 	sideWords    = []string{"buy", "sell"}
 	tifWords     = []string{"gtc", "ioc", "fok"}

@@ -1,8 +1,8 @@
 package exchange
 
-// execute trades order r, whose terms are in c, against its book, and then rests
+// match trades order r, whose terms are in c, against its book, and then rests
 // or cancels what is left.
-func (e *Engine) execute(r, bookRef ref, c *Command, out emitter) {
+func (e *Engine) match(r, bookRef ref, c *Command, out emitter) {
 	makers := e.books.at(bookRef).side(c.Side.Opposite())
 	limit := anyRank
 	if c.Price != 0 {

@@ -139,6 +139,10 @@ func (p *parser) set(f field, v value) (err error) {
 		c.Symbol, err = v.name()
 	case fieldID:
 		c.ID, err = parseWhole(v.text, 1, MaxID)
+	case fieldMakerAccount:
+		c.MakerAccount, err = v.name()
+	case fieldMakerID:
+		c.MakerID, err = parseWhole(v.text, 1, MaxID)
 	case fieldPrice:
 		c.Price, err = parseDecimal(v.text)
 	case fieldQty:

@@ -20,6 +20,7 @@ var everyCommand = []string{
 	`{"type":"resume","symbol":"X"}`,
 	`{"type":"order","account":"C","id":3,"symbol":"X","side":"buy","price":"9","qty":"1","tif":"ioc"}`,
 	`{"type":"cancel","account":"C","id":3}`,
+	`{"type":"execute","symbol":"X","side":"sell","price":"10.5","qty":"2","maker_account":"A","maker_id":1}`,
 }
 
 func mustParse(t failer, text string) Entry {

@@ -33,7 +33,9 @@ func (c *Command) object(dst []byte) object {
 		decimal("qty", c.Qty).
 		word("tif", tifWords, uint8(c.TIF)).
 		decimal("tick", c.Tick).
-		decimal("lot", c.Lot)
+		decimal("lot", c.Lot).
+		name("maker_account", &c.MakerAccount).
+		number("maker_id", c.MakerID)
 }
 
 // AppendJSON appends ev, which must be valid, to dst as one JSON object.

@@ -33,6 +33,23 @@ func (e *Engine) Order(account Name, id uint64) (OpenOrder, bool) {
 	return e.describe(o), true
 }
 
+// IsTaken reports whether a new order with this account and id would be a duplicate.
+func (e *Engine) IsTaken(account Name, id uint64) bool {
+	return e.orders.find(orderKey{account, id}) != 0
+}
+
+// Best returns the order that is first in line on one side of a book, if there is any.
+func (e *Engine) Best(symbol Name, side Side) (OpenOrder, bool) {
+	root := e.books.at(e.bySymbol[symbol]).side(side).root
+	if root == 0 {
+		return OpenOrder{}, false
+	}
+	return e.describe(e.orders.at(e.levels.at(e.levels.best(root)).head)), true
+}
+
+// Setup returns the setup that the engine was made with.
+func (e *Engine) Setup() Setup { return e.setup }
+
 // Orders yields every open order, in no stated order. The engine must not change
 // meanwhile.
 func (e *Engine) Orders() iter.Seq[OpenOrder] {

@@ -111,7 +111,7 @@ type failer interface {
 
 func apply(t failer, e *Engine, c Command) (events []Event) {
 	t.Helper()
-	e.Apply(daybook.Input{Data: c.Append(nil)}, func(data []byte) {
+	e.Apply(daybook.Input{Seq: 1, Data: c.Append(nil)}, func(data []byte) {
 		ev, err := DecodeEvent(data)
 		if err != nil {
 			t.Fatalf("%s gave the event %x: %v", c.AppendJSON(nil), data, err)

@@ -1,5 +1,7 @@
 package exchange
 
+import "slices"
+
 // A ref is the place of an item in a [slab]. Zero means none.
 type ref uint32
 
@@ -13,6 +15,10 @@ type slab[T any] struct {
 }
 
 func newSlab[T any]() slab[T] { return slab[T]{items: make([]T, 1)} }
+
+func (s *slab[T]) clone() slab[T] {
+	return slab[T]{items: slices.Clone(s.items), free: slices.Clone(s.free)}
+}
 
 // at returns a pointer that is valid until the next put.
 func (s *slab[T]) at(r ref) *T { return &s.items[r] }

@@ -56,6 +56,8 @@ type load struct {
 	file   orderfile.Options
 	source *source
 
+	// rows is how many commands or rows the first pass over a file found.
+	rows   int
 	result loadResult
 }
 
@@ -88,7 +90,22 @@ func (l *load) checkFile(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, err := range file.Commands(orderfile.Journal{}) {
+	l.rows, err = file.Check()
+	return err
+}
+
+// rehearse converts a LOBSTER file without submitting it, so that a row which this journal
+// would reject is found before anything is written.
+func (l *load) rehearse(ctx context.Context, target orderfile.Journal) error {
+	if target.LastSeq == 0 && l.rows <= target.Engine.Setup().MaxOpenOrders {
+		return nil // an empty journal with room for every row rejects none
+	}
+	file, err := orderfile.Open(l.source.begin(ctx, command.Progress{}), l.file)
+	if err != nil {
+		return err
+	}
+	target.Engine = target.Engine.Clone()
+	for _, err := range file.Commands(target) {
 		if err != nil {
 			return err
 		}
@@ -117,13 +134,29 @@ func (l *load) submit(ctx context.Context) (err error) {
 	}
 	defer func() { err = cmp.Or(err, f.journal.Close()) }()
 
+	var target orderfile.Journal
+	l.result.format = file.Format()
+	if l.result.format == orderfile.LOBSTER {
+		if target, err = describeJournal(ctx, f); err == nil && l.source.file != nil {
+			err = l.rehearse(ctx, target)
+		}
+		if err != nil {
+			return err
+		}
+	}
 	err = f.feed(ctx, cancel, func(b *batcher) error {
 		// No command is held back while the next line is waited for.
 		pass.beforeRead = b.flush
-		return parse(ctx, file, f, b)
+		for c, err := range file.Commands(target) {
+			if err != nil || !b.add(c.Data, c.Time) {
+				return err
+			}
+		}
+		return nil
 	})
 	l.result.Commands, l.result.Events = f.committed()
-	l.result.Skipped = file.Skipped()
+	counts := file.Counts()
+	l.result.Skipped, l.result.Withdrawn, l.result.Expired = counts.Skipped, counts.Withdrawn, counts.Expired
 	if err != nil {
 		return err
 	}
@@ -153,20 +186,24 @@ func (l *load) openJournal(ctx context.Context, file *orderfile.Reader) (*feeder
 	return f, nil
 }
 
-func parse(ctx context.Context, file *orderfile.Reader, f *feeder, b *batcher) error {
-	var errView error
-	isListed := func(symbol exchange.Name) (listed bool) {
-		errView = f.journal.View(ctx, func(m daybook.Machine, _ daybook.Position) {
-			listed = m.(*exchange.Engine).IsListed(symbol)
-		})
-		return listed
+// describeJournal returns what a LOBSTER import must know of a journal that was just opened.
+func describeJournal(ctx context.Context, f *feeder) (orderfile.Journal, error) {
+	target := orderfile.Journal{LastSeq: f.start.Input}
+	err := f.journal.View(ctx, func(m daybook.Machine, _ daybook.Position) {
+		target.Engine = m.(*exchange.Engine).Clone()
+	})
+	if err != nil || f.start.Event == 0 {
+		return target, err
 	}
-	for c, err := range file.Commands(orderfile.Journal{LastSeq: f.start.Input, IsListed: isListed}) {
-		if err := cmp.Or(errView, err); err != nil || !b.add(c.Data, c.Time) {
-			return err
+	for event, err := range f.journal.Reader().Events(ctx, f.start.Event) {
+		if err != nil {
+			return target, err
+		}
+		if target.LastEvent, err = exchange.DecodeRecord(event); err != nil {
+			return target, err
 		}
 	}
-	return nil
+	return target, nil
 }
 
 // explain says where the input is at fault, and always what became of the journal.
@@ -180,7 +217,7 @@ func (l *load) explain(err error) error {
 	case isFault && n == 0:
 		return command.Usagef("%s: %w (%s)", l.source.name, fault, committed)
 	case isFault:
-		return command.Usagef("%s: %w (%s: mend the line and go on from it)", l.source.name, fault, committed)
+		return command.Usagef("%s: %w (%s: correct the line and go on from it)", l.source.name, fault, committed)
 	case errors.Is(err, daybook.ErrUnknownOutcome):
 		return command.Advise(err, committed+", and some after that may have been: `daybook status` gives the last input.")
 	case l.result.complete:
@@ -196,7 +233,12 @@ type loadResult struct {
 	Events   uint64 `json:"events"`
 	// Skipped counts the LOBSTER rows that stand for no command.
 	Skipped int `json:"skipped"`
+	// Withdrawn counts the orders that were cancelled because a LOBSTER file lost sight of them.
+	Withdrawn int `json:"withdrawn"`
+	// Expired counts those that were cancelled because an earlier LOBSTER file left them open.
+	Expired int `json:"expired"`
 
+	format orderfile.Format
 	// complete says that every command is committed, whatever may fail after that.
 	complete bool
 	elapsed  time.Duration
@@ -207,5 +249,11 @@ func (r loadResult) WriteText(w io.Writer) {
 		command.Plural(r.Commands, "command"), command.Elapsed(r.elapsed), command.Plural(r.Events, "event"))
 	if r.Skipped > 0 {
 		fmt.Fprintf(w, "Skipped %s with no effect on the visible book.\n", command.Plural(r.Skipped, "row"))
+	}
+	if r.format == orderfile.LOBSTER {
+		fmt.Fprintf(w, "Withdrew %s that the file lost sight of.\n", command.Plural(r.Withdrawn, "order"))
+	}
+	if r.Expired > 0 {
+		fmt.Fprintf(w, "Cancelled %s that an earlier file left open.\n", command.Plural(r.Expired, "order"))
 	}
 }

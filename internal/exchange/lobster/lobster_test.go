@@ -1,7 +1,6 @@
 package lobster
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 	"testing"
@@ -10,42 +9,56 @@ import (
 	"github.com/daybook/daybook/internal/exchange"
 )
 
-func cellsOf(line string) *Cells {
+// parseRow parses cells that spaces divide.
+func parseRow(date, line string) (Row, error) {
+	day, err := ParseDay(date)
+	if err != nil {
+		return Row{}, err
+	}
 	var cells Cells
-	copy(cells[:], bytes.Split([]byte(line), []byte(" ")))
-	return &cells
+	copy(cells[:], strings.Split(line, " "))
+	return day.ParseRow(&cells)
 }
 
-func newConverter(t *testing.T, config Config) *Converter {
+func newConverter(t *testing.T) *Converter {
 	t.Helper()
-	c, err := NewConverter(config)
+	c, err := NewConverter(exchange.MustName("X"), Journal{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	return c
 }
 
-var (
-	x      = exchange.MustName("X")
-	summer = time.Date(2020, time.July, 1, 0, 0, 0, 0, time.UTC)
-)
+const summer = "2020-07-01"
 
 func TestRowsBecomeCommands(t *testing.T) {
-	c := newConverter(t, Config{Symbol: x, Day: summer, NextSeq: 10})
+	const (
+		halt, resume = `{"type":"halt","symbol":"X"}`, `{"type":"resume","symbol":"X"}`
+		ask          = `"id":7,"symbol":"X","side":"sell","price":"1.2345","qty":"30","tif":"gtc"}`
+	)
+	c := newConverter(t)
 	for _, step := range []struct{ row, want string }{
 		{"1 5 0 3 20000 1", `{"type":"list","symbol":"X","tick":"0.0001","lot":"1"}`},
-		{"2 1 7 30 12345 -1", `{"type":"order","account":"sellers","id":7,"symbol":"X","side":"sell","price":"1.2345","qty":"30","tif":"gtc"}`},
-		{"3 2 7 5 12345 -1", `{"type":"reduce","account":"sellers","id":7,"qty":"5"}`},
+		{"2 1 7 30 12345 -1", `{"type":"order","account":"sellers",` + ask},
+		{"3 2 7 5 12345 \u22121", `{"type":"reduce","account":"sellers","id":7,"qty":"5"}`},
 		{"4 4 8 5 12345 -1", ``},
-		{"5 4 7 5 12345 -1", `{"type":"order","account":"takers","id":13,"symbol":"X","side":"buy","price":"1.2345","qty":"5","tif":"ioc"}`},
-		{"6 3 9 5 12345 1", `{"type":"cancel","account":"buyers","id":9}`},
+		{"5 4 7 5 12345 -1", `{"type":"execute","symbol":"X","side":"buy","price":"1.2345","qty":"5","maker_account":"sellers","maker_id":7}`},
+		{"6 3 9 5 12345 1", ``},
 		{"7 6 -1 5 12345 1", ``},
-		{"8 7 0 0 -1 -1", `{"type":"halt","symbol":"X"}`},
-		{"9 7 0 0 0 -1", ``},
-		{"10 7 0 0 1 -1", `{"type":"resume","symbol":"X"}`},
-		{"1.1e+01 2.0 7.000e+00 1e2 12345,0 -1.0e+00", `{"type":"reduce","account":"sellers","id":7,"qty":"100"}`},
+		{"8 7 0 0 -1 -1", halt},
+		{"9 7 0 0 0 -1", resume},
+		{"10 7 0 0 1 -1", ``},
+		{"1.1e+01 2.0 7.000e+00 1e1 12345,0 -1.0e+00", `{"type":"reduce","account":"sellers","id":7,"qty":"10"}`},
+		{"12 7 0 0 -1 -1", halt},
+		{"13 1 7 30 12345 -1", `{"type":"cancel","account":"sellers","id":7}` + resume + `{"type":"order","account":"sellers.2",` + ask},
+		{"12.5 5 0 3 20000 1", ``},
+		{"1 5 0 3 20000 1", `{"type":"cancel","account":"sellers.2","id":7}`},
 	} {
-		commands, _, err := c.Convert(cellsOf(step.row))
+		row, err := parseRow(summer, step.row)
+		if err != nil {
+			t.Fatal(err)
+		}
+		commands, err := c.Convert(row)
 		var got []byte
 		for _, command := range commands {
 			got = command.AppendJSON(got)
@@ -54,22 +67,31 @@ func TestRowsBecomeCommands(t *testing.T) {
 			t.Errorf("%s\n got %s, %v\nwant %s", step.row, got, err, step.want)
 		}
 	}
-	if c.Skipped() != 4 {
-		t.Errorf("skipped %d rows, want 4", c.Skipped())
+	if got, want := c.Counts(), (Counts{Skipped: 7, Withdrawn: 1, Expired: 1}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestOnlyAnImportsOwnAccountsCountAsImported(t *testing.T) {
+	for name, want := range map[string]bool{
+		"buyers": true, "buyers.2": true, "buyers.1": false, "buyers.02": false, "buyers.club": false, "sellers": false, "oak.2": false,
+	} {
+		if _, got := accountNumber(exchange.Buy, exchange.MustName(name)); got != want {
+			t.Errorf("%s: got %v", name, got)
+		}
 	}
 }
 
 func TestTimesAreNewYorks(t *testing.T) {
 	for _, tt := range []struct {
-		day           time.Time
-		seconds, want string
+		day, seconds, want string
 	}{
 		{summer, "34200.5", "2020-07-01T13:30:00.5Z"},
-		{summer.AddDate(0, 5, 0), "34200,000000001", "2020-12-01T14:30:00.000000001Z"},
+		{"2020-12-01", "34200,000000001", "2020-12-01T14:30:00.000000001Z"},
 		{summer, "34200.999999999996", "2020-07-01T13:30:01Z"},
 	} {
-		_, at, err := newConverter(t, Config{Symbol: x, Day: tt.day}).Convert(cellsOf(tt.seconds + " 5 0 1 1 1"))
-		if got := at.Format(time.RFC3339Nano); err != nil || got != tt.want {
+		row, err := parseRow(tt.day, tt.seconds+" 5 0 1 1 1")
+		if got := row.Time.Format(time.RFC3339Nano); err != nil || got != tt.want {
 			t.Errorf("%s: got %s, %v, want %s", tt.seconds, got, err, tt.want)
 		}
 	}
@@ -90,7 +112,7 @@ func TestBadRowsAreRefusedByColumn(t *testing.T) {
 		"1 1 1 1 -5 1":                   `price "-5" must be`,
 		"1 1 1 1 1 0":                    "must be 1 (buy) or -1 (sell)",
 	} {
-		if _, _, err := newConverter(t, Config{Symbol: x, Day: summer}).Convert(cellsOf(row)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parseRow(summer, row); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", row, err, want)
 		}
 	}
@@ -108,17 +130,19 @@ func TestSplitName(t *testing.T) {
 	}
 }
 
+// A new journal takes the commands of any rows that are well formed.
 func FuzzConvert(f *testing.F) {
-	f.Add("34200.5 1 7 30 12345 -1")
-	f.Add("3.42e+04 4 7 1.0 99999999999999 1")
-	f.Add("1 7 0 0 -1 -1")
-	f.Fuzz(func(t *testing.T, row string) {
-		c := newConverter(t, Config{Symbol: x, Day: summer, NextSeq: 1})
-		c.submitted[7] = struct{}{}
-		commands, _, _ := c.Convert(cellsOf(row))
-		for _, command := range commands {
-			if err := command.Validate(); err != nil {
-				t.Fatalf("%q gave %+v: %v", row, command, err)
+	f.Add("34200.5 1 7 30 12345 -1\n3.42e+04 4 7 1.0 99999999999999 -1")
+	f.Add("1 7 0 0 -1 -1\n2 1 7 30 12345 -1\n3 1 7 30 12345 1")
+	f.Fuzz(func(t *testing.T, lines string) {
+		c := newConverter(t)
+		for line := range strings.SplitSeq(lines, "\n") {
+			row, err := parseRow(summer, line)
+			if err != nil {
+				continue
+			}
+			if _, err := c.Convert(row); err != nil {
+				t.Fatalf("%q: %v", line, err)
 			}
 		}
 	})

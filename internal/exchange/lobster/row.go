@@ -1,12 +1,12 @@
 package lobster
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/daybook/daybook/internal/exchange"
 )
@@ -23,12 +23,15 @@ const (
 )
 
 // Cells holds the text of one row, by column.
-type Cells [Columns][]byte
+type Cells [Columns]string
 
 var columnNames = [Columns]string{"time", "type", "order id", "size", "price", "direction"}
 
-type row struct {
-	seconds, nanos                  int
+// A Row is one well-formed message.
+type Row struct {
+	Time time.Time
+
+	day                             Day
 	typ, id, size, price, direction int64
 }
 
@@ -44,43 +47,49 @@ func (c *Cells) fault(column int, problem error) error {
 	return fmt.Errorf("the %s %.40q %w", columnNames[column], c[column], problem)
 }
 
-func parseRow(cells *Cells) (r row, err error) {
-	if r.seconds, r.nanos, err = parseSeconds(cells[Time]); err != nil {
-		return row{}, cells.fault(Time, err)
+// ParseRow parses one row of the day's file.
+func (d Day) ParseRow(cells *Cells) (Row, error) {
+	seconds, nanos, err := parseSeconds(cells[Time])
+	if err != nil {
+		return Row{}, cells.fault(Time, err)
+	}
+	r := Row{Time: d.at(seconds, nanos), day: d}
+	if err := exchange.CheckTime(r.Time); err != nil {
+		return Row{}, fmt.Errorf("the date %w", err)
 	}
 	var n [Columns]int64
 	for column := Type; column < Columns; column++ {
 		if n[column], err = parseWhole(cells[column]); err != nil {
-			return row{}, cells.fault(column, err)
+			return Row{}, cells.fault(column, err)
 		}
 	}
 	if _, padded := expandExponent(cells[OrderID]); padded {
-		return row{}, cells.fault(OrderID, errRounded)
+		return Row{}, cells.fault(OrderID, errRounded)
 	}
 	r.typ, r.id, r.size, r.price, r.direction = n[Type], n[OrderID], n[Size], n[Price], n[Direction]
 
 	highest := [...]int64{
-		Type:    tradingHalt,
+		Type:    tradingStatus,
 		OrderID: exchange.MaxID,
 		Size:    int64(exchange.MaxDecimal / exchange.One),
 		Price:   int64(exchange.MaxDecimal / tick),
 	}
 	for column := Type; column <= Price; column++ {
 		if n[column] < 1 || n[column] > highest[column] {
-			return row{}, cells.fault(column, fmt.Errorf("must be from 1 to %d", highest[column]))
+			return Row{}, cells.fault(column, fmt.Errorf("must be from 1 to %d", highest[column]))
 		}
 		if r.typ >= hiddenExecution {
 			return r, nil // no order comes of it, and its other columns hold codes
 		}
 	}
 	if r.direction != 1 && r.direction != -1 {
-		return row{}, cells.fault(Direction, errDirection)
+		return Row{}, cells.fault(Direction, errDirection)
 	}
 	return r, nil
 }
 
 // parseSeconds rounds to the nanosecond: further digits are the noise of floating point.
-func parseSeconds(text []byte) (seconds, nanos int, err error) {
+func parseSeconds(text string) (seconds, nanos int, err error) {
 	whole, fraction, err := splitNumber(text, errNotTime)
 	if err != nil {
 		return 0, 0, err
@@ -102,16 +111,19 @@ func parseSeconds(text []byte) (seconds, nanos int, err error) {
 }
 
 // parseWhole also takes "18.0", as a table of floating-point numbers is saved.
-func parseWhole(text []byte) (int64, error) {
+func parseWhole(text string) (int64, error) {
 	sign := int64(1)
-	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
-		if text[0] == '-' {
-			sign = -1
-		}
+	const minusSign = "\u2212"
+	switch {
+	case strings.HasPrefix(text, "-"):
+		sign, text = -1, text[1:]
+	case strings.HasPrefix(text, minusSign):
+		sign, text = -1, text[len(minusSign):]
+	case strings.HasPrefix(text, "+"):
 		text = text[1:]
 	}
 	whole, fraction, err := splitNumber(text, errNotWhole)
-	if err == nil && len(fraction) > 0 && len(bytes.TrimLeft(fraction, "0")) > 0 {
+	if err == nil && strings.TrimLeft(fraction, "0") != "" {
 		err = errNotWhole
 	}
 	return sign * whole, err
@@ -119,7 +131,7 @@ func parseWhole(text []byte) (int64, error) {
 
 // splitNumber reads digits with an optional decimal point or comma. It returns
 // errSyntax for text that it has no better explanation for.
-func splitNumber(text []byte, errSyntax error) (whole int64, fraction []byte, err error) {
+func splitNumber(text string, errSyntax error) (whole int64, fraction string, err error) {
 	const maxDigits = 18
 	written := len(text)
 	text, _ = expandExponent(text)
@@ -129,20 +141,20 @@ func splitNumber(text []byte, errSyntax error) (whole int64, fraction []byte, er
 	}
 	switch {
 	case end == 0:
-		return 0, nil, errSyntax
+		return 0, "", errSyntax
 	case end == len(text):
-		return whole, nil, nil
+		return whole, "", nil
 	case text[end] != '.' && text[end] != ',':
-		return 0, nil, explain(text[end], errSyntax)
+		return 0, "", explain(text[end], errSyntax)
 	}
 	fraction = text[end+1:]
-	for _, c := range fraction {
+	for _, c := range []byte(fraction) {
 		if !isDigit(c) {
-			return 0, nil, explain(c, errSyntax)
+			return 0, "", explain(c, errSyntax)
 		}
 	}
 	if end <= 3 && len(fraction) == 3 && text[0] != '0' && len(text) == written {
-		return 0, nil, errAmbiguous // 1.000 is one or a thousand
+		return 0, "", errAmbiguous // 1.000 is one or a thousand
 	}
 	return whole, fraction, nil
 }
@@ -158,19 +170,19 @@ var scientific = regexp.MustCompile(`^(\d)(?:[.,](\d*))?[eE]\+?(\d\d?)$`)
 
 // expandExponent rewrites "3.42e+04", as NumPy saves a table, in plain digits, and
 // returns any other text as it is. padded tells that it had to supply zeros.
-func expandExponent(text []byte) (plain []byte, padded bool) {
+func expandExponent(text string) (plain string, padded bool) {
 	// Few cells are worth the regexp: those that end like "e4", "e04", "e+4" or "e+04".
-	if !slices.ContainsFunc(text[max(len(text)-4, 0):], func(c byte) bool { return c == 'e' || c == 'E' }) {
+	if !strings.ContainsFunc(text[max(len(text)-4, 0):], func(c rune) bool { return c == 'e' || c == 'E' }) {
 		return text, false
 	}
-	m := scientific.FindSubmatch(text)
+	m := scientific.FindStringSubmatch(text)
 	if m == nil {
 		return text, false
 	}
-	exponent, _ := strconv.Atoi(string(m[3])) // at most two digits
+	exponent, _ := strconv.Atoi(m[3]) // at most two digits
 	zeros := max(exponent-len(m[2]), 0)
-	digits := slices.Concat(m[1], m[2], bytes.Repeat([]byte("0"), zeros))
-	return slices.Insert(digits, 1+exponent, '.'), zeros > 0
+	digits := m[1] + m[2] + strings.Repeat("0", zeros)
+	return digits[:1+exponent] + "." + digits[1+exponent:], zeros > 0
 }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }

@@ -2,20 +2,17 @@ package orderfile
 
 import (
 	"bytes"
+	"encoding/csv"
 	"errors"
+	"regexp"
+	"strings"
 )
 
 // delimiters are those that a table may use. The comma is last because a file with
 // any of the others may also use it for decimals.
 const delimiters = "\t;|,"
 
-// maxCells bounds the memory for a row, which could otherwise be a million commas.
-const maxCells = 1024
-
-var (
-	errQuote = errors.New("a quoted cell is not closed, or has more text after its closing quote")
-	errWide  = errors.New("the row has more than 1024 columns")
-)
+var errQuote = errors.New("a quoted cell is not closed, or a quote stands in the middle of a cell")
 
 // findDelimiter returns the delimiter that is most frequent in line, outside quotes.
 func findDelimiter(line []byte) byte {
@@ -37,31 +34,44 @@ func findDelimiter(line []byte) byte {
 	return best
 }
 
-// splitCells appends the cells of line to dst, trimmed and without their quotes, and
-// leaves out the empty ones at the end. Unlike encoding/csv it does not allocate,
-// and a stray quote cannot swallow the lines that follow.
-func splitCells(dst [][]byte, line []byte, delimiter byte) ([][]byte, error) {
-	start, quoted := 0, false
-	for i := 0; i <= len(line); i++ {
-		if i < len(line) {
-			if quoted = quoted != (line[i] == '"'); quoted || line[i] != delimiter {
-				continue
-			}
-		}
-		cell := bytes.TrimSpace(line[start:i])
-		if last := len(cell) - 1; last >= 0 && cell[0] == '"' {
-			if quoted || cell[last] != '"' {
-				return nil, errQuote
-			}
-			cell = bytes.TrimSpace(cell[1:last])
-		}
-		if dst = append(dst, cell); len(dst) > maxCells {
-			return nil, errWide
-		}
-		start = i + 1
+// A splitter cuts lines into cells. It shows encoding/csv one line at a time, so that a
+// stray quote cannot swallow the lines that follow.
+type splitter struct {
+	line bytes.Reader
+	csv  *csv.Reader
+}
+
+func newSplitter(delimiter byte) *splitter {
+	s := new(splitter)
+	s.csv = csv.NewReader(&s.line)
+	s.csv.Comma, s.csv.FieldsPerRecord, s.csv.ReuseRecord = rune(delimiter), -1, true
+	s.csv.TrimLeadingSpace = delimiter != '\t'
+	return s
+}
+
+// split returns the cells of a line that is not empty, trimmed and without the empty ones
+// at the end. The slice is valid until the next call.
+func (s *splitter) split(line []byte) ([]string, error) {
+	s.line.Reset(closeUpQuotes(line))
+	cells, err := s.csv.Read()
+	if err != nil {
+		return nil, errQuote
 	}
-	for len(dst) > 0 && len(dst[len(dst)-1]) == 0 {
-		dst = dst[:len(dst)-1]
+	for i, cell := range cells {
+		cells[i] = strings.TrimSpace(cell)
 	}
-	return dst, nil
+	for len(cells) > 0 && cells[len(cells)-1] == "" {
+		cells = cells[:len(cells)-1]
+	}
+	return cells, nil
+}
+
+var paddedQuote = regexp.MustCompile(` *" *`)
+
+// closeUpQuotes drops the spaces around quotes, which encoding/csv would refuse.
+func closeUpQuotes(line []byte) []byte {
+	if !bytes.Contains(line, []byte(`" `)) && !bytes.Contains(line, []byte(` "`)) {
+		return line
+	}
+	return paddedQuote.ReplaceAllLiteral(line, []byte(`"`))
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -34,14 +36,14 @@ var columnsByName = map[string]int{
 
 // parseHeader returns nil unless line names at least two columns.
 func parseHeader(line []byte, number int) *header {
-	cells, err := splitCells(nil, line, findDelimiter(line))
+	cells, err := newSplitter(findDelimiter(line)).split(line)
 	if err != nil {
 		return nil
 	}
 	h := &header{text: string(line), line: number, places: layout{-1, -1, -1, -1, -1, -1}, width: len(cells)}
 	named := 0
 	for place, cell := range cells {
-		if column, ok := columnsByName[strings.Map(lowerLetter, string(cell))]; ok {
+		if column, ok := columnsByName[strings.Map(lowerLetter, cell)]; ok {
 			if h.places[column] < 0 {
 				named++
 			} else {
@@ -56,6 +58,33 @@ func parseHeader(line []byte, number int) *header {
 	return h
 }
 
+// columnNumber matches the names that pandas (0), R (V1), polars (column_1) and Spark (_c0)
+// give to the columns of a file that has no header.
+var columnNumber = regexp.MustCompile(`^[A-Za-z_ ]*(\d)$`)
+
+// parseNumberedHeader returns nil unless line numbers the columns in order, from 0 or from
+// 1, after any index columns. No row looks like that, since a direction is 1 or -1.
+func parseNumberedHeader(line []byte, number int) *header {
+	cells, err := newSplitter(findDelimiter(line)).split(line)
+	if err != nil {
+		return nil
+	}
+	index := slices.IndexFunc(cells, columnNumber.MatchString)
+	if index < 0 || len(cells)-index < lobster.Columns || slices.ContainsFunc(cells[:index], isNumber) {
+		return nil
+	}
+	first := 0
+	if strings.HasSuffix(cells[index], "1") {
+		first = 1
+	}
+	for i, cell := range cells[index:] {
+		if m := columnNumber.FindStringSubmatch(cell); m == nil || m[1] != strconv.Itoa(first+i) {
+			return nil
+		}
+	}
+	return &header{text: string(line), line: number, places: standardLayout.shifted(index), width: len(cells)}
+}
+
 func lowerLetter(r rune) rune {
 	if !unicode.IsLetter(r) {
 		return -1
@@ -64,6 +93,14 @@ func lowerLetter(r rune) rune {
 }
 
 var standardLayout = layout{0, 1, 2, 3, 4, 5}
+
+// shifted returns the layout with n more columns in front.
+func (l layout) shifted(n int) layout {
+	for column := range l {
+		l[column] += n
+	}
+	return l
+}
 
 // layout follows a header that names every column once. One that names only some
 // must agree with LOBSTER's order, which then places the rest.
@@ -85,6 +122,8 @@ func (h *header) layout() (layout, error) {
 const columnList = "time, type, order id, size, price, direction"
 
 var number = regexp.MustCompile(`^[-+]?\d[\d.]*([eE][-+]?\d+)?$`)
+
+func isNumber(cell string) bool { return number.MatchString(cell) }
 
 // looksLikeRow reports whether line has the numbers of a row, however damaged. A
 // title with a date in it does not.

@@ -1,7 +1,7 @@
 // Package orderfile reads files of exchange commands as people really save them:
 // JSON Lines, a JSON array or a LOBSTER message table; plain or gzipped; in UTF-8 or
-// UTF-16; with any line ends. What it cannot read for certain, it refuses with the
-// line and the cause.
+// UTF-16 with a byte order mark; with any line ends. What it cannot read for certain,
+// it refuses with the line and the cause.
 //
 // It streams, and hands over each command as soon as its line has arrived.
 package orderfile
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/exchange/lobster"
 )
 
 // A Format is a way of writing commands.
@@ -35,13 +36,8 @@ type Options struct {
 }
 
 // A Journal describes where the commands will go, which LOBSTER rows depend on.
-// The zero Journal is a new one.
-type Journal struct {
-	// LastSeq is the seq of the journal's last input.
-	LastSeq uint64
-	// IsListed, if set, reports whether the exchange already has a symbol.
-	IsListed func(exchange.Name) bool
-}
+// The zero Journal is a new one with the default setup.
+type Journal = lobster.Journal
 
 // A Command is one valid command from a file.
 type Command struct {
@@ -125,14 +121,20 @@ func (r *Reader) skipTitles(in *input, forced Format) (format Format, head *head
 			}
 			return "", nil, nil
 		}
+		if bytes.IndexByte(line, 0) >= 0 {
+			return "", nil, in.fault(errZeroBytes)
+		}
 		// An array needs no line ends, so its first line may be of any length.
 		if err != nil && (!errors.Is(err, errLongLine) || !startsArray(line)) {
 			return "", nil, err
 		}
 
+		numbered := parseNumberedHeader(line, in.line)
 		switch {
 		case looksLikeJSON(line):
 			format = JSONL
+		case numbered != nil && forced != JSONL:
+			head = numbered
 		case looksLikeRow(line):
 			format = LOBSTER
 		case len(bytes.Trim(line, delimiters+" \"")) == 0:
@@ -173,6 +175,34 @@ func (r *Reader) Setup() (setup exchange.Setup, at time.Time, ok bool) {
 	return r.json.first.Setup, r.json.first.Time, true
 }
 
+// Format returns the file's format, which is empty if it has no data.
+func (r *Reader) Format() Format {
+	switch {
+	case r.json != nil:
+		return JSONL
+	case r.table != nil:
+		return LOBSTER
+	}
+	return ""
+}
+
+// Check reads the file in place of [Reader.Commands], and finds the faults that do not
+// depend on a journal. It returns the number of commands or rows.
+func (r *Reader) Check() (n int, err error) {
+	switch {
+	case r.json != nil:
+		err = r.json.read(func(exchange.Command, time.Time, int) bool { n++; return true })
+	case r.table != nil:
+		for _, _, err = r.table.nextRow(); err == nil; _, _, err = r.table.nextRow() {
+			n++
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return n, nil
+	}
+	return n, err
+}
+
 // Commands yields the file's commands, and ends after the first error.
 func (r *Reader) Commands(j Journal) iter.Seq2[Command, error] {
 	return func(yield func(Command, error) bool) {
@@ -197,10 +227,10 @@ func (r *Reader) Commands(j Journal) iter.Seq2[Command, error] {
 // An emitFunc takes one command, and reports whether more are wanted.
 type emitFunc func(c exchange.Command, at time.Time, line int) bool
 
-// Skipped returns how many of the LOBSTER rows read so far stand for no command.
-func (r *Reader) Skipped() int {
+// Counts tells what became of the LOBSTER rows read so far.
+func (r *Reader) Counts() lobster.Counts {
 	if r.table == nil || r.table.converter == nil {
-		return 0
+		return lobster.Counts{}
 	}
-	return r.table.converter.Skipped()
+	return r.table.converter.Counts()
 }

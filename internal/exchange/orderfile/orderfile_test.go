@@ -26,6 +26,7 @@ const (
 
 	row1, row2 = "36000.25,1,7,100,12500,1", "36001.5,4,7,40,12500,1"
 	rows       = row1 + "\n" + row2 + "\n"
+	indexed    = "0," + row1 + "\n1," + row2 + "\n"
 	names      = "Time,Type,Order ID,Size,Price,Direction\n"
 )
 
@@ -77,8 +78,6 @@ func savedForms(text string) map[string]string {
 		"blank lines":      "\n \n" + strings.ReplaceAll(text, "\n", " \n\t\n"),
 		"BOM and Ctrl-Z":   "\ufeff" + text + "\x1a",
 		"UTF-16":           encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), text),
-		"UTF-16BE, no BOM": encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), text),
-		"UTF-32":           encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), text),
 		"gzip":             gzipped(text[:9]) + gzipped(text[9:]),
 		"gzip of UTF-16":   gzipped(encoded(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), text)),
 	}
@@ -101,6 +100,18 @@ var (
 		`"` + strings.ReplaceAll(row1, ",", `", "`) + "\"\n" + row2 + "\n",
 		row1 + ",\"a, b\"\n" + row2 + ",null,,\n",
 		",size,price,side,time,event_type,id\n0,100,12500,1,36000.25,1,7\n1,40,12500,1,36001.5,4,7\n",
+		"0,1,2,3,4,5\n" + row1 + "\n0,1,2,3,4,5\n" + row2 + "\n",
+		"0;1;2;3;4;5;6\n" + strings.ReplaceAll(rows, ",", ";"),
+		",0,1,2,3,4,5\n" + indexed,
+		",Unnamed: 0,0,1,2,3,4,5\n0,0," + row1 + "\n1,1," + row2 + "\n",
+		`"","V1","V2","V3","V4","V5","V6"` + "\n" + indexed,
+		"column_1,column_2,column_3,column_4,column_5,column_6\n" + rows,
+		"index," + names + indexed,
+		names + indexed,
+		indexed,
+		"," + row1 + "\n," + row2 + "\n",
+		"0,1,2,3,4,5\n36000.25,1.0,7.0,100.0,12500.0,1.0\n36001.5,4.0,7.0,40.0,12500.0,1.0\n",
+		`"` + strings.ReplaceAll(row1, ",", `" , "`) + "\"\n" + row2 + "\n",
 	}
 )
 
@@ -109,7 +120,7 @@ func TestSavedFormsReadAlike(t *testing.T) {
 	wantTable := []string{
 		`{"type":"list","symbol":"X","tick":"0.0001","lot":"1","time":"2020-07-01T14:00:00.25Z"}`,
 		`{"type":"order","account":"buyers","id":7,"symbol":"X","side":"buy","price":"1.25","qty":"100","tif":"gtc","time":"2020-07-01T14:00:00.25Z"}`,
-		`{"type":"order","account":"takers","id":3,"symbol":"X","side":"sell","price":"1.25","qty":"40","tif":"ioc","time":"2020-07-01T14:00:01.5Z"}`,
+		`{"type":"execute","symbol":"X","side":"sell","price":"1.25","qty":"40","maker_account":"buyers","maker_id":7,"time":"2020-07-01T14:00:01.5Z"}`,
 	}
 	for i, text := range slices.Concat(jsonForms, tableForms) {
 		want := wantJSON
@@ -147,6 +158,11 @@ func TestFaultsNameLineAndCause(t *testing.T) {
 		{"hello\n", named, `line 1: "hello" is neither`},
 		{strings.Repeat("hello\n", maxTitles+1) + lines, named, `line 1: "hello" is neither`},
 		{"PK\x03\x04rest", named, "zip archive"},
+		{encoded(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), lines), named, "UTF-16 without a byte order mark"},
+		{encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "\n"+rows), named, "UTF-16 without a byte order mark"},
+		{encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), rows), named, "UTF-32"},
+		{encoded(utf32.UTF32(utf32.BigEndian, utf32.UseBOM), lines), named, "UTF-32"},
+		{"0,1,2,3,4,6\n" + rows, named, "line 1: the direction"},
 
 		{"n/a,1,7,100,12500,1\n" + rows, named, `line 1: the time "n/a"`},
 		{"a,b,c,d,e,1\n" + rows, named, `line 1: the time "a"`},
@@ -195,15 +211,15 @@ func TestReaderReportsWhatItPassedOver(t *testing.T) {
 		t.Fatal(err)
 	}
 	var got []string
-	for c, err := range r.Commands(Journal{LastSeq: 40, IsListed: func(exchange.Name) bool { return true }}) {
+	for c, err := range r.Commands(Journal{}) {
 		decoded, _ := exchange.DecodeCommand(c.Data)
-		got = append(got, fmt.Sprint(c.Line, decoded.ID, err))
+		got = append(got, fmt.Sprint(c.Line, " ", decoded.Type, " ", err))
 	}
-	if want := []string{"5 7 <nil>", "6 42 <nil>"}; !slices.Equal(got, want) {
-		t.Errorf("lines and ids are %q, want %q", got, want)
+	if want := []string{"4 list <nil>", "5 order <nil>", "6 execute <nil>"}; !slices.Equal(got, want) {
+		t.Errorf("lines and types are %q, want %q", got, want)
 	}
-	if r.Skipped() != 1 || !slices.Equal(r.Titles(), []Title{{Line: 2, Text: "Monday"}}) {
-		t.Errorf("skipped %d rows and the titles %v", r.Skipped(), r.Titles())
+	if r.Counts().Skipped != 1 || !slices.Equal(r.Titles(), []Title{{Line: 2, Text: "Monday"}}) {
+		t.Errorf("skipped %d rows and the titles %v", r.Counts().Skipped, r.Titles())
 	}
 }
 
@@ -258,7 +274,7 @@ func TestCommandsArriveWithTheirLines(t *testing.T) {
 		{halt + "\n", cancel + "\r", halt + "\r\n", cancel + "\n"},
 		{"[" + halt + ",\n", cancel + ",\n", halt + "]\n"},
 		{row1 + "\r\n", row2 + "\r\n"},
-		{encoded(wide, halt+"\n"), encoded(wide, cancel+"\n")},
+		{encoded(wide, "\ufeff"+halt+"\n"), encoded(wide, cancel+"\n")},
 	} {
 		src := &pipe{pieces: pieces}
 		r, err := Open(src, named)

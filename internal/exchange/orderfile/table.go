@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
+	"strconv"
+	"strings"
 
 	"github.com/daybook/daybook/internal/exchange"
 	"github.com/daybook/daybook/internal/exchange/lobster"
@@ -14,12 +15,13 @@ import (
 // A tableFile is a LOBSTER message file.
 type tableFile struct {
 	in        *input
-	config    lobster.Config
+	symbol    exchange.Name
+	day       lobster.Day
 	converter *lobster.Converter
 
-	delimiter byte
-	header    string
-	layout    layout
+	splitter *splitter
+	header   string
+	layout   layout
 	// A row has from minWidth to maxWidth cells.
 	minWidth, maxWidth int
 }
@@ -32,12 +34,19 @@ func openTable(in *input, head *header, opts Options) (*tableFile, error) {
 		return nil, err
 	}
 	// Some files have a seventh column, for the market participant.
-	f := &tableFile{in: in, delimiter: findDelimiter(line), layout: standardLayout, maxWidth: lobster.Columns + 1}
+	f := &tableFile{in: in, splitter: newSplitter(findDelimiter(line)), layout: standardLayout, maxWidth: lobster.Columns + 1}
 	if head != nil {
 		if f.layout, err = head.layout(); err != nil {
 			return nil, err
 		}
 		f.header, f.maxWidth = head.text, max(f.maxWidth, head.width)
+	}
+	first, err := f.splitter.split(line)
+	if err != nil {
+		return nil, in.fault(err)
+	}
+	if f.layout == standardLayout && hasIndexColumn(first) {
+		f.layout, f.maxWidth = f.layout.shifted(1), f.maxWidth+1
 	}
 	f.minWidth = slices.Max(f.layout[:]) + 1
 
@@ -46,54 +55,77 @@ func openTable(in *input, head *header, opts Options) (*tableFile, error) {
 	if symbol == "" || date == "" {
 		return nil, in.fault(errNoSymbolOrDate)
 	}
-	if f.config.Symbol, err = exchange.ParseName(symbol); err != nil {
+	if f.symbol, err = exchange.ParseName(symbol); err != nil {
 		return nil, &Error{Err: fmt.Errorf("the symbol %q %w", symbol, err)}
 	}
-	if f.config.Day, err = time.Parse(time.DateOnly, date); err != nil {
-		return nil, &Error{Err: fmt.Errorf("the date %q is not a day written YYYY-MM-DD", date)}
+	if f.day, err = lobster.ParseDay(date); err != nil {
+		return nil, &Error{Err: err}
 	}
 	return f, nil
 }
 
-func (f *tableFile) read(j Journal, emit emitFunc) (err error) {
-	f.config.NextSeq = j.LastSeq + 1
-	f.config.Listed = j.IsListed != nil && j.IsListed(f.config.Symbol)
-	if f.converter, err = lobster.NewConverter(f.config); err != nil {
-		return err
+// hasIndexColumn reports whether a row begins with a row number or an empty cell that no
+// header explains. Its second cell is then a time in trading hours, which no type can be.
+func hasIndexColumn(cells []string) bool {
+	if len(cells) <= lobster.Columns || strings.Trim(cells[0], "0123456789") != "" {
+		return false
 	}
+	const oneHour = 3600
+	seconds, err := strconv.ParseFloat(strings.Replace(cells[1], ",", ".", 1), 64)
+	return err == nil && seconds >= oneHour
+}
 
-	var cells [][]byte
+func (f *tableFile) read(j Journal, emit emitFunc) (err error) {
+	if f.converter, err = lobster.NewConverter(f.symbol, j); err != nil {
+		return &Error{Err: err}
+	}
 	for {
-		line, number, err := f.in.nextLine()
+		row, number, err := f.nextRow()
 		if err != nil {
 			return err
 		}
-		if cells, err = splitCells(cells[:0], line, f.delimiter); err != nil {
-			return &Error{Line: number, Err: err}
-		}
-		// Joining files repeats their header.
-		if len(cells) == 0 || string(line) == f.header {
-			continue
-		}
-		commands, at, err := f.convert(cells)
+		commands, err := f.converter.Convert(row)
 		if err != nil {
 			return &Error{Line: number, Err: err}
 		}
 		for _, c := range commands {
-			if !emit(c, at, number) {
+			if !emit(c, row.Time, number) {
 				return nil
 			}
 		}
 	}
 }
 
-func (f *tableFile) convert(cells [][]byte) ([]exchange.Command, time.Time, error) {
+// nextRow returns a row and its line, or io.EOF.
+func (f *tableFile) nextRow() (lobster.Row, int, error) {
+	for {
+		line, number, err := f.in.nextLine()
+		if err != nil {
+			return lobster.Row{}, 0, err
+		}
+		cells, err := f.splitter.split(line)
+		if err != nil {
+			return lobster.Row{}, 0, &Error{Line: number, Err: err}
+		}
+		// Joining files repeats their header.
+		if len(cells) == 0 || string(line) == f.header {
+			continue
+		}
+		row, err := f.parse(cells)
+		if err != nil {
+			return lobster.Row{}, 0, &Error{Line: number, Err: err}
+		}
+		return row, number, nil
+	}
+}
+
+func (f *tableFile) parse(cells []string) (lobster.Row, error) {
 	if len(cells) < f.minWidth || len(cells) > f.maxWidth {
-		return nil, time.Time{}, fmt.Errorf("a LOBSTER row needs %d columns (%s), and this one has %d", f.minWidth, columnList, len(cells))
+		return lobster.Row{}, fmt.Errorf("a LOBSTER row needs %d columns (%s), and this one has %d", f.minWidth, columnList, len(cells))
 	}
 	var row lobster.Cells
 	for column, place := range f.layout {
 		row[column] = cells[place]
 	}
-	return f.converter.Convert(&row)
+	return f.day.ParseRow(&row)
 }

@@ -9,11 +9,10 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
-// sniffSize is how many bytes tell the compression or the encoding. It is less than
+// sniffSize is how many bytes tell the compression or the kind of file. It is less than
 // any command, so waiting for them never holds up a pipe.
 const sniffSize = 4
 
@@ -39,40 +38,20 @@ func openText(src io.Reader) (io.Reader, error) {
 	if what, ok := otherFiles[string(head)]; ok {
 		return nil, &Error{Err: errors.New("the file is " + what)}
 	}
-	if decoder := wideDecoder(head); decoder != nil {
-		return transform.NewReader(text, decoder), nil
-	}
-	return text, nil
+	return transform.NewReader(text, unicode.BOMOverride(transform.Nop)), nil
 }
+
+var errZeroBytes = errors.New("the line has zero bytes, as UTF-32 does, and UTF-16 without a byte order mark: " +
+	"convert the file to UTF-8, for example with iconv -f UTF-16LE -t UTF-8")
 
 // sniff returns the first bytes of src, and a reader of all of it.
 func sniff(src io.Reader) (io.Reader, []byte, error) {
-	// Larger reads bypass this buffer once it is empty.
-	buffered := bufio.NewReader(src)
+	buffered := bufio.NewReaderSize(src, readSize)
 	head, err := buffered.Peek(sniffSize)
 	if errors.Is(err, io.EOF) {
 		return bytes.NewReader(head), head, nil // a terminal would not repeat the EOF
 	}
 	return buffered, head, err
-}
-
-// wideDecoder recognises UTF-16 and UTF-32 by a byte order mark, or by the zero bytes
-// of a first character that is ASCII. It leaves the mark in, for [trim].
-func wideDecoder(head []byte) transform.Transformer {
-	if len(head) < 2 {
-		return nil
-	}
-	switch first, rest := string(head[:2]), string(head[2:]); {
-	case first == "\x00\x00":
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM).NewDecoder()
-	case rest == "\x00\x00":
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM).NewDecoder()
-	case first == "\xfe\xff" || first[0] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case first == "\xff\xfe" || first[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	return nil
 }
 
 // A gunzipper unpacks src, and tells damaged data from a failure to read it.
