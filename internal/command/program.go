@@ -153,5 +153,5 @@ func Args(names ...string) cobra.PositionalArgs {
 }
 
 func (a *App) openReader() (*daybook.Reader, error) {
-	return daybook.OpenReader(a.Dir, daybook.ReadOptions{Connect: a.s3.Connect})
+	return daybook.OpenReader(a.Dir, daybook.ReadOptions{Connect: a.Connector()})
 }

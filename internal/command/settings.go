@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/BurntSushi/toml"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
@@ -16,6 +15,8 @@ const (
 	configFlag        = "config"
 	settingAnnotation = "daybook.setting"
 	givenAnnotation   = "daybook.given"
+
+	maxConfigBytes = 1 << 20
 )
 
 // MarkSettings lets the named flags be set by a DAYBOOK_ variable or the --config
@@ -99,8 +100,11 @@ func readConfig(path string, known []string) (map[string]scalar, error) {
 	if path == "" {
 		return nil, nil
 	}
-	var keys map[string]toml.Primitive
-	meta, err := toml.DecodeFile(path, &keys)
+	data, err := ReadFile(path, maxConfigBytes)
+	if err != nil {
+		return nil, Usagef("cannot read the settings: %w", err)
+	}
+	keys, meta, err := DecodeTOML(data)
 	if err != nil {
 		return nil, Usagef("cannot read the settings in %s: %w", path, err)
 	}
