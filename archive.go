@@ -45,7 +45,8 @@ type ArchiveOptions struct {
 	// "packed", which is much smaller for records with fixed fields.
 	Codec string
 	// Rewrite also converts existing archives to Codec, and gives an index to those
-	// that plain gzip made.
+	// that plain gzip made. Codec must then be set, since the default could undo an
+	// earlier choice.
 	Rewrite bool
 	// KeepSnapshots, if set, first drops all but the newest so many snapshots, which
 	// moves the safe points.
@@ -61,6 +62,9 @@ type ArchiveOptions struct {
 // Archive is [Journal.Archive] for a journal that is not open. It needs no machine,
 // and takes no snapshot.
 func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveReport, error) {
+	if opts.Rewrite && opts.Codec == "" {
+		return ArchiveReport{}, remoteError("a rewrite converts every archive, so it needs the Codec to convert them to")
+	}
 	s, err := Options{Codec: opts.Codec, KeepSnapshots: opts.KeepSnapshots, Remote: opts.Remote, Logger: opts.Logger, fs: opts.fs}.resolve()
 	if err != nil {
 		return ArchiveReport{}, err

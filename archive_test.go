@@ -164,8 +164,10 @@ func TestSegmentCompressedByPlainGzipIsReadAndCanBeIndexed(t *testing.T) {
 	wantWhole(t, readerOf(dir), 200)
 	wantArchivedTo(t, statusOf(readerOf(dir)).Input, 200, "snapshot")
 
-	wantEqual(t, "the rewritten count", must(Archive(t.Context(), dir, ArchiveOptions{Rewrite: true})).Archived, 1)
-	wantEqual(t, "a second rewrite's count", must(Archive(t.Context(), dir, ArchiveOptions{Rewrite: true})).Archived, 0)
+	wantEqual(t, "the rewritten count", must(Archive(t.Context(), dir, ArchiveOptions{Codec: "gzip", Rewrite: true})).Archived, 1)
+	wantEqual(t, "a second rewrite's count", must(Archive(t.Context(), dir, ArchiveOptions{Codec: "gzip", Rewrite: true})).Archived, 0)
+	_, err := Archive(t.Context(), dir, ArchiveOptions{Rewrite: true})
+	wantError(t, err, ErrInvalid, "Codec")
 	wantWhole(t, readerOf(dir), 200)
 }
 
