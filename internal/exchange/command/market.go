@@ -27,18 +27,39 @@ type market struct {
 
 func addMarketFlags(flags *pflag.FlagSet) *market {
 	m := &market{rate: 1000, seed: 1}
-	flags.BoolVar(&m.on, "simulate", false, "add a made-up market, so that there is something to watch")
+	flags.BoolVar(&m.on, "simulate", false, "add a made-up market, so that there is something to watch; refused on a journal with real orders")
 	flags.Var(command.Number(&m.rate, 1, 1_000_000), "simulate-rate", "the made-up market's commands a second")
 	flags.Var(command.Number(&m.seed, 0, math.MaxUint64), "seed", "the made-up market's seed")
 	command.MarkSettings(flags, "simulate-rate")
 	return m
 }
 
-// quicken makes a journal that is only for show fill a segment each second or two, and
-// take a snapshot as often, so that its first archive comes within seconds.
-func (m *market) quicken(ctx context.Context, app *command.App, flags *pflag.FlagSet, opts *daybook.Options) {
+// checkJournal refuses a journal that holds real orders before it is opened, which writes to it.
+func (m *market) checkJournal(ctx context.Context, app *command.App) error {
+	if !m.on {
+		return nil
+	}
+	// If there is no journal to read, Open makes one or says why it cannot.
+	if reader, err := daybook.OpenReader(app.Dir, daybook.ReadOptions{Connect: app.Connector()}); err == nil {
+		return checkNothingIsReal(ctx, reader, app.Dir)
+	}
+	return nil
+}
+
+// markJournal records whether the inputs that follow are make-believe. It checks the
+// journal again, now that no other writer can add to it.
+func (m *market) markJournal(ctx context.Context, journal *daybook.Journal, dir string) error {
+	if m.on {
+		return beginSimulation(ctx, journal, dir)
+	}
+	return endSimulation(ctx, journal, dir)
+}
+
+// quicken makes a made-up market's journal fill a segment each second or two, and take a
+// snapshot as often, so that its first archive comes within seconds.
+func (m *market) quicken(flags *pflag.FlagSet, opts *daybook.Options) {
 	const bytesPerCommand, least, most = 128, 4 << 10, 64 << 20
-	if !m.on || !isForShow(ctx, app) {
+	if !m.on {
 		return
 	}
 	if !command.Given(flags, "segment-size") {
@@ -47,24 +68,6 @@ func (m *market) quicken(ctx context.Context, app *command.App, flags *pflag.Fla
 	if !command.Given(flags, "snapshot-every") {
 		opts.SnapshotEvery = 2 * int64(m.rate)
 	}
-}
-
-// isForShow reports whether a journal is new, or was begun by a live market. A loaded
-// one has its own times, which lie before the journal's creation.
-func isForShow(ctx context.Context, app *command.App) bool {
-	reader, err := daybook.OpenReader(app.Dir, daybook.ReadOptions{Connect: app.Connector()})
-	if err != nil {
-		return errors.Is(err, daybook.ErrNoJournal)
-	}
-	info, err := reader.Info(ctx)
-	if err != nil {
-		return false
-	}
-	for first, err := range reader.Inputs(ctx, 1) {
-		c, malformed := exchange.DecodeCommand(first.Data)
-		return err == nil && malformed == nil && simulate.Opens(c) && !first.Time.Before(info.Created)
-	}
-	return true
 }
 
 // run submits commands at the rate until ctx is done or the journal ends.

@@ -64,7 +64,8 @@ type service struct {
 
 	metrics *metrics.Metrics
 	// publishing is nil without --kafka.
-	publishing *kafka.Options
+	publishing     *kafka.Options
+	maxConnections int
 }
 
 // run checks all that it can before it opens the journal, which may create one.
@@ -84,6 +85,9 @@ func (s *service) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
+	if s.maxConnections, err = connectionLimit(s.write.Options(s.app).KeepSnapshots, s.publishing != nil, s.log); err != nil {
+		return err
+	}
 
 	s.metrics = metrics.New()
 	defer s.metrics.Close()
@@ -105,15 +109,21 @@ func (s *service) run(ctx context.Context) (err error) {
 
 func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 	began := time.Now()
+	if err := s.market.checkJournal(ctx, s.app); err != nil {
+		return nil, err
+	}
 	opts := s.write.Options(s.app)
 	opts.Setup = complete(*s.setup, exchange.DefaultSetup()).Append(nil)
 	opts.Observer = s.metrics.Observer()
-	s.market.quicken(ctx, s.app, s.cmd.Flags(), &opts)
+	s.market.quicken(s.cmd.Flags(), &opts)
 	journal, err := daybook.Open(ctx, s.app.Dir, s.app.Definition, opts)
 	if err != nil {
 		return nil, err
 	}
 	if err := checkSetup(ctx, journal, *s.setup, s.app.Dir); err != nil {
+		return nil, errors.Join(err, journal.Close())
+	}
+	if err := s.market.markJournal(ctx, journal, s.app.Dir); err != nil {
 		return nil, errors.Join(err, journal.Close())
 	}
 	s.metrics.Watch(journal)
@@ -125,7 +135,10 @@ func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 
 // serve returns when everything that it started has ended.
 func (s *service) serve(signalled context.Context, journal *daybook.Journal, listener net.Listener, url string) error {
-	opts := server.Options{Keys: s.door.keys, TLS: s.door.tls(), Metrics: s.metrics.Handler(), Version: s.cmd.Root().Version, Logger: s.log}
+	opts := server.Options{
+		Keys: s.door.keys, TLS: s.door.tls(), MaxConnections: s.maxConnections,
+		Metrics: s.metrics.Handler(), Version: s.cmd.Root().Version, Logger: s.log,
+	}
 	publisher, err := s.newPublisher(signalled, journal)
 	if err != nil {
 		return err

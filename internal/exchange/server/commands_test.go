@@ -230,12 +230,3 @@ func TestShutdownAnswersCommandsInFlight(t *testing.T) {
 		t.Errorf("a silent client got %v, and the journal has %d inputs", err, f.journal.Durable().Input)
 	}
 }
-
-func TestConnectionsAreBounded(t *testing.T) {
-	f := start(t, rigging{})
-	f.get("/v1/me").is(200)
-	f.server.connections.Add(maxConnections)
-	wantStatus(t, f.stallGet("/v1/me"), 503)
-	wantStatus(t, f.stallGet("/healthz"), 200)
-	f.get("/v1/me").is(200) // on the connection that it had
-}

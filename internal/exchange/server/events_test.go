@@ -256,7 +256,7 @@ func TestStuckReadersAreCutOff(t *testing.T) {
 		_, err := conn.Read(make([]byte, 1))
 		noError(t, err)
 	}
-	eventually(t, "both are cut off", func() bool { return f.server.connections.Load() == 0 })
+	eventually(t, "both are cut off", func() bool { return f.server.connections.count() == 0 })
 	if held := f.server.streams.inUse() + f.server.sending.inUse() + len(f.server.catchingUp) + len(f.server.decoders.slots); held != 0 {
 		t.Errorf("%d is still held", held)
 	}

@@ -17,8 +17,10 @@ const (
 
 // Limits on all requests together. One trader gets at most half of each [quota].
 const (
-	maxConnections = 4096
-	maxStreams     = 256
+	// MaxConnections is the usual value of [Options.MaxConnections].
+	MaxConnections = 4096
+	// maxStreams is lowered to half of the connections if there are few.
+	maxStreams = 256
 	// maxWaiting bounds the commands that are being parsed, or wait for their answers.
 	maxWaiting = 1 << 16
 	// maxBuffered bounds the bytes of the bodies that are being received, and apart
@@ -32,6 +34,8 @@ const (
 	maxCatchingUp = 4
 	// maxViewers bounds the readers of the engine that are waiting for their moment.
 	maxViewers = 4
+	// maxCursorWriters bounds the requests that change a cursor, each of which opens files.
+	maxCursorWriters = 2
 	// maxQueued bounds the requests that wait for a turn at one kind of reading.
 	maxQueued = 256
 

@@ -58,14 +58,22 @@ func (s *Server) addOperations() {
 	route(s, operators, huma.Operation{
 		OperationID: "set-cursor", Method: http.MethodPut, Path: "/v1/cursors/{name}",
 		Summary: "Set a cursor, which keeps later events live",
-	}, func(ctx context.Context, _ caller, in *setCursorRequest) (cursor, error) {
+	}, func(ctx context.Context, c caller, in *setCursorRequest) (cursor, error) {
+		if err := s.cursorWriters.begin(ctx, c); err != nil {
+			return cursor{}, err
+		}
+		defer s.cursorWriters.end()
 		return cursor{Name: in.Name, Seq: in.Body.Seq}, s.reader.SetCursor(ctx, in.Name, in.Body.Seq)
 	})
 
 	route(s, operators, huma.Operation{
 		OperationID: "drop-cursor", Method: http.MethodDelete, Path: "/v1/cursors/{name}",
 		Summary: "Drop a cursor",
-	}, func(ctx context.Context, _ caller, in *dropCursorRequest) (struct{}, error) {
+	}, func(ctx context.Context, c caller, in *dropCursorRequest) (struct{}, error) {
+		if err := s.cursorWriters.begin(ctx, c); err != nil {
+			return struct{}{}, err
+		}
+		defer s.cursorWriters.end()
 		return struct{}{}, s.reader.DropCursor(ctx, in.Name)
 	})
 }

@@ -123,8 +123,9 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, c caller, err erro
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		h.Set("Retry-After", "1")
 	}
-	// net/http would wait for the rest of a large body before it answers.
-	unread := r.ProtoMajor == 1 && (r.ContentLength < 0 || r.ContentLength > smallBytes)
+	// net/http would wait for the rest of the body before it answers. That is too long for
+	// a large one, and lets a client without a token keep its connection busy.
+	unread := r.ProtoMajor == 1 && r.ContentLength != 0 && (r.ContentLength < 0 || r.ContentLength > smallBytes || c == caller{})
 	if unread {
 		h.Set("Connection", "close")
 	}

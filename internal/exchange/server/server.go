@@ -28,6 +28,8 @@ type Options struct {
 	Keys *Keys
 	// TLS, if set, serves HTTPS.
 	TLS *tls.Config
+	// MaxConnections is how many may be open at once: [MaxConnections] unless set.
+	MaxConnections int
 	// Metrics answers /metrics.
 	Metrics http.Handler
 	// Failure adds the publisher's trouble, if it has any, to the status.
@@ -60,10 +62,11 @@ type Server struct {
 	// background is what runs while the server does. Each returns when its context ends.
 	background []func(context.Context)
 
-	waiting, receiving, sending, streams *quota
-	decoders, viewers, surveyors         *turns
-	catchingUp                           chan struct{}
-	connections, submitting              atomic.Int64
+	waiting, receiving, sending, streams        *quota
+	decoders, viewers, surveyors, cursorWriters *turns
+	catchingUp                                  chan struct{}
+	connections                                 *connections
+	submitting                                  atomic.Int64
 
 	// running ends when shutdown begins, and with it all reading.
 	running context.Context
@@ -77,18 +80,21 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 	if err != nil {
 		return nil, err
 	}
+	connections := newConnections(cmp.Or(opts.MaxConnections, MaxConnections))
 	s := &Server{
 		journal: journal, reader: journal.Reader(), id: info.Journal,
 		opts: opts, log: cmp.Or(opts.Logger, slog.Default()), timeouts: usualTimeouts, maxListed: maxListed,
 
-		waiting:    newQuota(maxWaiting, "too many commands are waiting"),
-		receiving:  newQuota(maxBuffered, "too many large requests are arriving"),
-		sending:    newQuota(maxBuffered, "too many large answers are on their way"),
-		streams:    newQuota(maxStreams, "too many streams are open"),
-		decoders:   newTurns(maxDecoders, "too many requests are waiting to read history"),
-		viewers:    newTurns(maxViewers, "too many requests are waiting to read the books"),
-		surveyors:  newTurns(1, "too many requests are waiting for the status"),
-		catchingUp: make(chan struct{}, maxCatchingUp),
+		waiting:       newQuota(maxWaiting, "too many commands are waiting"),
+		receiving:     newQuota(maxBuffered, "too many large requests are arriving"),
+		sending:       newQuota(maxBuffered, "too many large answers are on their way"),
+		streams:       newQuota(min(maxStreams, connections.limit/2), "too many streams are open"),
+		decoders:      newTurns(maxDecoders, "too many requests are waiting to read history"),
+		viewers:       newTurns(maxViewers, "too many requests are waiting to read the books"),
+		surveyors:     newTurns(1, "too many requests are waiting for the status"),
+		cursorWriters: newTurns(maxCursorWriters, "too many requests are waiting to change a cursor"),
+		connections:   connections,
+		catchingUp:    make(chan struct{}, maxCatchingUp),
 	}
 	if s.tail, err = newTail(ctx, journal); err != nil {
 		return nil, err
@@ -99,14 +105,12 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 	return s, nil
 }
 
-// surplusKey marks the context of a connection that is over the limit.
-type surplusKey struct{}
-
 // Serve answers on listener until ctx is done. It then takes no more commands, ends the
 // streams, answers the commands in flight and cuts off the clients that dawdle. It is
 // called once, and the journal may be closed as soon as ctx is done.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	s.onLoopback = listensOnLoopback(listener)
+	listener = limitedListener{Listener: listener, connections: s.connections, stopping: s.running.Done()}
 	web := &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
 		TLSConfig:         s.opts.TLS,
@@ -117,17 +121,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		WriteTimeout:      s.timeouts.request + s.timeouts.work + s.timeouts.send,
 		IdleTimeout:       s.timeouts.idle,
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.timeouts.send},
-		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
-			if s.connections.Add(1) > maxConnections {
-				return context.WithValue(ctx, surplusKey{}, true)
-			}
-			return ctx
-		},
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				s.connections.Add(-1)
-			}
-		},
+		ConnState:         s.connections.track,
 	}
 	var workers sync.WaitGroup
 	var err error
@@ -171,7 +165,11 @@ func (s *Server) shutDown(web *http.Server) {
 	}
 }
 
-var errConnections = problemf(http.StatusServiceUnavailable, "the server has %d connections, which is its limit: try again shortly", maxConnections)
+var (
+	errConnections = problemf(http.StatusServiceUnavailable, "too many connections have a request under way: try again shortly")
+	// Waiting for such a body would let anyone, without a token, keep a connection busy.
+	errNeedlessBody = problemf(http.StatusBadRequest, "this route takes no body")
+)
 
 // handle is where every request begins.
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
@@ -180,9 +178,11 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case err != nil:
 		s.fail(w, r, caller{}, err)
-	case isAPI(r) && r.Context().Value(surplusKey{}) != nil:
+	case isAPI(r) && s.connections.crowded():
 		w.Header().Set("Connection", "close")
-		s.fail(w, r, c, errConnections)
+		s.fail(w, r, caller{}, errConnections)
+	case !isAPI(r) && r.Method == http.MethodGet && r.ProtoMajor == 1 && r.ContentLength != 0:
+		s.fail(w, r, caller{}, errNeedlessBody)
 	case r.Method == http.MethodPost && r.URL.Path == commandsPath:
 		if err := s.postCommands(w, r, c); err != nil {
 			s.fail(w, r, c, err)

@@ -44,9 +44,3 @@ func Join(seed uint64, e *exchange.Engine, inputs uint64) iter.Seq[exchange.Comm
 		}
 	}
 }
-
-// Opens reports whether c is the command that every market begins with.
-func Opens(c exchange.Command) bool {
-	first, _ := newMarket(0).step()
-	return c == first
-}

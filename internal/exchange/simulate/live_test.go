@@ -13,11 +13,12 @@ func TestMarketJoinsWhereAnotherStopped(t *testing.T) {
 		t.Fatal(err)
 	}
 	var inputs uint64
+	opening := Opening()
 	for run := range 5 {
 		began := inputs
 		for c := range Join(1, engine, inputs) {
-			if inputs == 0 && !Opens(c) {
-				t.Errorf("it opens with %s", c.AppendJSON(nil))
+			if inputs < uint64(len(opening)) && c != opening[inputs] || !CouldSend(c) {
+				t.Fatalf("command %d is not recognized: %s", inputs+1, c.AppendJSON(nil))
 			}
 			inputs++
 			engine.Apply(daybook.Input{Data: c.Append(nil)}, func(data []byte) {

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// listACME is how the made-up market begins, and also the first command in the manual.
+const (
+	listACME = `{"type":"list","symbol":"ACME","tick":"0.01","lot":"1"}`
+	realBid  = `{"type":"order","account":"alder","id":900000,"symbol":"ACME","side":"buy","price":"1","qty":"1"}`
+)
+
+var slowMarket = []string{"--simulate", "--simulate-rate", "1"}
+
+// simulate starts a made-up market, and returns once it has sent some orders.
+func (j journal) simulate() *service {
+	j.t.Helper()
+	s := j.serve(nil, "--simulate")
+	began := s.status().Input.LastSeq
+	s.until("the market trades", func() bool { return s.status().Input.LastSeq > began+10 })
+	return s
+}
+
+func (j journal) post(commands ...string) {
+	j.t.Helper()
+	s := j.serve(nil, "--segment-size", "4KiB")
+	s.submit(commands...)
+	s.stop()
+}
+
+func (j journal) load(lines ...string) {
+	j.t.Helper()
+	j.start("load", "-", "--segment-size", "4KiB").send(lines...).hangUp().finish(0)
+}
+
+// forgetSimulation leaves the journal as a backup or an older release would have it.
+func (j journal) forgetSimulation() {
+	j.t.Helper()
+	must(j.t, os.RemoveAll(filepath.Join(j.dir, "SIMULATED")))
+}
+
+func (j journal) contents() map[string]string {
+	j.t.Helper()
+	files := map[string]string{}
+	must(j.t, filepath.WalkDir(j.dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		files[path] = string(data)
+		return err
+	}))
+	return files
+}
+
+func TestSimulationIsRefusedBesideRealOrders(t *testing.T) {
+	t.Parallel()
+	for name, prepare := range map[string]func(journal){
+		"posted": func(j journal) { j.post(listACME, realBid) },
+		"loaded": func(j journal) { j.load(market(j.t, 50)...) },
+		"posted, and then killed": func(j journal) {
+			s := j.serve(nil, "--segment-size", "4KiB")
+			s.submit(listX, bid(1))
+			s.kill()
+		},
+		"posted after a simulation": func(j journal) {
+			j.simulate().stop()
+			j.post(realBid)
+		},
+		"posted after a simulation was killed": func(j journal) {
+			j.simulate().kill()
+			j.post(realBid)
+		},
+		"posted to a copy of a simulation": func(j journal) {
+			j.simulate().stop()
+			j.forgetSimulation()
+			j.post(strings.Replace(realBid, "alder", "A", 1))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newJournal(t)
+			prepare(j)
+			before := j.contents()
+			p := start(t, nil, j.serveArgs("--simulate")...)
+			if line, _ := p.stdout.ReadString('\n'); line != "" {
+				t.Fatalf("serve printed %q", line)
+			}
+			p.wait(2)
+			p.wantStderr("real orders")
+			if !maps.Equal(before, j.contents()) {
+				t.Error("the journal's files have changed")
+			}
+		})
+	}
+}
+
+func TestSimulationGoesOnWhereNothingIsReal(t *testing.T) {
+	t.Parallel()
+	for name, prepare := range map[string]func(journal){
+		"empty": func(j journal) { j.create() },
+		"traded against": func(j journal) {
+			s := j.serve(nil, slowMarket...)
+			s.submit(listX, bid(1))
+			s.stop()
+		},
+		"traded against, killed, and only looked at": func(j journal) {
+			s := j.serve(nil, slowMarket...)
+			s.submit(listX, bid(1))
+			s.kill()
+			j.serve(nil).stop()
+		},
+		"killed": func(j journal) { j.simulate().kill() },
+		"a copy": func(j journal) {
+			j.simulate().stop()
+			j.forgetSimulation()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := newJournal(t)
+			prepare(j)
+			j.simulate().stop()
+			j.sound()
+		})
+	}
+}
