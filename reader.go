@@ -43,7 +43,13 @@ func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
 	f.connect(opts.Connect)
 	// Events need no such care: one that is lost is made again, the same.
 	f.inputs.SyncReads = true
-	return &Reader{folder: f}, nil
+	return newReader(f, nil), nil
+}
+
+// newReader gives the folder's logs their caches, so no other goroutine may be using it yet.
+func newReader(f *folder, k *keeper) *Reader {
+	f.inputs.Cache, f.events.Cache = new(store.Cache), new(store.Cache)
+	return &Reader{folder: f, keeper: k}
 }
 
 // Info returns what the journal was created with.

@@ -31,6 +31,9 @@ type Log struct {
 	// never hands out a record that a power cut could still take back.
 	SyncReads bool
 
+	// Cache, if set, lets each read use what earlier ones found out.
+	Cache *Cache
+
 	// Link, if set, leads to the bucket that the log may have.
 	Link *Link
 	// draftCatalog, if set, is read in place of the catalog's file.
@@ -56,7 +59,7 @@ func (l *Log) Offline() *Log {
 func (l *Log) ArchiveFault() (rest *Log, _ error) {
 	_, err := vfs.ListIfExists(l.FS, l.archiveDir())
 	rest = l.Offline()
-	rest.FS, rest.Proof = hidingFS{FS: l.FS, hidden: map[string]bool{l.archiveDir(): true}}, nil
+	rest.FS, rest.Proof, rest.Cache = hidingFS{FS: l.FS, hidden: map[string]bool{l.archiveDir(): true}}, nil, nil
 	return rest, err
 }
 
