@@ -59,8 +59,8 @@ func parseHeader(line []byte, number int) *header {
 }
 
 // columnNumber matches the names that pandas (0), R (V1), polars (column_1) and Spark (_c0)
-// give to the columns of a file that has no header.
-var columnNumber = regexp.MustCompile(`^[A-Za-z_ ]*(\d)$`)
+// give to the columns of a file that has no header. A number may be saved as floating point.
+var columnNumber = regexp.MustCompile(`^[A-Za-z_ ]*(\d)(?:[.,]0+)?(?:[eE]\+?0+)?$`)
 
 // parseNumberedHeader returns nil unless line numbers the columns in order, from 0 or from
 // 1, after any index columns. No row looks like that, since a direction is 1 or -1.
@@ -74,7 +74,7 @@ func parseNumberedHeader(line []byte, number int) *header {
 		return nil
 	}
 	first := 0
-	if strings.HasSuffix(cells[index], "1") {
+	if strings.Contains(cells[index], "1") {
 		first = 1
 	}
 	for i, cell := range cells[index:] {

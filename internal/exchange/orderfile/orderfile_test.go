@@ -103,6 +103,7 @@ var (
 		"0,1,2,3,4,5\n" + row1 + "\n0,1,2,3,4,5\n" + row2 + "\n",
 		"0;1;2;3;4;5;6\n" + strings.ReplaceAll(rows, ",", ";"),
 		",0,1,2,3,4,5\n" + indexed,
+		"0.0,1.0,2.0,3.0,4.0,5.0E+00\n" + rows,
 		",Unnamed: 0,0,1,2,3,4,5\n0,0," + row1 + "\n1,1," + row2 + "\n",
 		`"","V1","V2","V3","V4","V5","V6"` + "\n" + indexed,
 		"column_1,column_2,column_3,column_4,column_5,column_6\n" + rows,
