@@ -183,6 +183,9 @@ func (l *load) openJournal(ctx context.Context, file *orderfile.Reader) (*feeder
 	if err := checkSetup(ctx, f.journal, asked, l.app.Dir); err != nil {
 		return nil, errors.Join(err, f.journal.Close())
 	}
+	if err := endSimulation(ctx, f.journal, l.app.Dir); err != nil {
+		return nil, errors.Join(err, f.journal.Close())
+	}
 	return f, nil
 }
 

@@ -315,8 +315,12 @@ func FuzzRead(f *testing.F) {
 
 func BenchmarkRead(b *testing.B) {
 	const n = 100_000
-	for name, line := range map[string]string{"jsonl": halt, "lobster": "36000.123456789,3,70000001,100,1012500,1"} {
-		content := strings.Repeat(line+"\n", n)
+	var table strings.Builder
+	for i := range n {
+		// Each order is placed and then deleted.
+		fmt.Fprintf(&table, "36000.123456789,%d,%d,100,1012500,1\n", 1+2*(i%2), 70_000_000+i/2)
+	}
+	for name, content := range map[string]string{"jsonl": strings.Repeat(halt+"\n", n), "lobster": table.String()} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				r, err := Open(strings.NewReader(content), named)
