@@ -20,14 +20,14 @@ const module = "github.com/daybook/daybook"
 
 // layers is the table in docs/architecture.md. A name stands for the packages below it too.
 var layers = []string{
-	"internal/timestamp", "internal/vfs", "internal/segment", "internal/codec", "internal/store", "internal/snapshot", "internal/cursor",
+	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/codec", "internal/store", "internal/snapshot", "internal/cursor",
 	"seglog", ".", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/command", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
 }
 
 // coreModules are all that the layers up to the root may use from outside, and so all that
 // a program which embeds Daybook has to link.
-var coreModules = []string{"github.com/klauspost/compress", "github.com/gofrs/flock", "golang.org/x/sys"}
+var coreModules = []string{"github.com/cenkalti/backoff/v5", "github.com/klauspost/compress", "github.com/gofrs/flock", "golang.org/x/sys"}
 
 func under(name string) func(string) bool {
 	return func(parent string) bool { return name == parent || strings.HasPrefix(name, parent+"/") }
