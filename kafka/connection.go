@@ -2,14 +2,18 @@ package kafka
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/daybook/daybook/internal/retry"
 )
 
 const (
@@ -17,19 +21,32 @@ const (
 	brokerTimeout = 10 * time.Second
 	// A topic that was just made is looked for this often, until the try's time is up.
 	newTopicPoll = 50 * time.Millisecond
+	// From this version on, a produce request names its topic by id.
+	produceByID = 13
 )
 
 var errUnanswered = errors.New("the broker's answer leaves the partition out")
+
+// A topicInfo is a topic as its cluster describes it.
+type topicInfo struct {
+	name, cluster string
+	// id is topicID in hex, or empty if the cluster gives its topics none.
+	id      string
+	topicID [16]byte
+	// leaders gives each partition's broker, or -1.
+	leaders []int32
+}
 
 // A connection is a client, and the topic as the cluster described it at the start.
 type connection struct {
 	client     *kgo.Client
 	compressor kgo.Compressor
-	topic      string
-	topicID    [16]byte
-	// leaders gives each partition's broker, or -1.
-	leaders []int32
+	topicInfo
 	created bool
+	// records is how many records the topic is known to have taken.
+	records int64
+	// checksID says that the brokers refuse a batch if the topic has been made again.
+	checksID bool
 }
 
 // dial finds the topic, and makes it if it is missing.
@@ -42,8 +59,8 @@ func dial(ctx context.Context, opts []kgo.Opt, topic string) (*connection, error
 	if err != nil {
 		return nil, err
 	}
-	c := &connection{client: client, compressor: compressor, topic: topic}
-	if err = c.describe(ctx); errors.Is(err, kerr.UnknownTopicOrPartition) {
+	c := &connection{client: client, compressor: compressor, topicInfo: topicInfo{name: topic}}
+	if err = c.describe(ctx, &c.topicInfo); errors.Is(err, kerr.UnknownTopicOrPartition) {
 		err = c.create(ctx)
 	}
 	if err != nil {
@@ -53,9 +70,9 @@ func dial(ctx context.Context, opts []kgo.Opt, topic string) (*connection, error
 	return c, nil
 }
 
-func (c *connection) describe(ctx context.Context) error {
+func (c *connection) describe(ctx context.Context, into *topicInfo) error {
 	req := kmsg.NewPtrMetadataRequest()
-	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.topic}}
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.name}}
 	resp, err := req.RequestWith(ctx, c.client)
 	if err != nil {
 		return err
@@ -70,20 +87,40 @@ func (c *connection) describe(ctx context.Context) error {
 	if len(topic.Partitions) == 0 {
 		return kerr.LeaderNotAvailable
 	}
-	c.topicID, c.leaders = topic.TopicID, make([]int32, len(topic.Partitions))
-	for _, p := range topic.Partitions {
-		if p.Partition < 0 || int(p.Partition) >= len(c.leaders) {
-			return fmt.Errorf("the broker describes partition %d of %d", p.Partition, len(c.leaders))
-		}
-		c.leaders[p.Partition] = p.Leader
+	t := topicInfo{name: c.name, topicID: topic.TopicID, leaders: make([]int32, len(topic.Partitions))}
+	if resp.ClusterID != nil {
+		t.cluster = *resp.ClusterID
 	}
+	if t.topicID != [16]byte{} {
+		t.id = hex.EncodeToString(t.topicID[:])
+	}
+	for _, p := range topic.Partitions {
+		if p.Partition < 0 || int(p.Partition) >= len(t.leaders) {
+			return fmt.Errorf("the broker describes partition %d of %d", p.Partition, len(t.leaders))
+		}
+		t.leaders[p.Partition] = p.Leader
+	}
+	*into = t
 	return nil
+}
+
+// unchanged reports whether the topic is still the one that the connection found.
+func (c *connection) unchanged(ctx context.Context) (bool, error) {
+	if c.id == "" {
+		ends, err := c.endOffsets(ctx)
+		return err == nil && sum(ends) >= c.records, err
+	}
+	var now topicInfo
+	if err := c.describe(ctx, &now); err != nil {
+		return false, fmt.Errorf("cannot reach the Kafka topic %s: %w", c.name, err)
+	}
+	return now.id == c.id, nil
 }
 
 func (c *connection) create(ctx context.Context) error {
 	req := kmsg.NewPtrCreateTopicsRequest()
 	req.TimeoutMillis = int32(brokerTimeout.Milliseconds())
-	req.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: c.topic, NumPartitions: -1, ReplicationFactor: -1}}
+	req.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: c.name, NumPartitions: -1, ReplicationFactor: -1}}
 	resp, err := req.RequestWith(ctx, c.client)
 	if err == nil && len(resp.Topics) == 1 {
 		err = brokerError(resp.Topics[0].ErrorCode, resp.Topics[0].ErrorMessage)
@@ -93,7 +130,7 @@ func (c *connection) create(ctx context.Context) error {
 	}
 	for {
 		// The brokers hear of it a moment after the controller has answered.
-		if err := c.describe(ctx); !kerr.IsRetriable(err) || sleep(ctx, newTopicPoll) != nil {
+		if err := c.describe(ctx, &c.topicInfo); !kerr.IsRetriable(err) || retry.Sleep(ctx, newTopicPoll) != nil {
 			return err
 		}
 	}
@@ -110,14 +147,21 @@ func (c *connection) produce(ctx context.Context, batches []*batch) {
 		}
 	}
 	var wg sync.WaitGroup
+	var byName atomic.Bool
 	for leader, batches := range byLeader {
-		wg.Go(func() { c.produceTo(ctx, leader, batches) })
+		wg.Go(func() {
+			if c.produceTo(ctx, leader, batches) < produceByID {
+				byName.Store(true)
+			}
+		})
 	}
 	wg.Wait()
+	c.checksID = !byName.Load()
 }
 
-func (c *connection) produceTo(ctx context.Context, leader int32, batches []*batch) {
-	topic := kmsg.ProduceRequestTopic{Topic: c.topic, TopicID: c.topicID}
+// produceTo returns the protocol version that the broker answered in, or 0.
+func (c *connection) produceTo(ctx context.Context, leader int32, batches []*batch) (version int16) {
+	topic := kmsg.ProduceRequestTopic{Topic: c.name, TopicID: c.topicID}
 	now := time.Now()
 	for _, b := range batches {
 		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: b.partition, Records: b.encode(c.compressor, now)})
@@ -131,7 +175,7 @@ func (c *connection) produceTo(ctx context.Context, leader int32, batches []*bat
 
 	answers := map[int32]error{}
 	if resp, ok := resp.(*kmsg.ProduceResponse); ok && err == nil {
-		err = errUnanswered
+		version, err = resp.Version, errUnanswered
 		for _, t := range resp.Topics {
 			for _, p := range t.Partitions {
 				answers[p.Partition] = brokerError(p.ErrorCode, p.ErrorMessage)
@@ -144,6 +188,7 @@ func (c *connection) produceTo(ctx context.Context, leader int32, batches []*bat
 			b.err = err
 		}
 	}
+	return version
 }
 
 // brokerError is the error of a code, with the broker's own words if they add to it.

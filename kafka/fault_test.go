@@ -327,24 +327,6 @@ func TestAnUnpublishableEventStopsThePublisher(t *testing.T) {
 	}
 }
 
-func TestADeletedTopicIsMadeAgainWithAWarning(t *testing.T) {
-	r := newRig(t)
-	r.fill(10)
-	r.start()
-	r.wantAll()
-	r.must(r.cluster.DeleteTopic(topic))
-	r.fill(10)
-	r.awaitCursor(20)
-	r.wantReceived(span(11, 20)...)
-	r.wantLogged(`lacks the events that were published before" topic=daybook.events up_to=10`, 1)
-
-	r.must(r.cluster.DeleteTopic(topic))
-	r.must(r.cluster.CreateTopic(topic, 2, nil))
-	r.fill(10)
-	r.awaitCursor(30)
-	r.wantLogged("up_to=20", 1)
-}
-
 func TestWaitsForATopicThatItMayNotCreate(t *testing.T) {
 	r := newRig(t)
 	r.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.TopicAuthorizationFailed, Count: -1})

@@ -67,8 +67,8 @@ func newRig(t *testing.T, opts ...kfake.Opt) *rig {
 	t.Parallel()
 	r := &rig{T: t, dir: t.TempDir(), log: new(logBuffer), timing: defaultTiming}
 	r.timing.checkpoint, r.timing.linger = 5*time.Millisecond, 0
-	r.timing.minRetry, r.timing.maxRetry, r.timing.remind = time.Millisecond, 20*time.Millisecond, time.Hour
-	r.opts = Options{Key: keyOf, Logger: slog.New(slog.NewTextHandler(r.log, nil))}
+	r.timing.retry.First, r.timing.retry.Max, r.timing.remind = time.Millisecond, 20*time.Millisecond, time.Hour
+	r.opts = Options{Topic: topic, Key: keyOf, Logger: slog.New(slog.NewTextHandler(r.log, nil))}
 	var err error
 	r.journal, err = daybook.Open(t.Context(), r.dir, definition, daybook.Options{SegmentSize: 64 << 10, Logger: r.opts.Logger})
 	r.must(err)
@@ -194,10 +194,10 @@ func (r *rig) awaitFailure(p *running, text string) {
 func (r *rig) consume() []*kgo.Record {
 	r.Helper()
 	var total int64
-	for _, p := range r.cluster.PartitionInfos(topic) {
+	for _, p := range r.cluster.PartitionInfos(r.opts.Topic) {
 		total += p.HighWatermark
 	}
-	client, err := kgo.NewClient(append(r.consumer, kgo.SeedBrokers(r.cluster.ListenAddrs()...), kgo.ConsumeTopics(topic),
+	client, err := kgo.NewClient(append(r.consumer, kgo.SeedBrokers(r.cluster.ListenAddrs()...), kgo.ConsumeTopics(r.opts.Topic),
 		kgo.DisableClientMetrics(), kgo.DisableFetchSessions(), kgo.FetchMaxWait(50*time.Millisecond))...)
 	r.must(err)
 	defer client.Close()

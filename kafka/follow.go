@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/retry"
 )
 
 // maxRecordSize is below the size of request at which a broker hangs up without saying
@@ -17,8 +17,10 @@ const maxRecordSize = 64 << 20
 // outlasts a failure to read, since old events may lie in a bucket that is away.
 func (p *Publisher) follow(ctx context.Context, q *queue, next uint64) error {
 	defer p.health.report(reading, nil)
+	// The publisher reports a failure to read and tries again, so the reader need not wait.
+	ctx = retry.WithPatience(ctx, 0)
 	var key, value []byte
-	var pause time.Duration
+	pauses, failing := p.timing.retry.Start(), false
 	for ctx.Err() == nil {
 		for event, err := range p.reader.FollowEvents(ctx, next) {
 			switch {
@@ -29,8 +31,9 @@ func (p *Publisher) follow(ctx context.Context, q *queue, next uint64) error {
 			case err != nil:
 				p.health.report(reading, fmt.Errorf("cannot read event %d: %w", next, err))
 				continue
-			case pause > 0:
-				pause = 0
+			case failing:
+				failing = false
+				pauses.Reset()
 				p.health.report(reading, nil)
 			}
 			if key, err = p.opts.Key(reuse(key), event); err == nil {
@@ -47,8 +50,8 @@ func (p *Publisher) follow(ctx context.Context, q *queue, next uint64) error {
 			}
 			next++
 		}
-		pause = p.timing.longer(pause)
-		_ = sleep(ctx, pause) // the loop looks at ctx
+		failing = true
+		_ = pauses.Wait(ctx) // the loop looks at ctx
 	}
 	return ctx.Err()
 }

@@ -8,6 +8,10 @@
 // events that Kafka has all acknowledged. While Kafka is away the journal goes on, and
 // the events wait in the event log, not in memory.
 //
+// The cursor remembers which topic it is for. Any other topic gets all history: one of
+// another name, one in another cluster, or one that was deleted and made again. To begin
+// elsewhere, call [daybook.Reader.SetCursor] between [New] and [Publisher.Run].
+//
 // Each record has the headers "journal" and "seq", the latter in decimal. A consumer
 // that drops a record whose seq is not above the highest that it has seen for that key,
 // or for that partition, gets each event once.
@@ -16,7 +20,6 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +27,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/retry"
 )
 
 // Task is the publisher's name in a [daybook.Failure] and a [daybook.TaskRun].
@@ -39,8 +43,10 @@ type timing struct {
 	checkpoint time.Duration
 	// linger is the least time between rounds that are not full.
 	linger time.Duration
-	// A failed try is repeated after a pause that doubles between these.
-	minRetry, maxRetry time.Duration
+	// retry gives the pauses after failed tries.
+	retry retry.Policy
+	// probe is how often an idle publisher checks that its topic is still there.
+	probe time.Duration
 	// try bounds one try, connecting included.
 	try time.Duration
 	// election is how long a partition may lack its leader before that is a failure.
@@ -51,7 +57,7 @@ type timing struct {
 
 var defaultTiming = timing{
 	checkpoint: time.Second, linger: 10 * time.Millisecond,
-	minRetry: 100 * time.Millisecond, maxRetry: 3 * time.Second,
+	retry: retry.Policy{First: 100 * time.Millisecond, Max: 3 * time.Second}, probe: 5 * time.Second,
 	try: 30 * time.Second, election: 2 * time.Second, remind: time.Minute,
 }
 
@@ -61,14 +67,15 @@ type Publisher struct {
 	reader  *daybook.Reader
 	opts    Options
 	client  []kgo.Opt
-	journal []byte
+	info    daybook.Info
 	timing  timing
 	health  health
 	started atomic.Bool
 }
 
 // New returns a publisher of r's events, and creates its cursor at 0 if there is none,
-// so that the event log is held from now on. It does not need Kafka to be up.
+// so that the event log is held from now on. A cursor that stands for a topic of another
+// name moves to this topic's place. New does not need Kafka to be up.
 func New(ctx context.Context, r *daybook.Reader, opts Options) (*Publisher, error) {
 	opts = opts.withDefaults()
 	client, err := opts.clientOptions()
@@ -79,17 +86,12 @@ func New(ctx context.Context, r *daybook.Reader, opts Options) (*Publisher, erro
 	if err != nil {
 		return nil, err
 	}
-	switch _, err = r.Cursor(ctx, opts.Cursor); {
-	case errors.Is(err, daybook.ErrNoCursor):
-		err = r.SetCursor(ctx, opts.Cursor, 0)
-	case isDamage(err):
-		err = nil // it holds the log too. Run reports it, and waits until it is set.
-	}
-	if err != nil {
+	p := &Publisher{reader: r, opts: opts, client: client, info: info, timing: defaultTiming}
+	p.health = health{logger: opts.Logger.With("topic", opts.Topic), observe: opts.Observer.Task, remind: p.timing.remind}
+	// A damaged cursor holds the log too. Run reports it, and waits until it is set.
+	if err := (&checkpoint{Publisher: p}).load(ctx); err != nil && !isDamage(err) {
 		return nil, err
 	}
-	p := &Publisher{reader: r, opts: opts, client: client, journal: []byte(info.Journal), timing: defaultTiming}
-	p.health = health{logger: opts.Logger.With("topic", opts.Topic), observe: opts.Observer.Task, remind: p.timing.remind}
 	return p, nil
 }
 
@@ -109,26 +111,24 @@ func (p *Publisher) Run(ctx context.Context) error {
 	}
 	ticker := time.NewTicker(p.timing.checkpoint)
 	defer ticker.Stop()
-	c := checkpoint{reader: p.reader, name: p.opts.Cursor}
+	c := checkpoint{Publisher: p}
 	var s *stream // nil until the cursor has been read
 	for {
-		moved, err := c.sync(ctx, s)
-		if ctx.Err() == nil {
+		var err error
+		if s, err = p.step(ctx, &c, s); ctx.Err() == nil {
 			p.health.report(storing, err)
-		}
-		if moved {
-			_ = s.stop() // if it had just given up, the new place may be the cure
-			p.health.logger.Info("publishing to Kafka", "from", c.seq+1)
-			s = p.startStream(ctx, c.seq)
 		}
 		select {
 		case <-ticker.C:
 			continue
-		case <-ctx.Done():
 		case <-s.done():
+			if s.move != nil && ctx.Err() == nil {
+				continue
+			}
+		case <-ctx.Done():
 		}
 		if err = s.stop(); s != nil {
-			_, last := c.sync(context.WithoutCancel(ctx), s)
+			_, last := c.advance(context.WithoutCancel(ctx), s)
 			err = errors.Join(err, last)
 		}
 		if err != nil {
@@ -138,50 +138,44 @@ func (p *Publisher) Run(ctx context.Context) error {
 	}
 }
 
+// step brings the cursor and the stream into agreement, and returns the stream that runs
+// from now on. That is a new one if an operator has set the cursor or the topic has
+// changed, and nil if the cursor is in the way.
+func (p *Publisher) step(ctx context.Context, c *checkpoint, s *stream) (*stream, error) {
+	if m := s.moved(); m != nil {
+		_ = s.stop() // it has ended without an error
+		overruled, err := c.store(ctx, m.to)
+		if err != nil {
+			return nil, err
+		}
+		if !overruled {
+			if m.why != "" {
+				p.health.logger.Warn(m.why)
+			}
+			if m.to.Seq != s.acked.Load() {
+				p.health.logger.Info("publishing to Kafka", "from", m.to.Seq+1)
+			}
+			return p.startStream(ctx, m.to), nil
+		}
+	} else if s != nil {
+		if overruled, err := c.advance(ctx, s); !overruled {
+			return s, err
+		}
+		_ = s.stop() // if it had just given up, the new place may be the cure
+	}
+	if err := c.load(ctx); err != nil {
+		return nil, err
+	}
+	p.health.logger.Info("publishing to Kafka", "from", c.state.Seq+1)
+	return p.startStream(ctx, c.state), nil
+}
+
 // Failure returns what is keeping events from Kafka, or nil, in the form that
 // [daybook.Status] lists.
 func (p *Publisher) Failure() *daybook.Failure { return p.health.current() }
 
 // Err returns the error that [Publisher.Run] gave up with, or nil.
 func (p *Publisher) Err() error { return p.health.err() }
-
-// A checkpoint is the cursor as the publisher last saw it.
-type checkpoint struct {
-	reader *daybook.Reader
-	name   string
-	seq    uint64
-	// tried is what a failed write may have left in the file all the same.
-	tried uint64
-}
-
-// sync stores how far s has come. If instead the cursor says where to go on from, since
-// there is no stream yet or someone else has set it, moved is true.
-func (c *checkpoint) sync(ctx context.Context, s *stream) (moved bool, err error) {
-	seq, err := c.reader.Cursor(ctx, c.name)
-	switch {
-	case err == nil && (s == nil || seq != c.seq && seq != c.tried):
-		c.seq, c.tried = seq, seq
-		return true, nil
-	case err == nil:
-		c.seq = seq
-	case errors.Is(err, daybook.ErrNoCursor):
-		if s == nil {
-			return true, nil
-		}
-	case isDamage(err) && s != nil:
-		c.seq = 0 // as it counts for the safe point, until it is written over
-	default:
-		return false, fmt.Errorf("cannot read the cursor %q: %w", c.name, err)
-	}
-	if c.tried = s.acked.Load(); c.tried == c.seq {
-		return false, nil
-	}
-	if err := c.reader.SetCursor(ctx, c.name, c.tried); err != nil {
-		return false, fmt.Errorf("cannot store the cursor %q: %w", c.name, err)
-	}
-	c.seq = c.tried
-	return false, nil
-}
 
 // A stream is the two goroutines that publish from one seq on: a follower, which fills
 // a queue, and a sender, which empties it. A nil stream is one that has not begun.
@@ -190,20 +184,22 @@ type stream struct {
 	acked  atomic.Uint64
 	cancel context.CancelFunc
 	wg     sync.WaitGroup
-	// ended is closed once the sender has set err.
+	// ended is closed once the sender has set err or move.
 	ended chan struct{}
 	err   error
+	move  *move
 }
 
-func (p *Publisher) startStream(ctx context.Context, after uint64) *stream {
+func (p *Publisher) startStream(ctx context.Context, from daybook.CursorState) *stream {
 	s := &stream{ended: make(chan struct{})}
-	s.acked.Store(after)
+	s.acked.Store(from.Seq)
 	ctx, s.cancel = context.WithCancel(ctx)
 	q := newQueue()
-	s.wg.Go(func() { q.close(p.follow(ctx, q, after+1)) })
+	s.wg.Go(func() { q.close(p.follow(ctx, q, from.Seq+1)) })
 	s.wg.Go(func() {
 		defer close(s.ended)
-		if err := p.newSender(&s.acked).run(ctx, q); !errors.Is(err, daybook.ErrClosed) && !errors.Is(err, ctx.Err()) {
+		err := p.newSender(&s.acked, from.Note).run(ctx, q)
+		if !errors.As(err, &s.move) && !errors.Is(err, daybook.ErrClosed) && !errors.Is(err, ctx.Err()) {
 			s.err = err
 		}
 	})
@@ -215,6 +211,16 @@ func (s *stream) done() <-chan struct{} {
 		return nil
 	}
 	return s.ended
+}
+
+// moved returns the move that the stream has ended with, if it has.
+func (s *stream) moved() *move {
+	select {
+	case <-s.done():
+		return s.move
+	default:
+		return nil
+	}
 }
 
 // stop waits for the goroutines, and returns why they gave up, if they did.
@@ -230,20 +236,4 @@ func (s *stream) stop() error {
 func isDamage(err error) bool {
 	_, damaged := errors.AsType[*daybook.DamageError](err)
 	return damaged
-}
-
-// sleep returns early, with its error, if ctx ends.
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
-}
-
-// longer returns the pause after one more failure.
-func (t timing) longer(pause time.Duration) time.Duration {
-	return min(max(2*pause, t.minRetry), t.maxRetry)
 }

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"sync"
+	"time"
 )
 
 const (
@@ -84,9 +85,10 @@ func (q *queue) close(end error) {
 	wake(q.filled)
 }
 
-// take waits for a round that is not empty, and leaves the memory of spent in its place.
-// After the last round it returns what the queue was closed with.
-func (q *queue) take(ctx context.Context, spent round) (round, error) {
+// take waits for a round, and leaves the memory of spent in its place. If none fills
+// within idle, it returns an empty one. After the last round it returns what the queue
+// was closed with.
+func (q *queue) take(ctx context.Context, spent round, idle time.Duration) (round, error) {
 	clear(spent.records)
 	spent = round{records: spent.records[:0], data: reuse(spent.data)}
 	for {
@@ -104,6 +106,8 @@ func (q *queue) take(ctx context.Context, spent round) (round, error) {
 		}
 		select {
 		case <-q.filled:
+		case <-time.After(idle):
+			return spent, nil
 		case <-ctx.Done():
 			return round{}, ctx.Err()
 		}

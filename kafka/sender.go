@@ -10,6 +10,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/retry"
 )
 
 // A sender gets rounds into the topic, one after the other.
@@ -21,28 +24,30 @@ import (
 // batch, it goes on with the records that it is handed next.
 type sender struct {
 	*Publisher
+	// acked and note are the state that the cursor is to have.
 	acked       *atomic.Uint64
+	note        string
+	journal     []byte
 	partitioner kgo.TopicPartitioner
 
 	// conn is nil after a failure, so that the next try finds the cluster afresh.
 	conn *connection
-	// topicID is what the last connection found.
-	topicID [16]byte
 	// batchSize bounds a batch of several records. It halves when one is refused, which
 	// finds the topic's own limit, or the one record that is to blame.
 	batchSize int
 }
 
-func (p *Publisher) newSender(acked *atomic.Uint64) *sender {
+func (p *Publisher) newSender(acked *atomic.Uint64, note string) *sender {
 	return &sender{
-		Publisher: p, acked: acked, batchSize: roundSize,
+		Publisher: p, acked: acked, note: note, journal: []byte(p.info.Journal), batchSize: roundSize,
 		// This hashes keys as Kafka's Java client does.
 		partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(p.opts.Topic),
 	}
 }
 
 // run sends what q gives, and returns why it ended. The first round is empty: it only
-// connects, so that the topic is made and a fault shows before there is any event.
+// connects, so that the topic is made and a fault shows before there is any event. An
+// idle queue gives more empty rounds, which check that the topic is still there.
 func (s *sender) run(ctx context.Context, q *queue) error {
 	defer s.disconnect()
 	var r round
@@ -50,10 +55,10 @@ func (s *sender) run(ctx context.Context, q *queue) error {
 		began := time.Now()
 		err := s.deliver(ctx, r.records)
 		if err == nil && r.size < roundSize/2 {
-			err = sleep(ctx, s.timing.linger-time.Since(began))
+			err = retry.Sleep(ctx, s.timing.linger-time.Since(began))
 		}
 		if err == nil {
-			r, err = q.take(ctx, r)
+			r, err = q.take(ctx, r, s.timing.probe)
 		}
 		if err != nil {
 			return err
@@ -61,14 +66,15 @@ func (s *sender) run(ctx context.Context, q *queue) error {
 	}
 }
 
-// deliver tries until every record is acknowledged, one never can be, or ctx ends.
+// deliver tries until every record is acknowledged, one never can be, the cursor has to
+// move, or ctx ends.
 func (s *sender) deliver(ctx context.Context, pending []record) error {
 	var last uint64
 	if len(pending) > 0 {
 		last = pending[len(pending)-1].seq
 	}
 	routineUntil := time.Now().Add(s.timing.election)
-	for pause := time.Duration(0); ; {
+	for pauses := s.timing.retry.Start(); ; {
 		began := time.Now()
 		var err error
 		if pending, err = s.try(ctx, pending); len(pending) > 0 {
@@ -76,7 +82,7 @@ func (s *sender) deliver(ctx context.Context, pending []record) error {
 		} else if last > 0 {
 			s.acked.Store(last)
 		}
-		if errors.Is(err, ErrUnpublishable) {
+		if _, moved := errors.AsType[*move](err); moved || errors.Is(err, ErrUnpublishable) {
 			return err
 		}
 		if ctx.Err() != nil {
@@ -90,8 +96,7 @@ func (s *sender) deliver(ctx context.Context, pending []record) error {
 		}
 		if err != nil {
 			s.disconnect()
-			pause = s.timing.longer(pause)
-			if err := sleep(ctx, pause); err != nil {
+			if err := pauses.Wait(ctx); err != nil {
 				return err
 			}
 		}
@@ -102,7 +107,7 @@ func (s *sender) deliver(ctx context.Context, pending []record) error {
 func (s *sender) try(ctx context.Context, pending []record) ([]record, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timing.try)
 	defer cancel()
-	if err := s.connect(ctx); err != nil || len(pending) == 0 {
+	if err := s.connect(ctx, len(pending) == 0); err != nil || len(pending) == 0 {
 		return pending, err
 	}
 	batches, homes := s.cut(pending)
@@ -112,6 +117,7 @@ func (s *sender) try(ctx context.Context, pending []record) ([]record, error) {
 	for _, b := range batches {
 		switch {
 		case b.err == nil:
+			s.conn.records += int64(b.count)
 		case refused(b.err) && b.count > 1:
 			s.batchSize = min(s.batchSize, b.size/2)
 		case refused(b.err) && b.first == pending[0].seq:
@@ -167,28 +173,40 @@ func refused(err error) bool {
 
 // leaderless says that a partition's leader has moved, or has yet to hear of a new topic.
 func leaderless(err error) bool {
-	return isAny(err, kerr.NotLeaderForPartition, kerr.LeaderNotAvailable, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID)
+	return isAny(err, kerr.NotLeaderForPartition, kerr.LeaderNotAvailable, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.OffsetNotAvailable)
 }
 
 func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-func (s *sender) connect(ctx context.Context) error {
+// connect leaves the sender with a connection to the topic that the cursor stands for.
+//
+// A broker before Kafka 4.1 takes a batch by the topic's name alone. If the topic had been
+// made again, new events would land ahead of its history, which consumers would then drop
+// as repeats. So with such a broker the topic is checked before each try.
+func (s *sender) connect(ctx context.Context, idle bool) error {
 	if s.conn != nil {
-		return nil
+		if s.conn.checksID && !idle {
+			return nil
+		}
+		if same, err := s.conn.unchanged(ctx); same || err != nil {
+			return err
+		}
+		s.disconnect()
 	}
 	conn, err := dial(ctx, s.client, s.opts.Topic)
 	if err != nil {
 		return err
 	}
-	replaced := s.topicID != [16]byte{} && conn.topicID != s.topicID
-	if acked := s.acked.Load(); acked > 0 && (conn.created || replaced) {
-		s.health.logger.Warn("the Kafka topic is new, and lacks the events that were published before", "up_to", acked)
-	} else if conn.created {
+	if conn.created {
 		s.health.logger.Info("created the Kafka topic", "partitions", len(conn.leaders))
 	}
-	s.conn, s.topicID, s.batchSize = conn, conn.topicID, roundSize
+	if err := s.identify(ctx, conn, daybook.CursorState{Seq: s.acked.Load(), Note: s.note}); err != nil {
+		conn.client.Close()
+		return err
+	}
+	s.conn, s.batchSize = conn, roundSize
 	return nil
 }
 

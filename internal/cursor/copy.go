@@ -15,7 +15,7 @@ func (d Folder) Reset(name string) error {
 	return d.Set(name, 0)
 }
 
-// Mirror makes the folder hold just these cursors.
+// Mirror makes the folder hold just these cursors, with their annotations.
 func (d Folder) Mirror(cursors []Cursor) error {
 	have, err := d.List()
 	if err != nil {
@@ -23,7 +23,11 @@ func (d Folder) Mirror(cursors []Cursor) error {
 	}
 	for _, c := range cursors {
 		if c.Damage = nil; !slices.Contains(have, c) {
-			if err := d.Set(c.Name, c.Seq); err != nil {
+			var old uint64
+			if i := slices.IndexFunc(have, func(h Cursor) bool { return h.Name == c.Name }); i >= 0 {
+				old = have[i].Seq
+			}
+			if err := d.guarded(c.Name, func() error { return d.replace(c.Name, old, State{c.Seq, c.Annotation}) }); err != nil {
 				return err
 			}
 		}

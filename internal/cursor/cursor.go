@@ -59,6 +59,7 @@ type Cursor struct {
 	// Seq is 0 if Damage is set, so that a damaged cursor holds everything.
 	Seq    uint64
 	Damage *store.DamageError
+	Annotation
 }
 
 // File returns a cursor's path from the journal's folder, with slashes.
@@ -76,11 +77,11 @@ func (d Folder) List() ([]Cursor, error) {
 	slices.Sort(names)
 	var cursors []Cursor
 	for _, name := range slices.Compact(names) {
-		seq, err := d.Get(name)
+		s, err := d.state(name)
 		damage, damaged := errors.AsType[*store.DamageError](err)
 		switch {
 		case err == nil, damaged:
-			cursors = append(cursors, Cursor{Name: name, Seq: seq, Damage: damage})
+			cursors = append(cursors, Cursor{Name: name, Seq: s.Seq, Damage: damage, Annotation: s.Annotation})
 		case !errors.Is(err, ErrName) && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.EISDIR):
 			return nil, err
 		}
@@ -93,17 +94,22 @@ func (d Folder) Get(name string) (uint64, error) {
 	if err := checkName(name); err != nil {
 		return 0, err
 	}
-	f, err := d.FS.Open(d.path(name))
-	if err != nil {
-		return 0, err
-	}
-	defer f.Close()
-	b, err := io.ReadAll(io.NewSectionReader(f, 0, size+1))
+	b, err := d.read(name, size+1)
 	if err != nil {
 		return 0, err
 	}
 	seq, err := d.parse(b)
 	return seq, store.Blame(File(name), 0, err)
+}
+
+// read returns the start of a file in the folder.
+func (d Folder) read(file string, limit int64) ([]byte, error) {
+	f, err := d.FS.Open(d.path(file))
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return io.ReadAll(io.NewSectionReader(f, 0, limit))
 }
 
 func (d Folder) parse(b []byte) (uint64, error) {
@@ -119,24 +125,39 @@ func (d Folder) parse(b []byte) (uint64, error) {
 	return le.Uint64(b[32:]), nil
 }
 
-// Set makes a cursor durable at seq.
+// Set makes a cursor durable at seq, and marks a shared one as [Annotation.Manual]. The
+// mark comes second, so that a crash cannot leave it on a seq that nobody chose.
 func (d Folder) Set(name string, seq uint64) error {
-	if err := checkName(name); err != nil {
-		return err
-	}
-	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
-		return err
-	}
+	return d.guarded(name, func() error {
+		a, err := d.annotation(name)
+		if err != nil {
+			return err
+		}
+		if err := d.writeSeq(name, seq); err != nil || !d.shared(name, a) {
+			return err
+		}
+		return d.annotate(name, Annotation{Note: a.Note, Manual: true})
+	})
+}
+
+func (d Folder) writeSeq(name string, seq uint64) error {
 	b := make([]byte, size)
 	copy(b, magic)
 	le.PutUint16(b[8:], version)
 	copy(b[16:], d.Journal[:])
 	le.PutUint64(b[32:], seq)
 	le.PutUint32(b[40:], segment.Checksum(0, b[:40]))
+	return d.publish(name, b)
+}
 
-	// There is no lock, so each setter has a draft of its own. A writer that starts
+// publish makes a file in the folder durable.
+func (d Folder) publish(file string, b []byte) error {
+	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
+		return err
+	}
+	// Setters may hold no lock, so each has a draft of its own. A writer that starts
 	// just now takes it for a leftover and deletes it.
-	draft := vfs.Draft{Path: d.path(name), Temp: d.path(name + "." + rand.Text() + vfs.TempSuffix), Write: vfs.Bytes(b)}
+	draft := vfs.Draft{Path: d.path(file), Temp: d.path(file + "." + rand.Text() + vfs.TempSuffix), Write: vfs.Bytes(b)}
 	err := vfs.Publish(d.FS, draft)
 	for tries := 1; tries < maxTries && errors.Is(err, fs.ErrNotExist); tries++ {
 		err = vfs.Publish(d.FS, draft)
@@ -144,15 +165,20 @@ func (d Folder) Set(name string, seq uint64) error {
 	return err
 }
 
-// Drop deletes a cursor durably, or gives [fs.ErrNotExist].
+// Drop deletes a cursor and its annotation durably, or gives [fs.ErrNotExist].
 func (d Folder) Drop(name string) error {
-	if err := checkName(name); err != nil {
-		return err
-	}
-	if err := d.FS.Remove(d.path(name)); err != nil {
-		return err
-	}
-	return d.FS.SyncDir(d.dir())
+	dropped := false
+	return d.guarded(name, func() error {
+		err := d.FS.Remove(d.path(name))
+		if err != nil && (!dropped || !errors.Is(err, fs.ErrNotExist)) {
+			return err
+		}
+		dropped = true
+		if err := d.FS.Remove(d.path(name + noteSuffix)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		return d.FS.SyncDir(d.dir())
+	})
 }
 
 // RemoveTemps deletes what interrupted setters have left.
