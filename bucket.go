@@ -12,8 +12,16 @@ import (
 //
 // Its methods are called from many goroutines. Each must return soon after its ctx is
 // done, and so must a read of what Get returned. None needs to time out or to try
-// again, since the journal does both. It does not try again after an error that matches
-// [io/fs.ErrPermission]. Nothing is ever deleted.
+// again, since the journal does both. Nothing is ever deleted.
+//
+// An error's kind decides how long the journal tries. It gives up at once on
+// [io/fs.ErrPermission], and after five tries on [ErrBucketRefuses]. It waits out
+// [ErrBucketBusy] for up to ten minutes, or half of the time until the context's deadline.
+// Any other error counts as busy if the bucket has answered within the last minute, and
+// otherwise as a refusal.
+//
+// While a reader waits, or bytes only trickle, it logs warnings to [log/slog.Default]. A
+// Bucket can choose another logger with a method Logger() *slog.Logger.
 type Bucket interface {
 	// Put stores the size bytes of body, in place of any object of that key. A key
 	// holds a hash of the bytes, so only a damaged object is ever replaced.
@@ -60,4 +68,10 @@ var (
 	ErrBucket = store.ErrBucket
 	// ErrNoObject is for a [Bucket] to return. Readers get a [*DamageError].
 	ErrNoObject = store.ErrNoObject
+	// ErrBucketBusy is for a [Bucket] to return when a failure is likely to pass:
+	// throttling, a server's internal error, or a connection that was cut.
+	ErrBucketBusy = store.ErrBusy
+	// ErrBucketRefuses is for a [Bucket] to return when waiting will not help, as when
+	// the server has no such bucket.
+	ErrBucketRefuses = store.ErrRefused
 )

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"os"
@@ -39,6 +40,8 @@ type Options struct {
 	// InstanceRole asks for the role of the EC2 instance, ECS task or EKS pod if neither
 	// the variables nor the files have keys. Without it no metadata service is contacted.
 	InstanceRole bool
+	// Logger hears when the bucket keeps a reader waiting: [slog.Default] unless set.
+	Logger *slog.Logger
 }
 
 // Connect is [Options.Connect] with the zero Options.
@@ -50,7 +53,7 @@ func Connect(at daybook.Location) (daybook.Bucket, error) { return Options{}.Con
 // another, that one is used from then on. An error for want of credentials or of a
 // permission matches [io/fs.ErrPermission].
 func (o Options) Connect(at daybook.Location) (daybook.Bucket, error) {
-	b := &bucket{keys: &keyring{instanceRole: o.InstanceRole}}
+	b := &bucket{logger: o.Logger, keys: &keyring{instanceRole: o.InstanceRole}}
 	b.credentials = credentials.New(b.keys)
 	var err error
 	if b.name, b.prefix, err = splitURL(at.URL); err != nil {
@@ -80,7 +83,11 @@ type bucket struct {
 	credentials *credentials.Credentials
 	transport   transport
 	client      atomic.Pointer[client]
+	logger      *slog.Logger
 }
+
+// Logger is the optional method of a [daybook.Bucket].
+func (b *bucket) Logger() *slog.Logger { return b.logger }
 
 // A client is bound to a region, or minio-go would spend a request and need a
 // permission to ask for it.
@@ -125,7 +132,7 @@ func (b *bucket) send(request func(*client) error) error {
 // send it. An upload in parts would need buffers, and leave litter when interrupted.
 func (b *bucket) Put(ctx context.Context, key string, body io.ReadSeeker, size int64) error {
 	if size > maxObject {
-		return failf(nil, "cannot take %s: it has %d bytes, and an object may have 5 GiB", key, size)
+		return failf(daybook.ErrBucketRefuses, "cannot take %s: it has %d bytes, and an object may have 5 GiB", key, size)
 	}
 	md5Sum, shaSum := md5.New(), sha256.New()
 	if err := lend(ctx, body, size, func(r io.Reader) error {
@@ -170,7 +177,7 @@ func (b *bucket) Get(ctx context.Context, key string, offset, length int64) (io.
 	promised, ok := promisedLength(header, offset, length)
 	if !ok {
 		body.Close()
-		return nil, failf(nil, "does not answer with the range of %s that it is asked for", key)
+		return nil, failf(daybook.ErrBucketRefuses, "does not answer with the range of %s that it is asked for", key)
 	}
 	return &download{body, promised, func(err error) error { return b.explain(ctx, actionGet, key, err) }}, nil
 }

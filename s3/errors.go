@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 
 	"github.com/minio/minio-go/v7"
 
@@ -19,7 +20,7 @@ import (
 // pipe, or a missing file of credentials, for one of its own.
 type failure struct {
 	text string
-	// kind is [daybook.ErrNoObject], [fs.ErrPermission] or nil.
+	// kind is one of the errors that [daybook.Bucket] names, or nil.
 	kind error
 }
 
@@ -47,6 +48,9 @@ func (b *bucket) explain(ctx context.Context, action, key string, err error) err
 	if inS3Words {
 		status, said = answer.StatusCode, fmt.Sprintf("%.300q", b.keys.redact(strings.TrimSuffix(answer.Code+": "+answer.Message, ": ")))
 	} else if !isForeign {
+		if wasCut(err) {
+			return failf(daybook.ErrBucketBusy, "is unreachable: the connection was cut")
+		}
 		return failf(nil, "is unreachable: %s", b.keys.redact(networkCause(err)))
 	}
 
@@ -54,20 +58,20 @@ func (b *bucket) explain(ctx context.Context, action, key string, err error) err
 	case answer.Code == minio.NoSuchKey && action == actionGet:
 		return failf(daybook.ErrNoObject, "has no object %s", key)
 	case answer.Code == minio.NoSuchBucket:
-		return failf(nil, "is missing: the server has none named %s", b.name)
+		return failf(daybook.ErrBucketRefuses, "is missing: the server has none named %s", b.name)
 	case answer.Code == "InvalidObjectState":
-		return failf(nil, "has moved %s to cold storage, from which it must be restored first: %s", key, said)
+		return failf(daybook.ErrBucketRefuses, "has moved %s to cold storage, from which it must be restored first: %s", key, said)
 	case status == http.StatusForbidden, status == http.StatusUnauthorized, strings.HasSuffix(answer.Code, "Token"):
 		b.credentials.Expire() // their file may have been renewed
 		return failf(fs.ErrPermission, "denies access to %s: %s", action, said)
 	case status == http.StatusTooManyRequests, strings.HasPrefix(answer.Code, "SlowDown"):
-		return failf(nil, "is throttling requests: %s", said)
+		return failf(daybook.ErrBucketBusy, "is throttling requests: %s", said)
 	case status >= http.StatusInternalServerError:
-		return failf(nil, "is unavailable: %s", said)
+		return failf(daybook.ErrBucketBusy, "is unavailable: %s", said)
 	case isForeign:
 		return failf(nil, "is unreachable: what answers there is no S3 server (%s)", said)
 	}
-	return failf(nil, "refuses %s: %s", action, said)
+	return failf(daybook.ErrBucketRefuses, "refuses %s: %s", action, said)
 }
 
 // networkCause leaves out the request's URL, which is long and says nothing new.
@@ -75,8 +79,11 @@ func networkCause(err error) string {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "Connection closed") {
-		return "the connection was cut"
-	}
 	return err.Error()
+}
+
+// wasCut reports whether a server took the connection and then dropped it.
+func wasCut(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) ||
+		errors.Is(err, syscall.EPIPE) || strings.Contains(err.Error(), "Connection closed")
 }

@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/retry"
 	"github.com/daybook/daybook/internal/s3test"
 	"github.com/daybook/daybook/s3"
 )
@@ -75,8 +76,11 @@ func (j *journal) open(remote daybook.Remote) *daybook.Journal {
 	return w
 }
 
+// ctx waits out no failure, so a lasting one is given up after a few tries.
+func (j *journal) ctx() context.Context { return retry.WithPatience(j.t.Context(), 0) }
+
 func (j *journal) upload() error {
-	_, err := daybook.Archive(j.t.Context(), j.dir, daybook.ArchiveOptions{Remote: j.remote, Logger: quiet})
+	_, err := daybook.Archive(j.ctx(), j.dir, daybook.ArchiveOptions{Remote: j.remote, Logger: quiet})
 	return err
 }
 
@@ -98,7 +102,7 @@ func (j *journal) status() daybook.Status {
 func (j *journal) read() error {
 	j.t.Helper()
 	var seq uint64
-	for event, err := range j.reader().Events(j.t.Context(), 1) {
+	for event, err := range j.reader().Events(j.ctx(), 1) {
 		if err != nil {
 			return err
 		}
@@ -209,7 +213,8 @@ func TestBucketThatFailsIsNeverTakenForLostHistory(t *testing.T) {
 		"no S3 server":  page(http.StatusNotFound),
 		"unreachable":   s3test.HangUp,
 	}, func(t *testing.T, fault s3test.Fault) {
-		j, ctx := newJournal(t, 20), t.Context()
+		j := newJournal(t, 20)
+		ctx := j.ctx()
 		must(t, j.upload())
 		j.server.Set(fault)
 

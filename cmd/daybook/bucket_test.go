@@ -51,8 +51,9 @@ func bucket(ts *testscript.TestScript, _ bool, args []string) {
 		return
 	}
 	fault, ok := map[string]s3test.Fault{
-		"works": nil, "denies": s3test.Deny, "hangs-up": s3test.HangUp,
-		"truncates": s3test.Spoil(func(content []byte) []byte { return content[:len(content)/2] }),
+		"works": nil, "denies": s3test.Deny, "is-missing": s3test.Refuse(http.StatusNotFound, "NoSuchBucket"),
+		"throttles-briefly": s3test.Times(5, s3test.Throttle),
+		"truncates":         s3test.Spoil(func(content []byte) []byte { return content[:len(content)/2] }),
 	}[args[0]]
 	if !ok {
 		ts.Fatalf("there is no fault %q", args[0])

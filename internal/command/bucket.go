@@ -73,7 +73,7 @@ func keepLocalValue(target **int64) pflag.Value {
 
 // remote reaches the bucket at a location, or with none, the journal's own.
 func (a *App) remote(at daybook.Location) daybook.Remote {
-	return daybook.Remote{Location: at, Connect: a.s3.Connect}
+	return daybook.Remote{Location: at, Connect: a.Connector()}
 }
 
 // describeLocation names a bucket as the library's errors do.

@@ -177,3 +177,15 @@ func Once(fault Fault) Fault {
 		}
 	}
 }
+
+// Times applies a fault to the first n requests.
+func Times(n int64, fault Fault) Fault {
+	var seen atomic.Int64
+	return func(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+		if seen.Add(1) > n {
+			sound.ServeHTTP(w, r)
+		} else {
+			fault(w, r, sound)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,18 +17,15 @@ const (
 	// An upload has to wait for the bucket's own disks, and a listing for its index.
 	putStall  = 30 * time.Second
 	listStall = 15 * time.Second
-
-	// A request is tried this often without getting further, with a pause that doubles.
-	// A stall counts as several tries.
-	maxTries   = 5
-	stallTries = 3
-	firstPause = 100 * time.Millisecond
 )
 
 // The errors of buckets.
 var (
 	ErrBucket   = errors.New("the bucket cannot be used")
 	ErrNoObject = errors.New("no such object")
+	// ErrBusy marks a failure that is likely to pass, and ErrRefused one that is not.
+	ErrBusy    = errors.New("the bucket is busy")
+	ErrRefused = errors.New("the bucket refuses the request")
 
 	// ErrSilent is the kind of ErrBucket that has taken long to find out.
 	ErrSilent = errors.New("no answer")
@@ -44,13 +42,27 @@ type Bucket interface {
 type Client struct {
 	bucket Bucket
 	at     Location
-	// logger, if set, hears of each stall.
+	// logger hears of failures that are being waited out, and of slow requests.
 	logger *slog.Logger
+	health *health
+	// uploading says that the client is an uploader's.
+	uploading bool
 }
 
-// Telling returns a client that warns when a request has stalled and is tried again.
+func newClient(bucket Bucket, at Location) *Client {
+	c := &Client{bucket: bucket, at: at, logger: slog.Default(), health: new(health)}
+	if b, ok := bucket.(interface{ Logger() *slog.Logger }); ok {
+		c.logger = cmp.Or(b.Logger(), c.logger)
+	}
+	return c
+}
+
+// Telling returns a client for an uploader, which logs to logger. With nil it returns c.
 func (c *Client) Telling(logger *slog.Logger) *Client {
-	return &Client{bucket: c.bucket, at: c.at, logger: logger}
+	if logger == nil {
+		return c
+	}
+	return &Client{bucket: c.bucket, at: c.at, logger: logger, health: c.health, uploading: true}
 }
 
 // A bucketError keeps only the words of its cause, and whether that is a denial or silence. A
@@ -74,46 +86,6 @@ func (at Location) failure(what string, cause error) error {
 	}
 }
 
-// A request is one try. It calls alive whenever it has moved some bytes.
-type request func(ctx context.Context, alive func()) (further bool, err error)
-
-// persist tries a request until it succeeds, or there is no such object, or it is
-// denied, or it has failed too often without getting further.
-func (c *Client) persist(ctx context.Context, what string, stall time.Duration, try request) error {
-	for failed := 0; ; {
-		watched, cancel := context.WithCancelCause(ctx)
-		watch := time.AfterFunc(stall, func() { cancel(ErrSilent) })
-		further, err := try(watched, func() { watch.Reset(stall) })
-		watch.Stop()
-		stalled := errors.Is(context.Cause(watched), ErrSilent)
-		cancel(nil)
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case err == nil:
-			return nil
-		case errors.Is(err, ErrNoObject):
-			return ErrNoObject
-		case further:
-			failed = 0
-			continue
-		case stalled:
-			failed, err = failed+stallTries-1, fmt.Errorf("%w for %v", ErrSilent, stall)
-		}
-		if failed++; failed >= maxTries || errors.Is(err, fs.ErrPermission) {
-			return c.at.failure(what, err)
-		}
-		if stalled && c.logger != nil {
-			c.logger.Warn("the bucket is silent, and is being asked again", "bucket", c.at.String(), "request", what, "waited", stall)
-		}
-		select {
-		case <-time.After(firstPause << (failed - 1)):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
 // get copies a range of an object to out, and resumes where a connection breaks. It
 // copies less than length only if the object ends sooner. With toEnd it
 // asks for a byte more, which one that is too long gives.
@@ -123,7 +95,7 @@ func (c *Client) get(ctx context.Context, key string, offset, length int64, toEn
 		length++
 	}
 	buf := make([]byte, min(length, 32<<10))
-	err := c.persist(ctx, "read "+key, getStall, func(ctx context.Context, alive func()) (bool, error) {
+	err := c.persist(ctx, "read "+key, getStall, func(ctx context.Context, moved func(int)) (bool, error) {
 		body, err := c.bucket.Get(ctx, key, offset+copied, length-copied)
 		if err != nil {
 			return false, err
@@ -133,7 +105,7 @@ func (c *Client) get(ctx context.Context, key string, offset, length int64, toEn
 		for copied < length && err == nil {
 			var n int
 			if n, err = body.Read(buf[:min(int64(len(buf)), length-copied)]); n > 0 {
-				alive()
+				moved(n)
 				out(buf[:n])
 				copied += int64(n)
 			}
@@ -148,18 +120,18 @@ func (c *Client) get(ctx context.Context, key string, offset, length int64, toEn
 }
 
 func (c *Client) put(ctx context.Context, key string, file io.ReaderAt, size int64) error {
-	return c.expected("write "+key, c.persist(ctx, "write "+key, putStall, func(ctx context.Context, alive func()) (bool, error) {
-		return false, c.bucket.Put(ctx, key, io.NewSectionReader(watchedFile{file, alive}, 0, size), size)
+	return c.expected("write "+key, c.persist(ctx, "write "+key, putStall, func(ctx context.Context, moved func(int)) (bool, error) {
+		return false, c.bucket.Put(ctx, key, io.NewSectionReader(watchedFile{file, moved}, 0, size), size)
 	}))
 }
 
 // list calls found once for each object. newer is the key of one in an unknown codec.
 func (c *Client) list(ctx context.Context, prefix string, found func(object)) (newer string, _ error) {
 	seen := map[object]bool{}
-	err := c.persist(ctx, "list the objects", listStall, func(ctx context.Context, alive func()) (bool, error) {
+	err := c.persist(ctx, "list the objects", listStall, func(ctx context.Context, moved func(int)) (bool, error) {
 		before := len(seen)
 		err := c.bucket.List(ctx, prefix, func(key string, size int64) {
-			alive()
+			moved(len(key))
 			if o, ok := parseKey(key, size); ok && !seen[o] {
 				seen[o] = true
 				found(o)
@@ -182,10 +154,10 @@ func (c *Client) expected(what string, err error) error {
 
 type watchedFile struct {
 	io.ReaderAt
-	alive func()
+	moved func(bytes int)
 }
 
 func (w watchedFile) ReadAt(p []byte, offset int64) (int, error) {
-	w.alive()
+	w.moved(len(p))
 	return w.ReaderAt.ReadAt(p, offset)
 }

@@ -162,6 +162,6 @@ func (k *Link) ClientAt(at Location) (*Client, error) {
 	if err != nil {
 		return nil, at.failure("connect to it", err)
 	}
-	k.latest = &Client{bucket: bucket, at: at}
+	k.latest = newClient(bucket, at)
 	return k.latest, nil
 }
