@@ -72,9 +72,17 @@ func TestSimulationIsRefusedBesideRealOrders(t *testing.T) {
 			j.simulate().stop()
 			j.post(realBid)
 		},
+		"loaded after a simulation": func(j journal) {
+			j.simulate().stop()
+			j.load(realBid + "\n")
+		},
 		"posted after a simulation was killed": func(j journal) {
 			j.simulate().kill()
 			j.post(realBid)
+		},
+		"loaded after a simulation was killed": func(j journal) {
+			j.simulate().kill()
+			j.load(realBid + "\n")
 		},
 		"posted to a copy of a simulation": func(j journal) {
 			j.simulate().stop()

@@ -99,7 +99,7 @@ type identity struct {
 }
 
 func (s *Server) addIdentity() {
-	route(s, traders, huma.Operation{
+	route(s, traders, nil, huma.Operation{
 		OperationID: "get-identity", Method: http.MethodGet, Path: "/v1/me", Summary: "Show whose the token is",
 	}, func(_ context.Context, c caller, _ *struct{}) (identity, error) {
 		return identity{Operator: c.operator, Account: c.account.String()}, nil

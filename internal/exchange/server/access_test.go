@@ -55,7 +55,7 @@ func TestTraderActsOnlyForItsAccount(t *testing.T) {
 	f.post(listCommand("X"), orderCommand("B", 1, "buy", "1", "1")).is(200)
 	a := f.as("A")
 	for _, command := range []string{
-		listCommand("Y"), `{"type":"halt","symbol":"X"}`, `{"type":"resume","symbol":"X"}`, orderCommand("B", 2, "buy", "1", "1"), orderCommand("a", 2, "buy", "1", "1"),
+		executeCommand, listCommand("Y"), `{"type":"halt","symbol":"X"}`, `{"type":"resume","symbol":"X"}`, orderCommand("B", 2, "buy", "1", "1"), orderCommand("a", 2, "buy", "1", "1"),
 		`{"type":"cancel","account":"B","id":1}`, `{"type":"reduce","account":"B","id":1,"qty":1}`, `{"type":"replace","account":"B","id":1,"qty":1,"price":2}`,
 	} {
 		a.post(command).is(403, notApplied)

@@ -34,7 +34,7 @@ type level struct {
 }
 
 func (s *Server) addBooks() {
-	route(s, traders, huma.Operation{
+	route(s, traders, s.copiers, huma.Operation{
 		OperationID: "get-book", Method: http.MethodGet, Path: booksPath + "{symbol}",
 		Summary: "Read the open quantity at each price",
 	}, s.getBook)

@@ -193,6 +193,15 @@ func (s *Server) submit(inputs []daybook.Input) ([]daybook.Result, error) {
 
 // answer writes in pieces, since one order can trade with a million.
 func (s *Server) answer(w http.ResponseWriter, c caller, b *submission, results []daybook.Result) {
+	// Commands that have been applied can no longer be refused. If their events find no
+	// room to wait in, the client must keep reading, or lose the answer.
+	hurried := false
+	if n := sweptBytes(results); n > smallBytes {
+		n = min(n, maxBuffered/2)
+		if hurried = s.sweeps.take(c, n) != nil; !hurried {
+			defer s.sweeps.give(c, n)
+		}
+	}
 	w.Header()["Content-Type"] = jsonContent
 	b.text.Reset()
 	b.text.Grow(smallBytes + 1024)
@@ -215,7 +224,9 @@ func (s *Server) answer(w http.ResponseWriter, c caller, b *submission, results 
 				shown++
 			}
 			if len(text) >= smallBytes {
-				if !began {
+				if hurried {
+					limitWrites(w, s.timeouts.stall)
+				} else if !began {
 					s.limitSending(w)
 				}
 				if _, err := w.Write(text); err != nil {
@@ -230,6 +241,17 @@ func (s *Server) answer(w http.ResponseWriter, c caller, b *submission, results 
 		text = append(text, ']')
 	}
 	_, _ = w.Write(append(text, '\n')) // a client that has gone needs no answer
+}
+
+// sweptBytes is about the memory of the events beyond the few for each command that the
+// quota of waiting commands stands for.
+func sweptBytes(results []daybook.Result) int {
+	const usualEvents = 3
+	events := 0
+	for i := range results {
+		events += len(results[i].Events) - usualEvents
+	}
+	return events * eventBytes
 }
 
 // comma goes before each item of a list but the first.

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 
@@ -32,13 +33,9 @@ func (p *page) add(r *exchange.Record) {
 	p.scanned++
 }
 
-// fillFromLog reads until the page is full or history ends. It has let go of the files
-// and their buffers before any client is written to.
+// fillFromLog reads until the page is full or history ends. The caller has a turn among the
+// decoders, and ends it before any client is written to.
 func (s *Server) fillFromLog(ctx context.Context, p *page) error {
-	if err := s.decoders.begin(ctx, p.caller); err != nil {
-		return err
-	}
-	defer s.decoders.end()
 	for event, err := range s.reader.Events(ctx, p.next) {
 		var record exchange.Record
 		if err == nil {
@@ -68,24 +65,45 @@ func (s *Server) addEvents() {
 	}, s.listEvents)
 }
 
-func (s *Server) listEvents(ctx context.Context, w http.ResponseWriter, _ *http.Request, c caller, in *eventsRequest) error {
+// errTooOld says that a page begins before the events that are in memory.
+var errTooOld = errors.New("the events are no longer in memory")
+
+func (s *Server) listEvents(ctx context.Context, w http.ResponseWriter, r *http.Request, c caller, in *eventsRequest) error {
 	if err := checkPage("limit", in.Limit); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
 	defer cancel()
-	p := page{caller: c, limit: in.Limit, next: max(in.From, 1)}
-	err := s.tail.catchUp(ctx)
-	if err == nil && !s.tail.fill(&p) {
-		err = s.fillFromLog(ctx, &p)
-	}
-	if err != nil {
+	if err := s.tail.catchUp(ctx); err != nil {
 		return err
 	}
+	// Pages from memory have turns of their own, so they never wait for a slow bucket.
+	respond := func(makers *turns, fill func(context.Context, *page) error) error {
+		return s.respond(ctx, w, r, c, makers, func(ctx context.Context) (draft, error) {
+			p := page{caller: c, limit: in.Limit, next: max(in.From, 1)}
+			if err := fill(ctx, &p); err != nil {
+				return draft{}, err
+			}
+			return s.draftOf(c, s.pageJSON(&p))
+		})
+	}
+	err := respond(s.pagers, func(_ context.Context, p *page) error {
+		if !s.tail.fill(p) {
+			return errTooOld
+		}
+		return nil
+	})
+	if errors.Is(err, errTooOld) {
+		return respond(s.decoders, s.fillFromLog)
+	}
+	return err
+}
+
+func (s *Server) pageJSON(p *page) []byte {
 	text := append(make([]byte, 0, (len(p.records)+1)*eventBytes), `{"journal":"`+s.id+`","events":[`...)
 	for i := range p.records {
 		text = p.records[i].AppendJSON(comma(text, i))
 	}
 	text = strconv.AppendUint(append(text, `],"next":`...), p.next, 10)
-	return s.send(w, c, append(text, "}\n"...))
+	return append(text, "}\n"...)
 }

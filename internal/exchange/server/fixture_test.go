@@ -303,6 +303,8 @@ func (s subscription) event() (id string, event eventSchema) {
 	return m["id"], event
 }
 
+const executeCommand = `{"type":"execute","symbol":"X","side":"sell","price":"1","qty":"1","maker_account":"A","maker_id":1}`
+
 func listCommand(symbol string) string {
 	return fmt.Sprintf(`{"type":"list","symbol":%q,"tick":"0.01","lot":"1"}`, symbol)
 }

@@ -46,7 +46,7 @@ type servedEvent struct {
 }
 
 func (s *Server) addHistory() {
-	route(s, operators, huma.Operation{
+	route(s, operators, nil, huma.Operation{
 		OperationID: "get-history", Method: http.MethodGet, Path: "/v1/history",
 		Summary:     "Read one input with its events, and say where they were",
 		Description: "Give one of input, event and time. Past the end of history the answer is 404.",

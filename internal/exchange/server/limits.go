@@ -34,6 +34,8 @@ const (
 	maxCatchingUp = 4
 	// maxViewers bounds the readers of the engine that are waiting for their moment.
 	maxViewers = 4
+	// maxPagers bounds the pages of events that are being made from memory.
+	maxPagers = 2
 	// maxCursorWriters bounds the requests that change a cursor, each of which opens files.
 	maxCursorWriters = 2
 	// maxQueued bounds the requests that wait for a turn at one kind of reading.
@@ -58,6 +60,8 @@ type timeouts struct {
 	heartbeat time.Duration
 	// lease is how long a stream's client may keep a page of history in memory.
 	lease time.Duration
+	// stall is how long a client may pause in an answer to commands that no quota has room for.
+	stall time.Duration
 	// grace is how long clients get to take their answers at shutdown.
 	grace time.Duration
 }
@@ -65,5 +69,5 @@ type timeouts struct {
 var usualTimeouts = timeouts{
 	header: 10 * time.Second, request: 30 * time.Second, work: 30 * time.Second, send: 20 * time.Second,
 	discard: 2 * time.Second, idle: 2 * time.Minute, heartbeat: 15 * time.Second,
-	lease: 250 * time.Millisecond, grace: 300 * time.Millisecond,
+	lease: 250 * time.Millisecond, stall: time.Second, grace: 300 * time.Millisecond,
 }

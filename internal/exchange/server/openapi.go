@@ -150,9 +150,10 @@ func (s *Server) commandSchema() *huma.Schema {
 			{Type: huma.TypeNumber, ExclusiveMinimum: new(0.0), ExclusiveMaximum: new(1e10)},
 		},
 	}
+	id := &huma.Schema{Type: huma.TypeInteger, Format: "int64", Minimum: new(1.0), Maximum: new(float64(exchange.MaxID))}
 	fields := map[string]*huma.Schema{
-		"account": name, "symbol": name, "price": decimal, "qty": decimal, "tick": decimal, "lot": decimal,
-		"id":   {Type: huma.TypeInteger, Format: "int64", Minimum: new(1.0), Maximum: new(float64(exchange.MaxID))},
+		"account": name, "maker_account": name, "symbol": name, "id": id, "maker_id": id,
+		"price": decimal, "qty": decimal, "tick": decimal, "lot": decimal,
 		"side": oneWordOf(exchange.Buy, exchange.Sell),
 		"tif":  oneWordOf(exchange.GTC, exchange.IOC, exchange.FOK),
 		"time": {Type: huma.TypeString, Format: "date-time", Description: "Ignored: the server stamps each command as it arrives."},
@@ -174,6 +175,7 @@ func (s *Server) commandSchema() *huma.Schema {
 		{exchange.List, "List", "symbol tick lot", ""},
 		{exchange.Halt, "Halt", "symbol", ""},
 		{exchange.Resume, "Resume", "symbol", ""},
+		{exchange.Execute, "Execute", "symbol side price qty maker_account maker_id", ""},
 	} {
 		schema := &huma.Schema{
 			Type: huma.TypeObject, AdditionalProperties: false,

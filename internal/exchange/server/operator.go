@@ -11,10 +11,6 @@ import (
 	"github.com/daybook/daybook"
 )
 
-type statusRequest struct {
-	Segments bool `query:"segments" doc:"List every segment, if there are at most 100000."`
-}
-
 type dropCursorRequest struct {
 	Name string `path:"name"`
 }
@@ -32,22 +28,7 @@ type cursor struct {
 }
 
 func (s *Server) addOperations() {
-	route(s, operators, huma.Operation{
-		OperationID: "get-status", Method: http.MethodGet, Path: "/v1/status",
-		Summary: "Show where each log lives, and who holds its safe point",
-	}, func(ctx context.Context, c caller, in *statusRequest) (daybook.Status, error) {
-		status, err := s.status(ctx, c, daybook.StatusOptions{})
-		if err != nil || !in.Segments {
-			return status, err
-		}
-		if n := countSegments(status); n > s.maxListed {
-			return status, problemf(http.StatusRequestEntityTooLarge,
-				"there are %d segments, and the server lists at most %d: run `daybook status --segments`", n, s.maxListed)
-		}
-		return s.status(ctx, c, daybook.StatusOptions{Segments: true})
-	})
-
-	route(s, operators, huma.Operation{
+	route(s, operators, nil, huma.Operation{
 		OperationID: "take-snapshot", Method: http.MethodPost, Path: "/v1/snapshots",
 		Summary:     "Take a snapshot",
 		Description: "The answer comes once it is durable, and archiving follows. With no command since the last snapshot, it is that one. Before the first command there is none, and file is empty.",
@@ -55,49 +36,20 @@ func (s *Server) addOperations() {
 		return s.journal.Snapshot(ctx)
 	})
 
-	route(s, operators, huma.Operation{
+	cursorWriters := newTurns(maxCursorWriters, "too many requests are waiting to change a cursor")
+	route(s, operators, cursorWriters, huma.Operation{
 		OperationID: "set-cursor", Method: http.MethodPut, Path: "/v1/cursors/{name}",
 		Summary: "Set a cursor, which keeps later events live",
-	}, func(ctx context.Context, c caller, in *setCursorRequest) (cursor, error) {
-		if err := s.cursorWriters.begin(ctx, c); err != nil {
-			return cursor{}, err
-		}
-		defer s.cursorWriters.end()
+	}, func(ctx context.Context, _ caller, in *setCursorRequest) (cursor, error) {
 		return cursor{Name: in.Name, Seq: in.Body.Seq}, s.reader.SetCursor(ctx, in.Name, in.Body.Seq)
 	})
 
-	route(s, operators, huma.Operation{
+	route(s, operators, cursorWriters, huma.Operation{
 		OperationID: "drop-cursor", Method: http.MethodDelete, Path: "/v1/cursors/{name}",
 		Summary: "Drop a cursor",
-	}, func(ctx context.Context, c caller, in *dropCursorRequest) (struct{}, error) {
-		if err := s.cursorWriters.begin(ctx, c); err != nil {
-			return struct{}{}, err
-		}
-		defer s.cursorWriters.end()
+	}, func(ctx context.Context, _ caller, in *dropCursorRequest) (struct{}, error) {
 		return struct{}{}, s.reader.DropCursor(ctx, in.Name)
 	})
-}
-
-// status reads files, so one is made at a time.
-func (s *Server) status(ctx context.Context, c caller, opts daybook.StatusOptions) (daybook.Status, error) {
-	if err := s.surveyors.begin(ctx, c); err != nil {
-		return daybook.Status{}, err
-	}
-	defer s.surveyors.end()
-	status, err := s.reader.Status(ctx, opts)
-	if s.opts.Failure != nil {
-		if f := s.opts.Failure(); f != nil {
-			status.Failures = append(status.Failures, *f)
-		}
-	}
-	return status, err
-}
-
-func countSegments(status daybook.Status) (n int) {
-	for _, log := range []daybook.LogStatus{status.Input, status.Events} {
-		n += log.Live.Segments + log.Archived.Segments + log.Remote.Segments
-	}
-	return n
 }
 
 // addProbes adds two routes that need no token, and so give no detail. A full disk or

@@ -93,8 +93,8 @@ func TestDescriptionMatchesTheService(t *testing.T) {
 	}
 
 	submit := api.Paths[commandsPath].Post
-	commands := []string{`{"type":"halt","symbol":"none"}`}
-	kinds := map[exchange.CommandType]bool{}
+	commands := []string{`{"type":"halt","symbol":"none"}`, executeCommand}
+	kinds := map[exchange.CommandType]bool{exchange.Execute: true}
 	for c := range simulate.Market(1, 10_000) {
 		if len(commands) < 500 || !kinds[c.Type] {
 			kinds[c.Type], commands = true, append(commands, string(c.AppendJSON(nil)))
@@ -105,7 +105,7 @@ func TestDescriptionMatchesTheService(t *testing.T) {
 			t.Errorf("%s does not fit its description", command)
 		}
 	}
-	if len(kinds) != int(exchange.Resume) || fits(submit.RequestBody.Content, jsonType, `{"type":"cancel","id":1}`) {
+	if len(kinds) != int(exchange.Execute) || fits(submit.RequestBody.Content, jsonType, `{"type":"cancel","id":1}`) {
 		t.Errorf("the check is too weak, with %d kinds of command", len(kinds))
 	}
 	for value, want := range map[string]bool{

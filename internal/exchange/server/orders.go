@@ -31,7 +31,7 @@ type openOrder struct {
 }
 
 func (s *Server) addOrders() {
-	route(s, traders, huma.Operation{
+	route(s, traders, s.copiers, huma.Operation{
 		OperationID: "list-orders", Method: http.MethodGet, Path: "/v1/orders",
 		Summary: "List an account's open orders, in pages",
 	}, s.listOrders)

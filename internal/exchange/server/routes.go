@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -26,12 +24,16 @@ func (s *Server) addRoutes() {
 	s.addOrders()
 	s.addEvents()
 	s.addStream()
+	s.addStatus()
 	s.addOperations()
 	s.addTimeline()
 	s.addHistory()
 	s.addProbes()
 	if s.opts.Metrics != nil {
-		s.mux.Handle("GET "+metricsPath, s.opts.Metrics)
+		s.mux.HandleFunc("GET "+metricsPath, func(w http.ResponseWriter, r *http.Request) {
+			s.limitSending(w) // only a few scrapes are served at once
+			s.opts.Metrics.ServeHTTP(w, r)
+		})
 	}
 	s.addDescription()
 	pages := console.Handler()
@@ -50,26 +52,29 @@ const (
 
 // route adds a route and its description. Huma fills In from the request by its tags.
 // Out is sent as JSON, or as 204 if it is struct{}. An error goes through
-// [Server.explain]. The context ends after the work timeout, or at shutdown.
-func route[In, Out any](s *Server, who audience, op huma.Operation, handle func(context.Context, caller, *In) (Out, error)) {
+// [Server.explain]. The context ends after the work timeout, or at shutdown. Each request
+// takes a turn among the makers, which may be nil if the work and its answer are small.
+func route[In, Out any](s *Server, who audience, makers *turns, op huma.Operation, handle func(context.Context, caller, *In) (Out, error)) {
 	empty := reflect.TypeFor[Out]() == reflect.TypeFor[struct{}]()
 	if empty {
 		op.DefaultStatus = http.StatusNoContent
 	} else {
 		op.Responses = s.responses(jsonType, schemaOf[Out](s))
 	}
-	rawRoute(s, who, op, func(ctx context.Context, w http.ResponseWriter, _ *http.Request, c caller, in *In) error {
-		ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
-		defer cancel()
-		out, err := handle(ctx, c, in)
-		switch {
-		case err != nil:
-			return err
-		case empty:
-			w.WriteHeader(http.StatusNoContent)
-			return nil
-		}
-		return s.send(w, c, marshal(out))
+	rawRoute(s, who, op, func(ctx context.Context, w http.ResponseWriter, r *http.Request, c caller, in *In) error {
+		return s.respond(ctx, w, r, c, makers, func(ctx context.Context) (draft, error) {
+			if err := s.checkNotRevoked(r, c); err != nil { // while its body or its turn was awaited
+				return draft{}, err
+			}
+			out, err := handle(ctx, c, in)
+			switch {
+			case err != nil:
+				return draft{}, err
+			case empty:
+				return noContent, nil
+			}
+			return s.draftOf(c, marshal(out))
+		})
 	})
 }
 
@@ -92,13 +97,8 @@ func rawRoute[In any](s *Server, who audience, op huma.Operation, handle func(co
 			defer cancel()
 			defer context.AfterFunc(s.running, cancel)()
 			r, w := humago.Unwrap(hc)
-			c := callerOf(ctx)
-			err := s.checkNotRevoked(r, c) // huma has waited for the body
-			if err == nil {
-				err = handle(ctx, w, r, c, in)
-			}
-			if err != nil {
-				s.fail(w, r, c, err)
+			if err := handle(ctx, w, r, callerOf(ctx), in); err != nil {
+				s.fail(w, r, callerOf(ctx), err)
 			}
 		}}, nil
 	})
@@ -107,29 +107,6 @@ func rawRoute[In any](s *Server, who audience, op huma.Operation, handle func(co
 func callerOf(ctx context.Context) caller {
 	c, _ := ctx.Value(callerKey{}).(caller)
 	return c
-}
-
-// send answers with JSON, unless too much already waits in memory for slow clients.
-func (s *Server) send(w http.ResponseWriter, c caller, body []byte) error {
-	if n := len(body); n > smallBytes {
-		// Large answers leave room for smaller ones, and one of any size can go alone.
-		n = min(n, maxBuffered/4)
-		if err := s.sending.takeLeaving(c, n, 3*n); err != nil {
-			return err
-		}
-		defer s.sending.give(c, n)
-	}
-	s.limitSending(w)
-	w.Header()["Content-Type"] = jsonContent
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_, _ = w.Write(body) // a client that has gone needs no answer
-	return nil
-}
-
-// limitSending starts the time in which the client must take what is written next.
-func (s *Server) limitSending(w http.ResponseWriter) {
-	// It fails only on a closed connection, and then so does the write.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(s.timeouts.send))
 }
 
 // checkPage refuses a page that is over the limit.

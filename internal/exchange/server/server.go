@@ -62,11 +62,11 @@ type Server struct {
 	// background is what runs while the server does. Each returns when its context ends.
 	background []func(context.Context)
 
-	waiting, receiving, sending, streams        *quota
-	decoders, viewers, surveyors, cursorWriters *turns
-	catchingUp                                  chan struct{}
-	connections                                 *connections
-	submitting                                  atomic.Int64
+	waiting, receiving, sending, sweeps, streams  *quota
+	decoders, viewers, surveyors, copiers, pagers *turns
+	catchingUp                                    chan struct{}
+	connections                                   *connections
+	submitting                                    atomic.Int64
 
 	// running ends when shutdown begins, and with it all reading.
 	running context.Context
@@ -85,16 +85,18 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 		journal: journal, reader: journal.Reader(), id: info.Journal,
 		opts: opts, log: cmp.Or(opts.Logger, slog.Default()), timeouts: usualTimeouts, maxListed: maxListed,
 
-		waiting:       newQuota(maxWaiting, "too many commands are waiting"),
-		receiving:     newQuota(maxBuffered, "too many large requests are arriving"),
-		sending:       newQuota(maxBuffered, "too many large answers are on their way"),
-		streams:       newQuota(min(maxStreams, connections.limit/2), "too many streams are open"),
-		decoders:      newTurns(maxDecoders, "too many requests are waiting to read history"),
-		viewers:       newTurns(maxViewers, "too many requests are waiting to read the books"),
-		surveyors:     newTurns(1, "too many requests are waiting for the status"),
-		cursorWriters: newTurns(maxCursorWriters, "too many requests are waiting to change a cursor"),
-		connections:   connections,
-		catchingUp:    make(chan struct{}, maxCatchingUp),
+		waiting:     newQuota(maxWaiting, "too many commands are waiting"),
+		receiving:   newQuota(maxBuffered, "too many large requests are arriving"),
+		sending:     newQuota(maxBuffered, "too many large answers are on their way"),
+		streams:     newQuota(min(maxStreams, connections.limit/2), "too many streams are open"),
+		decoders:    newTurns(maxDecoders, "too many requests are waiting to read history"),
+		viewers:     newTurns(maxViewers, "too many requests are waiting to read the books"),
+		surveyors:   newTurns(1, "too many requests are waiting for the status"),
+		copiers:     newTurns(maxViewers, "too many requests are waiting to read the books"),
+		pagers:      newTurns(maxPagers, "too many requests are waiting to read events"),
+		sweeps:      newQuota(maxBuffered, "too many answers with many trades are on their way"),
+		connections: connections,
+		catchingUp:  make(chan struct{}, maxCatchingUp),
 	}
 	if s.tail, err = newTail(ctx, journal); err != nil {
 		return nil, err

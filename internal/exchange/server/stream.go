@@ -202,8 +202,12 @@ func (st *stream) catchUp(ctx context.Context) error {
 	leased.Store(&page{caller: st.caller, limit: maxPage, next: st.next})
 	ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
 	defer cancel()
+	if err := s.decoders.begin(ctx, st.caller); err != nil {
+		return err
+	}
 	// What comes before damage is sent before the error.
 	failure := s.fillFromLog(ctx, leased.Load())
+	s.decoders.end()
 	for p, sent := leased.Load(), 0; p != nil; p = leased.Load() {
 		if sent == len(p.records) {
 			st.next = p.next

@@ -21,6 +21,8 @@ type tail struct {
 	recent      []exchange.Record
 	first, next uint64
 	orders      orderIndex
+	// symbolChange is the last event that listed, halted or resumed a symbol.
+	symbolChange uint64
 	// grown is made by the first reader to wait.
 	grown chan struct{}
 }
@@ -70,6 +72,9 @@ func (t *tail) add(r *exchange.Record, wake bool) {
 		t.first++
 	}
 	t.orders.apply(&r.Event)
+	if r.Type == exchange.Listed || r.Type == exchange.Halted || r.Type == exchange.Resumed {
+		t.symbolChange = r.Seq
+	}
 	if wake && t.grown != nil {
 		close(t.grown)
 		t.grown = nil
@@ -125,4 +130,10 @@ func (t *tail) openIDs(account exchange.Name, from uint64, n int) []uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.orders.ids(account, from, n)
+}
+
+func (t *tail) lastSymbolChange() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.symbolChange
 }

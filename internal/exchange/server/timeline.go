@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"net/http"
 	"slices"
@@ -32,16 +33,15 @@ type timeline struct {
 type timelines struct {
 	server  *Server
 	samples samples
-	// turn guards the rest.
-	turn    *turns
+	// The route's one turn guards the rest.
 	last    timeline
 	expires time.Time
 }
 
 func (s *Server) addTimeline() {
-	t := &timelines{server: s, turn: newTurns(1, "too many requests are waiting for the timeline")}
+	t := &timelines{server: s}
 	s.background = append(s.background, t.takeSamples)
-	route(s, operators, huma.Operation{
+	route(s, operators, newTurns(1, "too many requests are waiting for the timeline"), huma.Operation{
 		OperationID: "get-timeline", Method: http.MethodGet, Path: "/v1/timeline",
 		Summary:     "Sum up both logs, and disk use over time",
 		Description: "Segments near a safe point, a snapshot, a cursor or the end stand alone. The runs between them are folded into one span each.",
@@ -49,35 +49,38 @@ func (s *Server) addTimeline() {
 }
 
 func (t *timelines) get(ctx context.Context, c caller, _ *struct{}) (timeline, error) {
-	if err := t.turn.begin(ctx, c); err != nil {
-		return timeline{}, err
-	}
-	defer t.turn.end()
 	began := time.Now()
 	if began.Before(t.expires) {
 		return t.last, nil
 	}
-	status, err := t.server.status(ctx, c, daybook.StatusOptions{Segments: true})
+	status, err := t.server.status(ctx, c, daybook.StatusOptions{})
 	if err != nil {
 		return timeline{}, err
 	}
-	t.last = timelineOf(status)
+	made, err := timelineOf(status, t.server.reader.InputSegments(ctx), t.server.reader.EventSegments(ctx))
+	if err != nil {
+		return timeline{}, err
+	}
+	t.last = made
 	t.last.Samples, t.last.LastFailure = t.samples.upTo(status)
 	t.expires = time.Now().Add(min(reuseFactor*time.Since(began), maxReuse))
 	return t.last, nil
 }
 
-func timelineOf(status daybook.Status) timeline {
+func timelineOf(status daybook.Status, inputs, events iter.Seq2[daybook.Segment, error]) (t timeline, err error) {
 	var inputMarks, eventMarks []uint64
 	for _, snapshot := range slices.Backward(status.Snapshots) {
 		inputMarks, eventMarks = append(inputMarks, snapshot.InputSeq), append(eventMarks, snapshot.EventSeq)
 	}
 	eventMarks = append(eventMarks, slices.Sorted(maps.Values(status.Cursors))...)
-	t := timeline{Input: spansOf(status.Input, inputMarks), Events: spansOf(status.Events, eventMarks)}
-
-	status.Input.Segments, status.Events.Segments = nil, nil
+	if t.Input, err = spansOf(status.Input, inputs, inputMarks); err != nil {
+		return timeline{}, err
+	}
+	if t.Events, err = spansOf(status.Events, events, eventMarks); err != nil {
+		return timeline{}, err
+	}
 	status.Problems = slices.Clone(status.Problems[:min(len(status.Problems), maxSpans)])
 	status.Warnings = slices.Clone(status.Warnings[:min(len(status.Warnings), maxSpans)])
 	t.Status = status
-	return t
+	return t, nil
 }

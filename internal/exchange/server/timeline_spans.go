@@ -1,7 +1,9 @@
 package server
 
 import (
+	"iter"
 	"maps"
+	"math"
 	"slices"
 	"sort"
 
@@ -13,6 +15,9 @@ const (
 	maxSpans = 40
 	// maxNeighbours is how many segments stand alone on each side of a mark.
 	maxNeighbours = 12
+	// maxUnfolded is how many spans gather during a walk before they are folded. It is well
+	// above the number that stand alone around all the marks.
+	maxUnfolded = 4096
 )
 
 // A span is one segment, or several that follow one another.
@@ -27,41 +32,49 @@ type span struct {
 
 // spansOf sums up a log in at most maxSpans. Segments stand alone where something is
 // happening: at the safe point, at the end and at the marks, which come in order of
-// importance. The quiet runs between them are folded.
-func spansOf(log daybook.LogStatus, marks []uint64) []span {
-	segments := log.Segments
+// importance. The quiet runs between them are folded as they go by, so a history of any
+// length takes the same memory.
+func spansOf(log daybook.LogStatus, segments iter.Seq2[daybook.Segment, error], marks []uint64) ([]span, error) {
+	marks = append([]uint64{log.SafePoint, log.LastSeq}, marks...)
+	marks = marks[:min(len(marks), maxSpans)]
 	spans := []span{}
-	cuts := cutsOf(segments, append([]uint64{log.SafePoint, log.LastSeq}, marks...))
-	for i, first := range cuts {
-		end := len(segments)
-		if i+1 < len(cuts) {
-			end = cuts[i+1]
+	for s, err := range segments {
+		if err != nil {
+			return nil, err
 		}
-		s := fold(segments[first:end])
-		s.LastSeq = min(s.LastSeq, log.LastSeq) // a segment may have records that are not yet durable
-		spans = append(spans, s)
+		if s.FirstSeq > log.LastSeq+1 {
+			break // it was begun after the status was read
+		}
+		if len(spans) == maxUnfolded {
+			spans = foldBetween(spans, cutsOf(spans, marks, math.MaxInt))
+		}
+		spans = append(spans, span{
+			FirstSeq: s.FirstSeq, LastSeq: min(s.LastSeq, log.LastSeq), // it may have records that are not yet durable
+			Where: s.Where, Segments: 1, Bytes: s.Bytes, StoredBytes: s.StoredBytes,
+		})
 	}
-	return spans
+	return slices.Clone(foldBetween(spans, cutsOf(spans, marks, maxSpans))), nil
 }
 
-// cutsOf returns the indexes of the segments that begin a span.
-func cutsOf(segments []daybook.Segment, marks []uint64) []int {
+// cutsOf returns the indexes of the spans that are not to be joined to the one before, and
+// at most limit of them.
+func cutsOf(spans []span, marks []uint64, limit int) []int {
 	cuts := map[int]bool{}
 	cut := func(i int) {
-		if 0 <= i && i < len(segments) && len(cuts) < maxSpans {
+		if 0 <= i && i < len(spans) && len(cuts) < limit {
 			cuts[i] = true
 		}
 	}
 	cut(0)
-	// Changes of place get up to half of the cuts, the newest first.
-	for i := len(segments) - 1; i > 0 && len(cuts) < maxSpans/2; i-- {
-		if segments[i].Where != segments[i-1].Where {
+	// Changes of place get up to half of the timeline's cuts, the newest first.
+	for i := len(spans) - 1; i > 0 && len(cuts) < maxSpans/2; i-- {
+		if spans[i].Where != spans[i-1].Where {
 			cut(i)
 		}
 	}
 	var marked []int
-	for _, seq := range marks[:min(len(marks), maxSpans)] {
-		marked = append(marked, max(sort.Search(len(segments), func(i int) bool { return segments[i].FirstSeq > seq })-1, 0))
+	for _, seq := range marks {
+		marked = append(marked, max(sort.Search(len(spans), func(i int) bool { return spans[i].FirstSeq > seq })-1, 0))
 	}
 	for distance := range maxNeighbours + 1 {
 		for _, i := range marked {
@@ -72,15 +85,22 @@ func cutsOf(segments []daybook.Segment, marks []uint64) []int {
 	return slices.Sorted(maps.Keys(cuts))
 }
 
-func fold(segments []daybook.Segment) span {
-	sum := span{FirstSeq: segments[0].FirstSeq, Where: segments[0].Where, Segments: len(segments)}
-	for _, segment := range segments {
-		if segment.Where != sum.Where {
+// foldBetween makes one span of those from each cut up to the next. It works in place.
+func foldBetween(spans []span, cuts []int) []span {
+	folded := spans[:0]
+	for i, s := range spans {
+		if len(cuts) > 0 && cuts[0] == i {
+			folded, cuts = append(folded, s), cuts[1:]
+			continue
+		}
+		sum := &folded[len(folded)-1]
+		if s.Where != sum.Where {
 			sum.Where = "mixed"
 		}
-		sum.LastSeq = segment.LastSeq
-		sum.Bytes += segment.Bytes
-		sum.StoredBytes += segment.StoredBytes
+		sum.LastSeq = s.LastSeq
+		sum.Segments += s.Segments
+		sum.Bytes += s.Bytes
+		sum.StoredBytes += s.StoredBytes
 	}
-	return sum
+	return folded
 }

@@ -1,8 +1,11 @@
 package server
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"net/http"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -59,6 +62,17 @@ func logOf(stretches ...stretch) (log daybook.LogStatus) {
 	return log
 }
 
+// walk yields a log's segments as a reader would.
+func walk(log daybook.LogStatus) iter.Seq2[daybook.Segment, error] {
+	return func(yield func(daybook.Segment, error) bool) {
+		for _, segment := range log.Segments {
+			if !yield(segment, nil) {
+				return
+			}
+		}
+	}
+}
+
 func spanAt(spans []span, seq uint64) span {
 	return spans[slices.IndexFunc(spans, func(s span) bool { return s.LastSeq >= seq })]
 }
@@ -87,23 +101,24 @@ func spansCover(spans []span, segments []daybook.Segment) error {
 
 func TestSpansAreFewAndTrue(t *testing.T) {
 	stretches := rapid.Custom(func(t *rapid.T) stretch {
-		return stretch{rapid.SampledFrom([]string{"live", "archive", "remote"}).Draw(t, "where"), rapid.IntRange(0, 50).Draw(t, "segments")}
+		return stretch{rapid.SampledFrom([]string{"live", "archive", "remote"}).Draw(t, "where"), rapid.IntRange(0, 500).Draw(t, "segments")}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		n := rapid.IntRange(0, 100).Draw(t, "n")
 		log := logOf(rapid.SliceOfN(stretches, n, n).Draw(t, "stretches")...)
 		seqs := rapid.Uint64Range(0, log.LastSeq+20)
 		log.SafePoint = seqs.Draw(t, "safe point")
-		if err := spansCover(spansOf(log, rapid.SliceOfN(seqs, 0, 100).Draw(t, "marks")), log.Segments); err != nil {
+		spans, err := spansOf(log, walk(log), rapid.SliceOfN(seqs, 0, 100).Draw(t, "marks"))
+		if err := cmp.Or(err, spansCover(spans, log.Segments)); err != nil {
 			t.Fatal(err)
 		}
 	})
 }
 
 func TestSpansEndWhereTheLogIsDurable(t *testing.T) {
-	log := logOf(stretch{"live", 2})
+	log := logOf(stretch{"live", 3})
 	log.LastSeq = 15
-	if got := spansOf(log, nil); len(got) != 2 || got[0].LastSeq != 10 || got[1].LastSeq != 15 {
+	if got, err := spansOf(log, walk(log), nil); err != nil || len(got) != 2 || got[0].LastSeq != 10 || got[1].LastSeq != 15 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -116,7 +131,9 @@ func TestTimelineOfALongHistory(t *testing.T) {
 		Snapshots: []daybook.Snapshot{{EventSeq: 990_000}, {EventSeq: 995_000}, {EventSeq: 999_000}},
 		Problems:  make([]daybook.Problem, 100_000),
 	}
-	got := timelineOf(status)
+	status.Input.Segments, status.Events.Segments = nil, nil
+	got, err := timelineOf(status, walk(log), walk(log))
+	noError(t, err)
 	noError(t, spansCover(got.Events, log.Segments))
 	for _, seq := range []uint64{log.SafePoint - 10, log.SafePoint, 900_000, 990_000, 995_000, 999_000, log.LastSeq} {
 		if s := spanAt(got.Events, seq); s.Segments != 1 {
@@ -128,6 +145,23 @@ func TestTimelineOfALongHistory(t *testing.T) {
 	}
 	if size := len(marshal(got)); size > 16<<10 {
 		t.Errorf("the timeline has %d bytes", size)
+	}
+}
+
+func TestSpansOfAMillionSegmentsTakeLittleMemory(t *testing.T) {
+	const segments = 1_000_000
+	all := func(yield func(daybook.Segment, error) bool) {
+		for seq := uint64(1); seq <= segments && yield(daybook.Segment{FirstSeq: seq, LastSeq: seq, Where: "remote"}, nil); seq++ {
+			continue
+		}
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	spans, err := spansOf(daybook.LogStatus{LastSeq: segments, SafePoint: segments / 2}, all, nil)
+	runtime.ReadMemStats(&after)
+	noError(t, err)
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 8<<20 || spanAt(spans, segments/2).Segments != 1 {
+		t.Errorf("%d bytes were allocated for %+v", allocated, spans)
 	}
 }
 

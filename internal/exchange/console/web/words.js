@@ -28,6 +28,7 @@ const sentences = {
   replace: r => `${order(r)}, with ${r.qty} at ${r.price}`,
   cancel: order,
   halt: r => r.symbol,
+  execute: r => `${r.side} ${r.qty} ${r.symbol} at ${r.price}, against order ${r.maker_id} of ${r.maker_account}`,
   resume: r => r.symbol,
 
   listed: steps,
