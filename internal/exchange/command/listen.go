@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -18,6 +19,9 @@ import (
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/exchange/server"
 )
+
+// maxPEMBytes is far more than any certificate chain takes.
+const maxPEMBytes = 1 << 20
 
 // A door is where serve listens, and whom it lets in.
 type door struct {
@@ -58,8 +62,10 @@ func (d *door) read() (err error) {
 }
 
 func (d *door) readCertificate() error {
-	certificate, err := tls.LoadX509KeyPair(d.certFile, d.keyFile)
-	if err != nil {
+	chain, errChain := command.ReadFile(d.certFile, maxPEMBytes)
+	key, errKey := command.ReadFile(d.keyFile, maxPEMBytes)
+	certificate, errPair := tls.X509KeyPair(chain, key)
+	if err := cmp.Or(errChain, errKey, errPair); err != nil {
 		return command.Usagef("cannot use the certificate in %s with the key in %s: %w", d.certFile, d.keyFile, err)
 	}
 	d.certificate.Store(&certificate)
@@ -163,7 +169,7 @@ func (d *door) reloadKeys(srv *server.Server, log *slog.Logger) {
 	srv.SetKeys(keys)
 	switch {
 	case err != nil:
-		log.Error("the keys file is faulty, so only the old keys that it still lists stay in force: correct it and send SIGHUP again",
+		log.Error("cannot reload the keys, so only the old ones that the file still lists stay in force",
 			"error", err, "keys", keys.Len())
 	case keys.Len() == 0:
 		log.Warn("reloaded the keys, and there are none, so nobody can get in", "file", d.keysFile)

@@ -22,7 +22,7 @@ const maxEntryEvents = 100
 type historyRequest struct {
 	Input string `query:"input" doc:"An input's seq. 0 is the setup."`
 	Event string `query:"event" doc:"An event's seq: gives its input, and a page of events that has it."`
-	Time  string `query:"time" doc:"An RFC 3339 time: gives the first input at or after it. Where times go back, it gives one of the inputs at which they pass it, and may miss them all if the last input is before it."`
+	Time  string `query:"time" doc:"A time with a zone, as in RFC 3339: gives the first input at or after it."`
 }
 
 // An entry is one input with its events.

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/exchange"
 )
 
@@ -107,8 +108,7 @@ func readKeysFile(path string) (string, error) {
 }
 
 func parseKeys(text string) (*Keys, error) {
-	var file map[string]toml.Primitive
-	meta, err := toml.Decode(text, &file)
+	file, meta, err := command.DecodeTOML([]byte(text))
 	if err != nil {
 		return nil, err
 	}

@@ -3,10 +3,12 @@ package server
 import (
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
+	"os"
 	"regexp"
 	"strings"
 
-	"github.com/BurntSushi/toml"
+	"github.com/daybook/daybook/internal/command"
 )
 
 // Reload reads a keys file again, and returns the keys to use in place of k, even with an
@@ -14,6 +16,10 @@ import (
 // should not lock everyone out. So a file with a mistake grants nothing new, and leaves
 // in force only those of k's keys that it still lists. A file that cannot be read lists none.
 func (k *Keys) Reload(path string) (*Keys, error) {
+	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		// It would seem empty, though nobody can have deleted a key from it.
+		return k, fmt.Errorf("%s is a pipe, which can be read only once: restart the server to change its keys", path)
+	}
 	text, err := readKeysFile(path)
 	if err != nil {
 		return new(Keys), err
@@ -61,7 +67,7 @@ func validLines(fields string) string {
 		if strings.HasPrefix(strings.TrimSpace(line), "[") {
 			break
 		}
-		if _, err := toml.Decode(line, new(map[string]toml.Primitive)); err == nil {
+		if _, _, err := command.DecodeTOML([]byte(line)); err == nil {
 			valid.WriteString(line)
 		}
 	}

@@ -50,6 +50,7 @@ func TestBadKeysAreNamed(t *testing.T) {
 	token, _ := NewKey(exchange.Name{})
 	change := func(from, to string) string { return strings.Replace(twoKeys, from, to, 1) }
 	for text, want := range map[string]string{
+		"key = " + strings.Repeat("[", 1000):                   "nested",
 		"# none yet\n":                                         "holds no key",
 		"[key]\naccount = 'A'":                                 "begins with the line [[key]]",
 		change("[[key]]", "[[keys]]"):                          `"keys" is out of place`,
@@ -112,6 +113,18 @@ func TestReloadNeverKeepsADeletedKey(t *testing.T) {
 	}
 	if keys, err := old.Reload(filepath.Join(t.TempDir(), "missing.toml")); err == nil || keys.Len() != 0 {
 		t.Errorf("a missing file gave %d keys and the error %v", keys.Len(), err)
+	}
+}
+
+func TestReloadKeepsKeysThatCameThroughAPipe(t *testing.T) {
+	old, err := parseKeys(twoKeys)
+	noError(t, err)
+	pipe, writer, err := os.Pipe()
+	noError(t, err)
+	defer pipe.Close()
+	noError(t, writer.Close())
+	if keys, err := old.Reload(fmt.Sprint("/dev/fd/", pipe.Fd())); err == nil || keys.Len() != 2 {
+		t.Errorf("got %d keys and the error %v", keys.Len(), err)
 	}
 }
 

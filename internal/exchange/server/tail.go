@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -119,6 +120,9 @@ func (t *tail) fill(p *page) bool {
 	defer t.mu.Unlock()
 	if p.next < t.first {
 		return false
+	}
+	if p.caller.operator && p.next < t.next { // who sees every event, so the page's size is known
+		p.records = slices.Grow(p.records, min(p.limit, int(t.next-p.next)))
 	}
 	for p.next < t.next && !p.full() {
 		p.add(&t.recent[p.next%recentEvents])
