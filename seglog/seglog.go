@@ -117,7 +117,7 @@ func Open(dir string, opts Options) (_ *Log, err error) {
 		return nil, err
 	}
 
-	log.Horizon = new(store.Horizon)
+	log.Horizon, log.Cache = new(store.Horizon), new(store.Cache)
 	l := &Log{
 		log: log, group: store.NewGroup(writer, log.Horizon), lock: lock, maxRecord: maxRecord,
 		archiver: store.Archiver{Log: log, Codec: archiveCodec, Logger: logger},

@@ -25,9 +25,10 @@ func Stranger(fsys vfs.FS, dir string) (string, error) {
 	slices.Sort(names)
 	for _, name := range names {
 		switch {
-		case name == vfs.LockFile, name == ArchiveDir: // archive may be a link, made ahead
+		case name == vfs.LockFile, name == vfs.LockFile+vfs.TempSuffix, name == ArchiveDir: // archive may be a link, made ahead
 		case name == "lost+found", name == ".DS_Store", name == ".gitkeep":
 		case strings.HasSuffix(name, ".log"+vfs.TempSuffix):
+		case strings.HasSuffix(name, ".times"): // a disposable index
 		default:
 			return name, nil
 		}

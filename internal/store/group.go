@@ -102,6 +102,9 @@ func (g *Group) lead(r, before *round) {
 		r.err = g.writer.Sync()
 	}
 	if r.err == nil {
+		r.err = g.writer.CheckPath()
+	}
+	if r.err == nil {
 		g.horizon.Advance(next)
 	} else {
 		g.horizon.End(r.err)

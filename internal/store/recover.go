@@ -85,8 +85,14 @@ func (t *Tail) OpenWriter(opts WriterOptions) (*Writer, error) {
 		w.marked = t.last.marked
 	}
 	if err != nil {
+		if w.file != nil {
+			w.file.Close()
+		}
 		return nil, err
 	}
+	w.appending.lock()
+	defer w.appending.unlock()
+	w.watchForIdle() // the last writer may have been killed before it wrote its mark
 	return w, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
@@ -47,40 +48,63 @@ type Writer struct {
 	log  *Log
 	opts WriterOptions
 
-	// syncing is held for the length of a sync, and to change file. Unlike a mutex, it
-	// lets a simulated clock run on while a goroutine waits for it.
-	syncing chan struct{}
+	// syncing is held for the length of a sync, and to change file.
+	syncing semaphore
 	file    vfs.File
 	// Every record before written is in the file, and before durable on the disk.
 	written, durable atomic.Uint64
 	failure          atomic.Pointer[error]
 
-	header segment.Header
-	framer segment.Framer
+	// appending guards the fields below it. It is taken before syncing.
+	appending semaphore
+	header    segment.Header
+	framer    segment.Framer
 	// at is the position after buf, which holds the batches not yet written.
 	at  segment.Position
 	buf []byte
 	// marked is the highest durable mark in the segment.
 	marked              uint64
 	zeroed, writtenBack int64
+	// last is what the file must still hold, and readBack the room to read it into.
+	last     fingerprint
+	readBack [segment.BatchHeaderSize]byte
+	// idle is set while a mark is owed, and busy says that an append came since it was started.
+	idle         *time.Timer
+	busy, closed bool
 }
 
+// A semaphore is a mutex that lets a simulated clock run on while a goroutine waits for it.
+type semaphore chan struct{}
+
+func (s semaphore) lock()   { s <- struct{}{} }
+func (s semaphore) unlock() { <-s }
+
 func newWriter(l *Log, opts WriterOptions, next uint64) *Writer {
-	w := &Writer{log: l, opts: opts, syncing: make(chan struct{}, 1)}
+	w := &Writer{log: l, opts: opts, syncing: make(semaphore, 1), appending: make(semaphore, 1)}
 	w.written.Store(next)
 	w.durable.Store(next)
 	return w
 }
 
 // Position returns the seq of the next record and the running checksum so far.
-func (w *Writer) Position() (next uint64, crc uint32) { return w.at.Next, w.at.CRC }
+func (w *Writer) Position() (next uint64, crc uint32) {
+	w.appending.lock()
+	defer w.appending.unlock()
+	return w.at.Next, w.at.CRC
+}
 
 // Append writes some whole records, given end to end. They are not durable until
 // Sync.
 func (w *Writer) Append(records []byte) error {
-	if err := w.err(); err != nil {
+	w.appending.lock()
+	defer w.appending.unlock()
+	if err := w.err(); err != nil || len(records) == 0 {
 		return err
 	}
+	if err := w.checkContent(); err != nil {
+		return w.fail(err)
+	}
+	defer w.watchForIdle()
 	for len(records) > 0 {
 		room := w.opts.SegmentSize - w.at.Offset - segment.BatchHeaderSize - endBytes
 		size, count := w.fit(records, min(room, segment.BatchBytes))
@@ -117,8 +141,10 @@ func (w *Writer) add(kind segment.Kind, count int, records []byte) error {
 			return err
 		}
 	}
-	w.marked = w.durable.Load()
+	start := len(w.buf)
+	w.marked, w.last.offset = w.durable.Load(), w.at.Offset
 	w.buf = w.framer.Append(w.buf, &w.at, kind, w.marked, count, records)
+	copy(w.last.bytes[:], w.buf[start:])
 	return nil
 }
 
@@ -150,8 +176,8 @@ func (w *Writer) flush() error {
 
 // Sync makes durable every record whose Append has returned.
 func (w *Writer) Sync() error {
-	w.syncing <- struct{}{}
-	defer func() { <-w.syncing }()
+	w.syncing.lock()
+	defer w.syncing.unlock()
 	written := w.written.Load()
 	if err := w.err(); err != nil || written == w.durable.Load() {
 		return err
@@ -173,11 +199,17 @@ func (w *Writer) rotate() error {
 	if err := w.Sync(); err != nil {
 		return err
 	}
-	old, header, end := w.file, w.header, w.at
-	if err := w.begin(w.log.header(end.Next, end.CRC)); err != nil {
+	if err := w.file.CheckPath(); err != nil {
 		return err
 	}
-	defer old.Close()
+	old, header, end := w.file, w.header, w.at
+	err := w.begin(w.log.header(end.Next, end.CRC))
+	if w.file != old {
+		defer old.Close()
+	}
+	if err != nil {
+		return err
+	}
 	return seal(old, header, end)
 }
 
@@ -212,11 +244,11 @@ func (w *Writer) resume(h segment.Header, end segment.Position) error {
 		f.Close()
 		return err
 	}
-	w.syncing <- struct{}{}
-	defer func() { <-w.syncing }()
+	w.syncing.lock()
+	defer w.syncing.unlock()
 	w.file, w.header, w.framer, w.at = f, h, h.Framer(), end
 	w.marked, w.zeroed, w.writtenBack = h.First, end.Offset, end.Offset
-	return nil
+	return w.takeFingerprint(end.Offset)
 }
 
 // prepare leaves nothing but zeros after end. The sync keeps the batches of a
@@ -239,9 +271,14 @@ func (w *Writer) prepare(f vfs.File, end int64) error {
 // Close syncs the log, leaves a mark that says so, and gives back the room that
 // the last segment has not used. After a failure it only closes the file.
 func (w *Writer) Close() error {
-	defer w.file.Close()
+	w.appending.lock()
+	defer w.appending.unlock()
+	defer w.release()
 	if err := w.Sync(); err != nil {
 		return err
+	}
+	if err := w.check(); err != nil {
+		return w.fail(err)
 	}
 	if w.marked < w.at.Next || w.at.Offset == segment.HeaderSize {
 		mark := w.at.Offset
@@ -256,7 +293,18 @@ func (w *Writer) Close() error {
 }
 
 // Abandon closes the file and writes nothing more.
-func (w *Writer) Abandon() { w.file.Close() }
+func (w *Writer) Abandon() {
+	w.appending.lock()
+	defer w.appending.unlock()
+	w.release()
+}
+
+func (w *Writer) release() {
+	if w.closed = true; w.idle != nil {
+		w.idle.Stop()
+	}
+	w.file.Close()
+}
 
 func (w *Writer) err() error {
 	if err := w.failure.Load(); err != nil {

@@ -47,6 +47,13 @@ func (f *osFile) Size() (int64, error) {
 	return info.Size(), nil
 }
 
+// Revision is the time of the inode's last change, which cp -p cannot set back.
+func (f *osFile) Revision() (int64, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(int(f.Fd()), &st)
+	return st.Ctim.Nano(), pathError("fstat", f.Name(), err)
+}
+
 func (f *osFile) Sync() error {
 	err := f.syncData()
 	// A read-only mount has nothing to sync, and says so with an error.

@@ -86,7 +86,10 @@ func (l *osLock) take() (err error) {
 	if err != nil {
 		return err
 	}
-	return flock(l.file, unix.LOCK_EX|unix.LOCK_NB)
+	if err := flock(l.file, unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return err
+	}
+	return l.probeOwner()
 }
 
 // Close unlocks before it closes, since a child process that is just being started holds

@@ -48,3 +48,18 @@ func (o osFS) handOver(f *os.File) error {
 	return fmt.Errorf("%w: %s belongs to user %d, who could not read a file that user %d makes in it: run this as user %[3]d",
 		fs.ErrPermission, o.ownerOf, lock.Uid, made.Uid)
 }
+
+// probeOwner gives at once the refusal that would otherwise come with the first new file,
+// in the middle of the work.
+func (o osFS) probeOwner() error {
+	name := filepath.Join(o.ownerOf, LockFile)
+	if lock, err := o.stat(name); err != nil || int(lock.Uid) == os.Geteuid() {
+		return err
+	}
+	probe, err := o.Create(name + TempSuffix)
+	if err != nil {
+		return err
+	}
+	probe.Close()
+	return o.Remove(name + TempSuffix)
+}

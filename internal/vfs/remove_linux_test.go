@@ -10,13 +10,6 @@ import (
 	"testing"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 var largeContent = bytes.Repeat([]byte("daybook\n"), 3*shrinkStep/8)
 
 func largeFile(t *testing.T) string {

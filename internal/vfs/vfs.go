@@ -62,6 +62,8 @@ type File interface {
 	io.Closer
 
 	Size() (int64, error)
+	// Revision returns a number that changes when the file is written to.
+	Revision() (int64, error)
 	Truncate(size int64) error
 	// Allocate grows the file to size with zeros and reserves the room for them.
 	Allocate(size int64) error

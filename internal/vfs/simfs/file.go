@@ -82,6 +82,8 @@ type file struct {
 	cache, disk image
 	writes      []sectorWrite
 	sizes       []int64
+	// revision counts the writes.
+	revision int64
 	// failedSyncs lets each handle learn of a failure once.
 	failedSyncs int
 	// owed says that a skipped sync had work to do, which none has done since.
@@ -107,6 +109,7 @@ func (f *file) clone(clones map[node]node) node {
 }
 
 func (f *file) write(p []byte, offset int64) {
+	f.revision++
 	if end := offset + int64(len(p)); len(p) > 0 && end > f.cache.size {
 		f.resize(end)
 	}

@@ -84,6 +84,14 @@ func (h *handle) Size() (size int64, err error) {
 	return size, err
 }
 
+func (h *handle) Revision() (revision int64, err error) {
+	err = h.do(Op{Kind: Size}, func(Fault) error {
+		revision = h.file.revision
+		return nil
+	})
+	return revision, err
+}
+
 func (h *handle) Truncate(size int64) error {
 	return h.do(Op{Kind: Truncate}, func(Fault) error { return h.resize(size) })
 }
