@@ -66,18 +66,34 @@ func contain(err *error) {
 	}
 }
 
+var errGoexit = errors.New("the machine ended its goroutine with runtime.Goexit")
+
+// isolate runs a machine's code on a goroutine of its own, so that neither a panic nor
+// runtime.Goexit can end the caller's.
+func isolate(run func() error) error {
+	done := make(chan error)
+	go func() {
+		err := errGoexit
+		defer func() { done <- err }()
+		defer contain(&err)
+		err = run()
+	}()
+	return <-done
+}
+
 // newMachine returns a machine in its initial state, or else in that of a snapshot.
-func newMachine(def Definition, info Info, from *snapshot.File) (_ Machine, err error) {
-	defer contain(&err)
-	m, err := def.New(info.Setup)
-	if err == nil && m == nil {
-		err = errors.New("its New returned nil, and no error")
-	}
+func newMachine(def Definition, info Info, from *snapshot.File) (m Machine, _ error) {
+	err := isolate(func() (err error) {
+		if m, err = def.New(info.Setup); err == nil && m == nil {
+			return errors.New("its New returned nil, and no error")
+		}
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("make the %s machine: %w", def.Name, err)
 	}
 	if from != nil {
-		if err := m.Restore(from.State()); err != nil {
+		if err := isolate(func() error { return m.Restore(from.State()) }); err != nil {
 			return nil, fmt.Errorf("restore the machine: %w", err)
 		}
 	}
@@ -87,16 +103,20 @@ func newMachine(def Definition, info Info, from *snapshot.File) (_ Machine, err 
 // A frozen is a machine's state on its way to a snapshot.
 type frozen struct{ state io.WriterTo }
 
-func freeze(m Machine) (_ frozen, err error) {
-	defer contain(&err)
-	state, err := m.Snapshot()
-	if err == nil && state == nil {
-		err = errors.New("the machine's Snapshot returned nil, and no error")
-	}
-	return frozen{state}, err
+func freeze(m Machine) (f frozen, _ error) {
+	err := isolate(func() (err error) {
+		if f.state, err = m.Snapshot(); err == nil && f.state == nil {
+			return errors.New("the machine's Snapshot returned nil, and no error")
+		}
+		return err
+	})
+	return f, err
 }
 
-func (f frozen) WriteTo(w io.Writer) (_ int64, err error) {
-	defer contain(&err)
-	return f.state.WriteTo(w)
+func (f frozen) WriteTo(w io.Writer) (n int64, _ error) {
+	err := isolate(func() (err error) {
+		n, err = f.state.WriteTo(w)
+		return err
+	})
+	return n, err
 }

@@ -29,10 +29,10 @@ type ArchiveReport struct {
 func (j *Journal) Archive(ctx context.Context) (ArchiveReport, error) {
 	k := j.keeper
 	uploaded, evicted := k.uploaded.Load(), k.evicted.Load()
-	r, err := k.await(ctx, &k.archives)
+	r, err := k.await(ctx, k.archives)
 	// Uploading is worth it after a failure too: it is what frees a full disk.
 	if k.opts.Remote.uploads() && ctx.Err() == nil && j.Err() == nil {
-		_, errUpload := k.await(ctx, &k.uploads)
+		_, errUpload := k.await(ctx, k.uploads)
 		err = errors.Join(err, errUpload)
 	}
 	r.archived.Uploaded, r.archived.Evicted = int(k.uploaded.Load()-uploaded), int(k.evicted.Load()-evicted)

@@ -20,7 +20,7 @@ func (s *sequencer) commitLoop() {
 			s.eventHorizon.End(err)
 			return
 		}
-		if g.err = err; err == nil && len(g.inputs) > 0 {
+		if g.err = err; err == nil {
 			g.err = s.commit(g)
 		}
 		spare = group{inputs: reusable(g.inputs), events: reusable(g.events)}
@@ -37,20 +37,16 @@ func (s *sequencer) commitLoop() {
 func (s *sequencer) take(spare group) (*group, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Callers that a pause held back get into the next group. Otherwise a stream of
-	// views would let them in one at a time.
-	for s.open.idle() || s.paused != nil || s.held > 0 && !s.open.full() {
-		if s.open.idle() && s.refusal != nil {
+	for len(s.open.inputs) == 0 {
+		if s.refusal != nil && !s.applying {
 			return nil, s.refusal
 		}
 		s.work.Wait()
 	}
 	g := s.open
 	s.open = &group{inputs: spare.inputs, events: spare.events, done: make(chan struct{})}
-	if g.viewers > 0 {
-		s.paused = g
-	} else {
-		s.openGate()
+	if g.taken != nil {
+		close(g.taken)
 	}
 	return g, s.diskErr
 }
@@ -66,11 +62,17 @@ func (s *sequencer) commit(g *group) error {
 		return s.failDisk(err)
 	}
 	fsync := time.Since(written)
+	if err := s.inputs.CheckPath(); err != nil {
+		return s.failDisk(err)
+	}
 	// Another process can read an event, and set a cursor on it, as soon as it is written.
 	// A reader in this one would take that cursor for a sign of lost inputs.
 	next, _ := s.inputs.Position()
 	s.inputHorizon.Advance(next)
 	if err := s.events.Append(g.events); err != nil {
+		return s.failDisk(err)
+	}
+	if err := s.events.CheckPath(); err != nil {
 		return s.failDisk(err)
 	}
 	before, durable := s.durable, s.publish()

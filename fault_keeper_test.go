@@ -1,10 +1,13 @@
 package daybook
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -195,28 +198,101 @@ func TestShutdownSnapshotDoesNotWaitForAStuckArchiver(t *testing.T) {
 	})
 }
 
-func TestArchiverGivesWayToADueSnapshotAfterOneSegmentOfEachLog(t *testing.T) {
+func TestSnapshotsAreOnTimeHoweverBusyTheArchiverIs(t *testing.T) {
 	onSimBench(t, func(b *simBench) {
-		j := b.open(archiving, func(o *Options) { o.SnapshotEvery = 500 })
-		var published []string
-		gate := make(chan struct{})
-		b.disk.SetHook(func(op simfs.Op) simfs.Fault {
-			for _, glob := range []string{"snapshots/*", "archive/input-*", "archive/events-*"} {
-				if (opPattern{simfs.Rename, glob}).matches(op) {
-					if published = append(published, glob); len(published) == 2 {
-						<-gate
-					}
+		j := b.open(archiving, func(o *Options) { o.SnapshotInterval = 5 * time.Second })
+		stuck, release := b.hold(opPattern{simfs.Write, "archive/*"})
+		for _, last := range []uint64{500, 510, 520} {
+			submitThrough(j, last)
+			elapse(5*time.Second + pollEvery)
+			wantEqual(b.T, "the snapshots of the last input", len(b.pathsWith(fmt.Sprint(last, ".snap"))), 1)
+			wantEqual(b.T, "the archiver's writes that hang", stuck.Load(), 1)
+		}
+		release()
+		synctest.Wait()
+		b.wantCaughtUp(j, 520)
+	})
+}
+
+// A hoarder keeps every input, ten times over if it is greedy.
+type hoarder struct {
+	state  []byte
+	greedy bool
+}
+
+func (h *hoarder) Apply(in Input, _ func([]byte)) {
+	if h.state = append(h.state, in.Data...); h.greedy {
+		h.state = append(h.state, bytes.Repeat(in.Data, 9)...)
+	}
+}
+func (h *hoarder) Snapshot() (io.WriterTo, error) { return bytes.NewReader(h.state), nil }
+func (h *hoarder) Restore(r io.Reader) (err error) {
+	h.state, err = io.ReadAll(r)
+	return err
+}
+
+func (b *simBench) openHoarder(greedy bool, change func(*Options)) *Journal {
+	opts := simOptions(b.disk.Start())
+	opts.Logger = b.log.logger()
+	change(&opts)
+	def := Definition{Name: "hoarder", New: func([]byte) (Machine, error) { return &hoarder{greedy: greedy}, nil }}
+	return must(Open(b.Context(), simDir, def, opts))
+}
+
+func TestTheReserveHasRoomForASnapshotOfALargeState(t *testing.T) {
+	for _, greedy := range []bool{false, true} {
+		onSimBench(t, func(b *simBench) {
+			b.disk.SetFree(6 << 20)
+			j := b.openHoarder(greedy, func(o *Options) {
+				if o.NoArchive, o.SegmentSize = false, 16<<10; greedy {
+					o.SnapshotEvery = 70 // which shows how fast the state grows
 				}
+			})
+			var err error
+			for err == nil {
+				_, err = j.Submit(b.Context(), make([]byte, 1<<10))
+				synctest.Wait()
+			}
+			wantError(b.T, err, ErrLowDisk)
+			wantEqual(b.T, "the last snapshot's input", must(j.Snapshot(b.Context())).InputSeq, j.Durable().Input)
+			must(j.Archive(b.Context()))
+			check(j.Close())
+			wantEqual(b.T, "whether background work failed", b.log.has("failed"), false)
+		})
+	}
+}
+
+func TestASmallStateIsNeverRefusedForItsReserve(t *testing.T) {
+	onSimBench(t, func(b *simBench) {
+		b.disk.SetFree(400 << 10)
+		j := b.open(archiving, func(o *Options) { o.KeepSnapshots = 1 })
+		for last := uint64(20); last <= 3000; last += 20 {
+			submitThrough(j, last)
+			synctest.Wait()
+		}
+		wantEqual(b.T, "whether an input was refused", b.log.has("nearly full"), false)
+	})
+}
+
+func TestASnapshotReadsNoOtherSnapshot(t *testing.T) {
+	onSimBench(t, func(b *simBench) {
+		j := b.openHoarder(false, func(o *Options) { o.NoArchive, o.KeepSnapshots = false, 3 })
+		defer j.Close()
+		var read atomic.Int64
+		b.disk.SetHook(func(op simfs.Op) simfs.Fault {
+			if (opPattern{simfs.Read, "snapshots/*"}).matches(op) {
+				read.Add(int64(op.Length))
 			}
 			return simfs.None
 		})
-		submitThrough(j, 500)
-		synctest.Wait()
-		submitThrough(j, 1000)
-		close(gate)
-		synctest.Wait()
-		wantEqual(b.T, "the first files to appear", fmt.Sprint(published[:5]),
-			"[snapshots/* archive/input-* archive/events-* snapshots/* archive/input-*]")
-		b.wantCaughtUp(j, 1000)
+		for range 5 {
+			must(j.Submit(b.Context(), make([]byte, 100<<10)))
+			must(j.Snapshot(b.Context()))
+			must(j.Archive(b.Context()))
+			statusOf(j.Reader())
+		}
+		if read.Load() > 20<<10 {
+			b.Errorf("five snapshots of up to 500 KiB made it read %d bytes of them", read.Load())
+		}
 	})
 }

@@ -61,6 +61,14 @@ func (f *folder) offline() *folder {
 	return &offline
 }
 
+// remembering returns the folder as one that does not read again the snapshots that recent
+// knows to be sound.
+func (f *folder) remembering(recent *snapshot.Recent) *folder {
+	remembering := *f
+	remembering.snapshots = f.snapshots.Remembering(recent)
+	return &remembering
+}
+
 // findFolder finds out which journal is in dir. Its files vote, so that a stray
 // one from another journal is the one that gets reported.
 func findFolder(fsys vfs.FS, dir string) (*folder, error) {
@@ -116,12 +124,12 @@ func (f *folder) eventProof(context.Context) (store.Proof, error) {
 // durable, and on a journal beginning with its setup.
 func (f *folder) inputProof(ctx context.Context) (store.Proof, error) {
 	proof := store.Proof{Next: 1, Witness: "the rest of the journal"}
-	newest, err := f.snapshots.Newest()
+	newest, err := f.snapshots.LastInput()
 	if err != nil {
 		return proof, err
 	}
-	if newest.Input > 0 {
-		proof = store.Proof{Next: newest.Input + 1, Witness: snapshot.Name(newest.Input)}
+	if newest > 0 {
+		proof = store.Proof{Next: newest + 1, Witness: snapshot.Name(newest)}
 	}
 	event, err := f.offline().lastEvent(ctx)
 	if event.Input >= proof.Next {

@@ -42,7 +42,8 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 		return nil, err
 	}
 	f.connect(s.Remote.Connect)
-	r := &recovery{folder: f, def: def, opts: s}
+	reader := newReader(f, nil)
+	r := &recovery{folder: f.remembering(&reader.recent.snapshots), def: def, opts: s}
 	if err = f.checkRemote(s.Remote, s.Logger); err == nil {
 		err = r.run(ctx)
 	}
@@ -53,10 +54,12 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 
 	j := &Journal{def: def, opts: s, lock: lock, recovery: r.Recovery}
 	j.close = sync.OnceValue(j.shutDown)
-	j.sequencer = newSequencer(r.machine, r.inputs, r.events, s.MaxRecordSize)
+	j.sequencer = newSequencer(r.machine, r.inputs, r.events, s.MaxRecordSize, r.stamp)
 	f.inputs.Horizon, f.events.Horizon = &j.sequencer.inputHorizon, &j.sequencer.eventHorizon
-	j.keeper = newKeeper(f, j.sequencer, def, s, r.snapshotted)
-	j.reader = &Reader{folder: f, keeper: j.keeper}
+	j.keeper = newKeeper(r.folder, j.sequencer, def, s, r.snapshotted)
+	j.keeper.reserve.noteSnapshot(r.restoredBytes, 0)
+	j.keeper.reserve.logged.Store(r.replayedBytes)
+	j.reader, reader.keeper = reader, j.keeper
 	j.sequencer.admit, j.sequencer.applied = j.keeper.checkRoom, j.keeper.noteInput
 	j.sequencer.committed = s.Observer.Commit
 	go j.sequencer.commitLoop()

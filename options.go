@@ -18,7 +18,6 @@ const (
 	defaultSnapshotEvery    = 1_000_000
 	defaultSnapshotInterval = 5 * time.Minute
 	defaultKeepSnapshots    = 3
-	defaultMinFreeSegments  = 4
 )
 
 // The limits that no option changes. Those of a log are in package store.
@@ -41,8 +40,9 @@ type Options struct {
 	SegmentSize int64
 	// MaxRecordSize bounds an input and an event: up to 1 GiB, 16 MiB unless set.
 	MaxRecordSize int
-	// MinFree is the free disk space under which inputs get [ErrLowDisk]: four
-	// segments unless set, and no floor if negative.
+	// MinFree is the free disk space under which inputs get [ErrLowDisk]. Unless
+	// set, it is four segments and an estimate of the next snapshot, which together
+	// are what making room takes. There is no floor if it is negative.
 	MinFree int64
 
 	// A snapshot falls due after each SnapshotEvery inputs (1,000,000 unless set),
@@ -84,7 +84,6 @@ func (o Options) resolve() (settings, error) {
 	s.SegmentSize, errSegment = store.SegmentSize(o.SegmentSize)
 	s.MaxRecordSize, errRecord = store.RecordSize(o.MaxRecordSize)
 	s.codec, errCodec = codec.Named(o.Codec)
-	s.MinFree = cmp.Or(o.MinFree, defaultMinFreeSegments*s.SegmentSize)
 	s.SnapshotEvery = cmp.Or(o.SnapshotEvery, defaultSnapshotEvery)
 	s.SnapshotInterval = cmp.Or(o.SnapshotInterval, defaultSnapshotInterval)
 	s.KeepSnapshots = cmp.Or(o.KeepSnapshots, defaultKeepSnapshots)

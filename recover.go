@@ -36,7 +36,15 @@ type recovery struct {
 	machine Machine
 	// snapshotted is the restored snapshot, unless another version wrote it.
 	snapshotted Snapshot
+	// stamp is the earliest time that the next input may be stamped with.
+	stamp int64
+	// These are the sizes of the restored snapshot, and of the records after it.
+	restoredBytes, replayedBytes int64
 }
+
+// shortHistory is how many inputs Open is willing to replay only to check them. It is as
+// many as a restart after a crash may replay anyway.
+const shortHistory = defaultSnapshotEvery
 
 func (r *recovery) run(ctx context.Context) (err error) {
 	f := r.folder
@@ -58,20 +66,36 @@ func (r *recovery) run(ctx context.Context) (err error) {
 	}
 	defer snapshots.Close()
 	for _, bad := range snapshots.Bad {
+		// A disk that fails reads may be hiding more than this file.
+		if !store.IsDamage(bad.Err) {
+			return bad.Err
+		}
 		r.opts.Logger.Warn("skipped a bad snapshot", "file", snapshot.Name(bad.Input), "error", bad.Err)
 	}
 	from, err := r.restore(info, snapshots.Sound)
 	if err != nil {
 		return err
 	}
-	if err := r.replay(ctx, from, snapshots.Sound); err != nil {
+	err = isolate(func() error {
+		if err := r.checkOrigin(ctx, info, from); err != nil {
+			return err
+		}
+		return r.replay(ctx, info, from, snapshots.Sound)
+	})
+	if err != nil {
 		return err
 	}
 
-	if err := errors.Join(f.snapshots.RemoveTemps(), f.cursors.RemoveTemps()); err != nil {
+	if err := f.snapshots.RemoveTemps(); err != nil {
+		return err
+	}
+	if err := f.cursors.RemoveTemps(); err != nil {
 		return err
 	}
 	if err := r.writeLost(); err != nil {
+		return err
+	}
+	if err := f.claimForWriter(); err != nil {
 		return err
 	}
 	r.inputs, err = r.inputTail.OpenWriter(r.opts.writerOptions(true))
@@ -104,7 +128,8 @@ func (r *recovery) restore(info Info, sound []*snapshot.File) (from *snapshot.Fi
 	}
 	for _, s := range choices {
 		if r.machine, err = newMachine(r.def, info, s); err == nil {
-			if r.Snapshot = s.Input; s.Version == r.def.Version {
+			r.Snapshot, r.restoredBytes = s.Input, s.Size()
+			if s.Version == r.def.Version {
 				r.snapshotted = describeSnapshot(s)
 			}
 			return s, nil
@@ -115,7 +140,43 @@ func (r *recovery) restore(info Info, sound []*snapshot.File) (from *snapshot.Fi
 	return nil, err
 }
 
-func (r *recovery) replay(ctx context.Context, from *snapshot.File, sound []*snapshot.File) error {
+// checkOrigin holds a snapshot that another version wrote against this version's replay
+// from input 1, if that is quick. Otherwise a bug whose traces are all older than that
+// snapshot would stay in the state, and only the replay check would tell.
+func (r *recovery) checkOrigin(ctx context.Context, info Info, from *snapshot.File) error {
+	if from == nil || from.Version == r.def.Version || from.Input > shortHistory {
+		return nil
+	}
+	m, err := newMachine(r.def, info, nil)
+	if err != nil {
+		return err
+	}
+	replay := r.folder.offline().newReplay(ctx, r.def, m, snapshot.Point{}, from.Event)
+	defer replay.close()
+	for err == nil && replay.input < from.Input {
+		err = replay.step()
+	}
+	switch {
+	case store.IsDamage(err), errors.Is(err, ErrBucket):
+		return nil // a start does not depend on history that old
+	case err != nil:
+		return err
+	}
+	return r.compareState(info, replay, from)
+}
+
+// compareState refuses a snapshot that does not hold the replayed state. One that the
+// machine cannot restore says nothing either way.
+func (r *recovery) compareState(info Info, replay *replay, s *snapshot.File) error {
+	c := checker{folder: r.folder, def: r.def, info: info}
+	err := c.compareState(replay, s)
+	if divergence, ok := errors.AsType[*DivergenceError](err); ok && divergence.cause == nil {
+		return err
+	}
+	return nil
+}
+
+func (r *recovery) replay(ctx context.Context, info Info, from *snapshot.File, sound []*snapshot.File) error {
 	cursors, err := r.folder.cursors.List()
 	if err != nil {
 		return err
@@ -132,15 +193,25 @@ func (r *recovery) replay(ctx context.Context, from *snapshot.File, sound []*sna
 	defer replay.close()
 
 	ahead := sound[slices.Index(sound, from)+1:]
+	if r.stamp = info.Created.UnixNano(); from != nil {
+		r.stamp = from.Time.UnixNano()
+	}
 	for replay.input+1 < r.inputTail.Next {
 		if err := replay.step(); err != nil {
 			return err
 		}
+		r.stamp = max(r.stamp, replay.nanos)
+		r.replayedBytes += int64(len(replay.inputs.Record()) + len(replay.events))
 		if len(ahead) > 0 && ahead[0].Input == replay.input {
 			if err := replay.checkTie(ahead[0]); err != nil {
 				return err
 			}
-			ahead = ahead[1:]
+			if err := r.compareState(info, replay, ahead[0]); err != nil {
+				return err
+			}
+			// A snapshot's time covers the stamps before it, and leaves out the times that
+			// an importer gave, which may lie anywhere.
+			r.stamp, ahead = ahead[0].Time.UnixNano(), ahead[1:]
 		}
 		if r.lost = append(r.lost, replay.unlogged...); len(r.lost) >= store.QueueBytes {
 			if err := r.writeLost(); err != nil {

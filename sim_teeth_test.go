@@ -24,6 +24,8 @@ var needlessSyncs = []string{
 	"syncdir in vfs.SetAside from store.Archiver.keepIfEquivalent",
 	// An original that comes back is compared and deleted again.
 	"syncdir in store.Archiver.Archive from ",
+	// The role's file is empty, and the input log's writer syncs the same folder next.
+	"syncdir in daybook.folder.setRole from ",
 	// The keeper prunes only after it has synced a snapshot into the same folder.
 	"syncdir in snapshot.Folder.Prune from daybook.keeper.",
 

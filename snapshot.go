@@ -27,15 +27,16 @@ func describeSnapshot(f *snapshot.File) Snapshot {
 // surplus old ones are dropped. Archiving follows in the background. With no input
 // since the last snapshot it returns that one, and with none at all, the zero value.
 func (j *Journal) Snapshot(ctx context.Context) (Snapshot, error) {
-	r, err := j.keeper.await(ctx, &j.keeper.snapshots)
+	r, err := j.keeper.await(ctx, j.keeper.snapshots)
 	return r.snapshot, err
 }
 
 // noteInput asks for a snapshot if one has fallen due.
-func (k *keeper) noteInput(input uint64) {
+func (k *keeper) noteInput(input uint64, bytes int) {
+	k.reserve.logged.Add(int64(bytes))
 	if input >= k.nextDue {
 		k.setDue(input)
-		k.request(&k.snapshots)
+		k.snapshots.request()
 	}
 }
 
@@ -48,21 +49,17 @@ func (k *keeper) setDue(after uint64) {
 	}
 }
 
-func (k *keeper) runSnapshot() {
-	r := k.begin(&k.snapshots)
-	if r == nil {
-		return
-	}
+func (k *keeper) runSnapshot(ctx context.Context, r *run) (retry bool) {
 	var written bool
-	r.snapshot, written, r.err = k.writeSnapshot(k.ctx)
-	if r.err == nil && (written || k.snapshots.failure != nil) {
-		k.lastSnapshot = time.Now()
-		r.err = k.folder.snapshots.BesideWriter().Prune(k.ctx, k.opts.KeepSnapshots)
+	r.snapshot, written, r.err = k.writeSnapshot(ctx)
+	if r.err == nil && (written || k.snapshots.lastFailure() != nil) {
+		k.lastSnapshot.Store(new(time.Now()))
+		r.err = k.folder.snapshots.BesideWriter().Prune(ctx, k.opts.KeepSnapshots)
 		if !k.opts.NoArchive {
-			k.request(&k.archives)
+			k.archives.request()
 		}
 	}
-	k.finish(&k.snapshots, r, true)
+	return true
 }
 
 // writeSnapshot writes the state as it is now, unless the last snapshot holds it.
@@ -73,8 +70,12 @@ func (k *keeper) writeSnapshot(ctx context.Context) (_ Snapshot, written bool, e
 	header := snapshot.Header{Version: k.def.Version}
 	var state frozen
 	var errFreeze error
+	var logged int64
 	err = k.sequencer.view(ctx, func(m Machine, at snapshot.Point) {
-		if header.Point, header.Time = at, time.Now().UTC(); at.Input > k.snapshotted.InputSeq {
+		// The next Open stamps no input earlier than this.
+		header.Time = timeOf(max(time.Now().UnixNano(), k.sequencer.stamp))
+		header.Point, logged = at, k.reserve.logged.Load()
+		if at.Input > k.snapshotted.InputSeq {
 			state, errFreeze = freeze(m)
 		}
 	})
@@ -91,11 +92,15 @@ func (k *keeper) writeSnapshot(ctx context.Context) (_ Snapshot, written bool, e
 	if err := k.sequencer.events.Sync(); err != nil {
 		return Snapshot{}, false, k.sequencer.failDisk(err)
 	}
+	if err := k.sequencer.checkFiles(); err != nil {
+		return Snapshot{}, false, err
+	}
 	name := snapshot.Name(header.Input)
 	size, err := k.folder.snapshots.Write(ctx, header, state)
 	if err != nil {
 		return Snapshot{}, false, fmt.Errorf("write %s: %w", name, err)
 	}
+	k.reserve.noteSnapshot(size, logged)
 	k.snapshotted = Snapshot{InputSeq: header.Input, EventSeq: header.Event, File: name, Bytes: size, Time: header.Time}
 	return k.snapshotted, true, nil
 }

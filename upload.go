@@ -9,6 +9,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/daybook/daybook/internal/retry"
 	"github.com/daybook/daybook/internal/store"
 )
 
@@ -145,46 +146,32 @@ func (f *folder) takeInventories(ctx context.Context, at store.Location, moving 
 	return inventories, nil
 }
 
-// uploadLoop is the upload goroutine. Nothing waits for it but [Journal.Archive].
-func (k *keeper) uploadLoop() {
-	var retry <-chan time.Time
-	for {
-		select {
-		case <-k.ctx.Done():
-			return
-		case <-k.sequencer.ended:
-			return
-		case <-retry:
-			k.request(&k.uploads)
-		case <-k.uploads.wake:
-		}
-		r := k.begin(&k.uploads)
-		if r == nil {
-			continue
-		}
-		r.archived, r.err = k.folder.upload(k.ctx, k.opts.Remote, k.opts.Logger)
-		k.uploaded.Add(int64(r.archived.Uploaded))
-		k.evicted.Add(int64(r.archived.Evicted))
-		wasFailing := k.failing(&k.uploads)
-		if k.finish(&k.uploads, r, true); wasFailing {
-			k.noteArchived() // what was archived during this run has not asked for one
-		}
-		// Whoever asked meanwhile has waited long enough.
-		if errors.Is(r.err, store.ErrSilent) {
-			if next := k.begin(&k.uploads); next != nil {
-				next.err = r.err
-				close(next.done)
-			}
-		}
-		if retry = nil; !k.uploads.retryAt.IsZero() {
-			retry = time.After(time.Until(k.uploads.retryAt))
+// uploadPatience is how long a busy bucket is waited for before the status shows a failure.
+const uploadPatience = 30 * time.Second
+
+func (k *keeper) runUpload(ctx context.Context, r *run) (again bool) {
+	if r.err = k.sequencer.checkFiles(); r.err != nil {
+		return false
+	}
+	r.archived, r.err = k.folder.upload(retry.WithPatience(ctx, uploadPatience), k.opts.Remote, k.opts.Logger)
+	k.uploaded.Add(int64(r.archived.Uploaded))
+	k.evicted.Add(int64(r.archived.Evicted))
+	if r.err == nil && k.uploads.lastFailure() != nil && !k.opts.NoArchive {
+		k.uploads.request() // what was archived during this run has not asked for one
+	}
+	// Whoever asked meanwhile has waited long enough.
+	if errors.Is(r.err, store.ErrSilent) {
+		if next := k.uploads.begin(); next != nil {
+			next.err = r.err
+			close(next.done)
 		}
 	}
+	return true
 }
 
-// noteArchived asks for an upload, unless one has failed and has a time to be tried again.
+// noteArchived asks for an upload.
 func (k *keeper) noteArchived() {
-	if k.opts.Remote.uploads() && !k.opts.NoArchive && !k.failing(&k.uploads) {
-		k.request(&k.uploads)
+	if k.opts.Remote.uploads() && !k.opts.NoArchive {
+		k.uploads.suggest()
 	}
 }

@@ -27,6 +27,7 @@ type Folder struct {
 	Journal segment.ID
 
 	besideWriter bool
+	recent       *Recent
 }
 
 // BesideWriter returns a folder that deletes slowly, so as not to hold up a writer's syncs.
@@ -118,17 +119,13 @@ type Bad struct {
 
 // Load opens and verifies every snapshot.
 func (d Folder) Load(ctx context.Context) (Set, error) {
-	return d.load(ctx, func(f *File) error { return f.Verify(ctx) })
-}
-
-func (d Folder) load(ctx context.Context, verify func(*File) error) (Set, error) {
 	inputs, err := d.List()
 	if err != nil {
 		return Set{}, err
 	}
 	var set Set
 	for _, input := range inputs {
-		switch f, err := d.openSound(input, verify); {
+		switch f, err := d.openSound(input, func(f *File) error { return d.recent.verify(ctx, f) }); {
 		case err == nil:
 			set.Sound = append(set.Sound, f)
 		case errors.Is(err, fs.ErrNotExist): // dropped meanwhile
@@ -154,17 +151,40 @@ func (s Set) Close() {
 	}
 }
 
-// Newest returns the newest snapshot whose header is sound, or the zero Point.
-// Even if its state is damaged, it shows how far history reached.
+// Newest returns the newest snapshot whose header is sound, or the zero Point. Even if its
+// state is damaged, it shows how far history reached. A file that cannot be read is an
+// error, since it might show that history reached further.
 func (d Folder) Newest() (Point, error) {
 	inputs, err := d.List()
 	for _, input := range slices.Backward(inputs) {
-		if f, err := d.Open(input); err == nil {
+		switch f, err := d.Open(input); {
+		case err == nil:
 			f.Close()
 			return f.Point, nil
+		case !store.IsDamage(err) && !errors.Is(err, fs.ErrNotExist):
+			return Point{}, err
 		}
 	}
 	return Point{}, err
+}
+
+// LastInput returns the newest input that any snapshot was taken at, or 0. If a header is
+// damaged, the file's name is believed: giving out a seq twice is worse than a refusal.
+func (d Folder) LastInput() (uint64, error) {
+	inputs, err := d.List()
+	for _, input := range slices.Backward(inputs) {
+		switch f, err := d.openAny(input); {
+		case err == nil:
+			if f.Close(); f.Journal == d.Journal && f.Input == input {
+				return input, nil
+			}
+		case store.IsDamage(err):
+			return input, nil
+		case !errors.Is(err, fs.ErrNotExist):
+			return 0, err
+		}
+	}
+	return 0, err
 }
 
 // Claims returns the journal id in each header that can be read.
@@ -201,6 +221,9 @@ func (d Folder) Write(ctx context.Context, h Header, state io.WriterTo) (size in
 		}
 		return err
 	}})
+	if err == nil {
+		d.recent.noteWritten(d, h)
+	}
 	return size, err
 }
 

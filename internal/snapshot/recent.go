@@ -8,25 +8,26 @@ import (
 )
 
 const (
-	// A snapshot of rememberFrom bytes or more is taken as sound for rememberFor after
-	// it was read through. A smaller one costs too little to be worth the doubt.
-	rememberFrom = 1 << 20
-	rememberFor  = time.Minute
+	// A snapshot of rememberFrom bytes or more is taken as sound for rememberFor after it
+	// was written or read through, unless its file changes. A smaller one costs too little
+	// to be worth the doubt.
+	rememberFrom = 64 << 10
+	rememberFor  = time.Hour
 )
 
-// Recent remembers which large snapshots were lately found sound, for a caller that
-// only reports and asks often. Nothing may be dropped or archived on its word. The
-// zero value is ready, and safe for concurrent use.
+// Recent remembers which large snapshots were lately found sound, so that they are not
+// read again for every status, new snapshot and archiver run. The zero value is ready,
+// and safe for concurrent use.
 type Recent struct {
 	mu    sync.Mutex
 	sound map[identity]verdict
 }
 
-// An identity is all that a snapshot's header and size say of it.
+// An identity is all that a snapshot's header and the file system say of it.
 type identity struct {
-	point       Point
-	nanos, size int64
-	crc         uint32
+	point                 Point
+	nanos, size, revision int64
+	crc                   uint32
 }
 
 type verdict struct {
@@ -34,17 +35,32 @@ type verdict struct {
 	reached time.Time
 }
 
-// Load is [Folder.Load], but may miss damage of the last minute.
-func (r *Recent) Load(ctx context.Context, d Folder) (Set, error) {
-	return d.load(ctx, func(f *File) error { return r.verify(ctx, f) })
+// Remembering returns a folder whose Load and Prune do not read what r knows to be sound.
+// They may miss decay on the disk itself for an hour.
+func (d Folder) Remembering(r *Recent) Folder {
+	d.recent = r
+	return d
 }
 
+// Load is [Folder.Load] of a folder that remembers in r.
+func (r *Recent) Load(ctx context.Context, d Folder) (Set, error) { return d.Remembering(r).Load(ctx) }
+
+// identify returns false for a file that is not to be remembered. r may be nil.
+func (r *Recent) identify(f *File) (identity, bool) {
+	if r == nil || f.Size() < rememberFrom {
+		return identity{}, false
+	}
+	size, errSize := f.file.Size()
+	revision, err := f.file.Revision()
+	return identity{point: f.Point, nanos: f.Time.UnixNano(), size: size, revision: revision, crc: f.bodyCRC}, errSize == nil && err == nil
+}
+
+// verify is [File.Verify], unless r knows the answer.
 func (r *Recent) verify(ctx context.Context, f *File) error {
-	size, err := f.file.Size()
-	if err != nil || size < rememberFrom {
+	id, ok := r.identify(f)
+	if !ok {
 		return f.Verify(ctx)
 	}
-	id := identity{point: f.Point, nanos: f.Time.UnixNano(), size: size, crc: f.bodyCRC}
 	r.mu.Lock()
 	maps.DeleteFunc(r.sound, func(_ identity, v verdict) bool { return time.Since(v.reached) >= rememberFor })
 	v, known := r.sound[id]
@@ -56,11 +72,28 @@ func (r *Recent) verify(ctx context.Context, f *File) error {
 	if err := f.Verify(ctx); err != nil {
 		return err
 	}
+	r.remember(id, f.Version)
+	return nil
+}
+
+// noteWritten vouches for a snapshot that has just been written.
+func (r *Recent) noteWritten(d Folder, h Header) {
+	if r == nil {
+		return
+	}
+	if f, err := d.Open(h.Input); err == nil {
+		defer f.Close()
+		if id, ok := r.identify(f); ok {
+			r.remember(id, h.Version)
+		}
+	}
+}
+
+func (r *Recent) remember(id identity, version string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.sound == nil {
 		r.sound = map[identity]verdict{}
 	}
-	r.sound[id] = verdict{version: f.Version, reached: time.Now()}
-	return nil
+	r.sound[id] = verdict{version: version, reached: time.Now()}
 }
