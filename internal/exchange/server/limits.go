@@ -21,6 +21,8 @@ const (
 	MaxConnections = 4096
 	// maxStreams is lowered to half of the connections if there are few.
 	maxStreams = 256
+	// maxSharing bounds the HTTP/2 requests, other than commands, beyond one for each connection.
+	maxSharing = 1024
 	// maxWaiting bounds the commands that are being parsed, or wait for their answers.
 	maxWaiting = 1 << 16
 	// maxBuffered bounds the bytes of the bodies that are being received, and apart

@@ -3,6 +3,7 @@ package server
 import (
 	"encoding/json"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -131,4 +132,33 @@ func TestDescriptionMatchesTheService(t *testing.T) {
 	for _, path := range []string{"/v1/events", "/v1/orders", "/v1/status", "/v1/symbols", "/v1/me"} {
 		answers(api.Paths[path].Get, f.get(path+"?account=alder&segments=true").is(200))
 	}
+}
+
+func TestProbesAndMetricsDoNotWaitForASlowReader(t *testing.T) {
+	f := start(t, rigging{before: restOrders(t, 1)})
+	viewing, done := make(chan struct{}), make(chan struct{})
+	var viewer sync.WaitGroup
+	defer viewer.Wait()
+	defer close(done)
+	viewer.Go(func() {
+		err := f.journal.View(t.Context(), func(daybook.Machine, daybook.Position) {
+			close(viewing)
+			<-done
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	<-viewing
+	// A command and a book wait behind the view, and a status has the turn for reading files.
+	list := listCommand("Y")
+	f.stall(postHead(len(list)) + list)
+	f.stallGet("/v1/books/X")
+	eventually(t, "both wait", func() bool { return f.server.submitting.Load() == 1 && len(f.server.viewers.slots) == 1 })
+	noError(t, f.server.surveyors.begin(t.Context(), caller{operator: true}))
+	defer f.server.surveyors.end()
+
+	f.get("/healthz").is(200)
+	f.get("/readyz").is(200)
+	f.get("/metrics").is(200, "daybook_journal_up 1")
 }

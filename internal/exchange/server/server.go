@@ -62,11 +62,11 @@ type Server struct {
 	// background is what runs while the server does. Each returns when its context ends.
 	background []func(context.Context)
 
-	waiting, receiving, sending, sweeps, streams  *quota
-	decoders, viewers, surveyors, copiers, pagers *turns
-	catchingUp                                    chan struct{}
-	connections                                   *connections
-	submitting                                    atomic.Int64
+	waiting, receiving, sending, sweeps, sharing, streams *quota
+	decoders, viewers, surveyors, copiers, pagers         *turns
+	catchingUp                                            chan struct{}
+	connections                                           *connections
+	submitting                                            atomic.Int64
 
 	// running ends when shutdown begins, and with it all reading.
 	running context.Context
@@ -96,6 +96,7 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 		pagers:      newTurns(maxPagers, "too many requests are waiting to read events"),
 		sweeps:      newQuota(maxBuffered, "too many answers with many trades are on their way"),
 		connections: connections,
+		sharing:     newQuota(maxSharing, "too many requests share their connections"),
 		catchingUp:  make(chan struct{}, maxCatchingUp),
 	}
 	if s.tail, err = newTail(ctx, journal); err != nil {
@@ -123,6 +124,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		WriteTimeout:      s.timeouts.request + s.timeouts.work + s.timeouts.send,
 		IdleTimeout:       s.timeouts.idle,
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.timeouts.send},
+		ConnContext:       countRequests,
 		ConnState:         s.connections.track,
 	}
 	var workers sync.WaitGroup
@@ -177,6 +179,19 @@ var (
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	w.Header()["X-Content-Type-Options"] = noSniff
 	c, err := s.identify(r)
+	if r.ProtoMajor == 2 && (err != nil || !isCommand(r)) {
+		s.multiplexed(w, r, c, func() { s.dispatch(w, r, c, err) })
+	} else {
+		s.dispatch(w, r, c, err)
+	}
+}
+
+func isCommand(r *http.Request) bool {
+	return r.Method == http.MethodPost && r.URL.Path == commandsPath
+}
+
+// dispatch takes what [Server.identify] returned.
+func (s *Server) dispatch(w http.ResponseWriter, r *http.Request, c caller, err error) {
 	switch {
 	case err != nil:
 		s.fail(w, r, caller{}, err)
@@ -185,7 +200,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		s.fail(w, r, caller{}, errConnections)
 	case !isAPI(r) && r.Method == http.MethodGet && r.ProtoMajor == 1 && r.ContentLength != 0:
 		s.fail(w, r, caller{}, errNeedlessBody)
-	case r.Method == http.MethodPost && r.URL.Path == commandsPath:
+	case isCommand(r):
 		if err := s.postCommands(w, r, c); err != nil {
 			s.fail(w, r, c, err)
 		}
