@@ -87,7 +87,12 @@ func TestSimulationIsRefusedBesideRealOrders(t *testing.T) {
 		"posted to a copy of a simulation": func(j journal) {
 			j.simulate().stop()
 			j.forgetSimulation()
+			j.post(realBid)
+		},
+		"a copy of a simulation that was posted to": func(j journal) {
+			j.simulate().stop()
 			j.post(strings.Replace(realBid, "alder", "A", 1))
+			j.forgetSimulation()
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -70,15 +70,27 @@ func endSimulation(ctx context.Context, journal *daybook.Journal, dir string) er
 		return err
 	}
 	mark, err := readMark(dir, info.Journal)
-	if mark == nil {
+	if err != nil {
 		return err
 	}
 	next := journal.Durable().Input + 1
+	if mark == nil {
+		if next <= uint64(len(simulate.Opening())) || !looksSimulated(ctx, journal.Reader(), info) {
+			return nil
+		}
+		mark = &simulationMark{Journal: info.Journal}
+	}
 	if mark.RealFrom != 0 && mark.RealFrom <= next {
 		return nil
 	}
 	mark.RealFrom = next
 	return mark.write(dir)
+}
+
+// looksSimulated is false for a journal that cannot be read, on which --simulate is refused too.
+func looksSimulated(ctx context.Context, reader *daybook.Reader, info daybook.Info) bool {
+	seq, err := findRealInputUnmarked(ctx, reader, info)
+	return err == nil && seq == 0
 }
 
 // checkNothingIsReal refuses a journal whose orders a made-up market must not touch.
@@ -118,10 +130,6 @@ func findRealInput(ctx context.Context, reader *daybook.Reader, dir string) (uin
 // It must open as every market does, and at the journal's own time, which a loaded file does
 // not. And the market must have sent its last input, or it was put to other use afterwards.
 func findRealInputUnmarked(ctx context.Context, reader *daybook.Reader, info daybook.Info) (uint64, error) {
-	status, err := reader.Status(ctx, daybook.StatusOptions{})
-	if err != nil {
-		return 0, err
-	}
 	opening := simulate.Opening()
 	for input, err := range reader.Inputs(ctx, 1) {
 		if err != nil {
@@ -133,6 +141,10 @@ func findRealInputUnmarked(ctx context.Context, reader *daybook.Reader, info day
 		if opening = opening[1:]; len(opening) == 0 {
 			break
 		}
+	}
+	status, err := reader.Status(ctx, daybook.StatusOptions{})
+	if err != nil {
+		return 0, err
 	}
 	// A real session may end with a halt of one of the market's symbols, so the last few count.
 	const lastInputs = 100
