@@ -18,9 +18,13 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/minio/minio-go/v7"
-	"github.com/minio/minio-go/v7/pkg/credentials"
-	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/middleware"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/daybook/daybook"
 )
@@ -53,79 +57,84 @@ func Connect(at daybook.Location) (daybook.Bucket, error) { return Options{}.Con
 // another, that one is used from then on. An error for want of credentials or of a
 // permission matches [io/fs.ErrPermission].
 func (o Options) Connect(at daybook.Location) (daybook.Bucket, error) {
-	b := &bucket{logger: o.Logger, keys: &keyring{instanceRole: o.InstanceRole}}
-	b.credentials = credentials.New(b.keys)
-	var err error
-	if b.name, b.prefix, err = splitURL(at.URL); err != nil {
+	name, prefix, err := splitURL(at.URL)
+	if err != nil {
 		return nil, err
 	}
 	if at, err = Locate(at.URL, at.Endpoint); err != nil {
 		return nil, err
 	}
-	b.endpoint = cmp.Or(at.Endpoint, "https://s3.amazonaws.com")
-	if b.transport, err = newTransport(); err != nil {
+	profile, _ := loadProfile(context.Background()) // a bad one is reported if its keys are needed
+	transport, err := newTransport(cmp.Or(os.Getenv("AWS_CA_BUNDLE"), profile.CustomCABundle))
+	if err != nil {
 		return nil, err
 	}
-	region := cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"))
-	if region == "" {
-		region, _ = profileSetting("region") // a bad file is reported if its keys are needed
+	address := addressOf(at.Endpoint)
+	region := cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), profile.Region, address.region, "us-east-1")
+	if !regionName.MatchString(region) {
+		return nil, fmt.Errorf("%.80q is no region's name: see AWS_REGION", region)
 	}
-	if err := b.useRegion(region); err != nil {
-		return nil, err
-	}
+
+	b := &bucket{name: name, prefix: prefix, logger: o.Logger, keys: &keyring{instanceRole: o.InstanceRole, region: region}}
+	b.region.Store(&region)
+	b.credentials = aws.NewCredentialsCache(b.keys, func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewBefore })
+	b.client = awss3.New(awss3.Options{
+		BaseEndpoint: address.endpoint, UsePathStyle: address.pathStyle, Credentials: b.credentials, HTTPClient: transport,
+		// The journal retries, and the transport asks for consent to a large body.
+		Retryer: aws.NopRetryer{}, ContinueHeaderThresholdBytes: -1,
+		// Other servers refuse the SDK's own checksums, and the chunked bodies that carry them.
+		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
+		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,
+		APIOptions:                 []func(*middleware.Stack) error{withoutAcceptEncoding},
+	})
 	return b, nil
 }
 
-type bucket struct {
-	name, prefix, endpoint string
+var regionName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
 
+// withoutAcceptEncoding leaves out a header that the SDK would sign and that proxies
+// rewrite. The transport asks for no compression anyway.
+func withoutAcceptEncoding(stack *middleware.Stack) error {
+	_, _ = stack.Finalize.Remove("DisableAcceptEncodingGzip") // it fails only if there is none
+	return nil
+}
+
+// withPayloadHash signs a body by its known SHA-256, so that the SDK reads it only to send it.
+func withPayloadHash(sum []byte) func(*awss3.Options) {
+	return awss3.WithAPIOptions(func(stack *middleware.Stack) error {
+		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("PayloadHash",
+			func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
+				return next.HandleInitialize(v4.SetPayloadHash(ctx, hex.EncodeToString(sum)), in)
+			}), middleware.After)
+	})
+}
+
+type bucket struct {
+	name, prefix string
+	client       *awss3.Client
+	// region is the one that requests are signed for. The server may correct it.
+	region      atomic.Pointer[string]
 	keys        *keyring
-	credentials *credentials.Credentials
-	transport   transport
-	client      atomic.Pointer[client]
+	credentials *aws.CredentialsCache
 	logger      *slog.Logger
 }
 
 // Logger is the optional method of a [daybook.Bucket].
 func (b *bucket) Logger() *slog.Logger { return b.logger }
 
-// A client is bound to a region, or minio-go would spend a request and need a
-// permission to ask for it.
-type client struct {
-	*minio.Core
-	region string
-}
-
-var regionName = regexp.MustCompile(`^[A-Za-z0-9_.-]{1,64}$`)
-
-// useRegion takes "" for the one in the endpoint's name, or else S3's first.
-func (b *bucket) useRegion(region string) error {
-	scheme, host, _ := strings.Cut(b.endpoint, "://")
-	if region == "" {
-		region = cmp.Or(s3utils.GetRegionFromURL(url.URL{Host: host}), "us-east-1")
-	}
-	if !regionName.MatchString(region) {
-		return fmt.Errorf("%.80q is no region's name: see AWS_REGION", region)
-	}
-	core, err := minio.NewCore(host, &minio.Options{
-		Creds: b.credentials, Secure: scheme == "https", Region: region, Transport: b.transport, MaxRetries: 1,
-	})
-	if err == nil {
-		b.client.Store(&client{core, region})
-	}
-	return err
-}
-
 // send makes a request, and makes it once more if the bucket is in another region.
-func (b *bucket) send(request func(*client) error) error {
-	c := b.client.Load()
-	err := request(c)
-	answer, _ := errors.AsType[minio.ErrorResponse](err)
-	misdirected := answer.StatusCode == http.StatusMovedPermanently || answer.StatusCode == http.StatusBadRequest
-	if misdirected && answer.Region != "" && answer.Region != c.region && b.useRegion(answer.Region) == nil {
-		return request(b.client.Load())
+func (b *bucket) send(request func(inRegion func(*awss3.Options)) error) error {
+	region := *b.region.Load()
+	inRegion := func(o *awss3.Options) { o.Region = region }
+	err := request(inRegion)
+	answer, _ := errors.AsType[refusal](err)
+	misdirected := answer.status == http.StatusMovedPermanently || answer.status == http.StatusTemporaryRedirect || answer.status == http.StatusBadRequest
+	if !misdirected || answer.Region == region || !regionName.MatchString(answer.Region) {
+		return err
 	}
-	return err
+	region = answer.Region
+	b.region.Store(&answer.Region)
+	return request(inRegion)
 }
 
 // Put reads body twice: for the hashes by which the server checks what arrives, and to
@@ -141,11 +150,12 @@ func (b *bucket) Put(ctx context.Context, key string, body io.ReadSeeker, size i
 	}); err != nil {
 		return err
 	}
-	err := b.send(func(c *client) error {
+	err := b.send(func(inRegion func(*awss3.Options)) error {
 		return lend(ctx, body, size, func(r io.Reader) error {
-			_, err := c.PutObject(ctx, b.name, b.prefix+key, r, size,
-				base64.StdEncoding.EncodeToString(md5Sum.Sum(nil)), hex.EncodeToString(shaSum.Sum(nil)),
-				minio.PutObjectOptions{DisableContentSha256: true}) // which only turns off signing in chunks
+			_, err := b.client.PutObject(ctx, &awss3.PutObjectInput{
+				Bucket: &b.name, Key: new(b.prefix + key), Body: r, ContentLength: &size,
+				ContentMD5: new(base64.StdEncoding.EncodeToString(md5Sum.Sum(nil))),
+			}, inRegion, withPayloadHash(shaSum.Sum(nil)))
 			return err
 		})
 	})
@@ -159,44 +169,57 @@ func (b *bucket) Get(ctx context.Context, key string, offset, length int64) (io.
 	if length <= 0 {
 		return http.NoBody, nil
 	}
-	var opts minio.GetObjectOptions
-	if err := opts.SetRange(offset, offset+min(length, maxObject)-1); err != nil {
-		return nil, err
+	in := &awss3.GetObjectInput{
+		Bucket: &b.name, Key: new(b.prefix + key), Range: new(fmt.Sprintf("bytes=%d-%d", offset, offset+min(length, maxObject)-1)),
 	}
-	var body io.ReadCloser
-	var header http.Header
-	err := b.send(func(c *client) (err error) {
-		body, _, header, err = c.GetObject(ctx, b.name, b.prefix+key, opts)
+	var out *awss3.GetObjectOutput
+	err := b.send(func(inRegion func(*awss3.Options)) (err error) {
+		out, err = b.client.GetObject(ctx, in, inRegion)
 		return err
 	})
-	if answer, _ := errors.AsType[minio.ErrorResponse](err); answer.StatusCode == http.StatusRequestedRangeNotSatisfiable {
+	if answer, _ := errors.AsType[refusal](err); answer.status == http.StatusRequestedRangeNotSatisfiable {
 		return http.NoBody, nil
 	} else if err != nil {
 		return nil, b.explain(ctx, actionGet, key, err)
 	}
-	promised, ok := promisedLength(header, offset, length)
+	promised, ok := promisedLength(awsmiddleware.GetRawResponse(out.ResultMetadata).(*smithyhttp.Response).Header, offset, length)
 	if !ok {
-		body.Close()
+		out.Body.Close()
 		return nil, failf(daybook.ErrBucketRefuses, "does not answer with the range of %s that it is asked for", key)
 	}
-	return &download{body, promised, func(err error) error { return b.explain(ctx, actionGet, key, err) }}, nil
+	return &download{out.Body, promised, func(err error) error { return b.explain(ctx, actionGet, key, err) }}, nil
 }
 
+// List asks for keys in URL encoding, since XML cannot hold every character that the key
+// of someone else's object may have.
 func (b *bucket) List(ctx context.Context, prefix string, found func(key string, size int64)) error {
-	opts := minio.ListObjectsOptions{Prefix: b.prefix + prefix, Recursive: true, FetchOwner: new(false)}
-	err := b.send(func(c *client) error {
-		for object := range c.ListObjectsIter(ctx, b.name, opts) {
-			if object.Err != nil {
-				return object.Err
+	in := &awss3.ListObjectsV2Input{Bucket: &b.name, Prefix: new(b.prefix + prefix), EncodingType: types.EncodingTypeUrl}
+	for {
+		var page *awss3.ListObjectsV2Output
+		err := b.send(func(inRegion func(*awss3.Options)) (err error) {
+			page, err = b.client.ListObjectsV2(ctx, in, inRegion)
+			return err
+		})
+		if err != nil {
+			return b.explain(ctx, actionList, prefix, err)
+		}
+		for _, object := range page.Contents {
+			key := aws.ToString(object.Key)
+			if page.EncodingType == types.EncodingTypeUrl {
+				if key, err = url.QueryUnescape(key); err != nil {
+					return failf(daybook.ErrBucketRefuses, "lists a key that is not in URL encoding: %v", err)
+				}
 			}
-			if strings.HasPrefix(object.Key, opts.Prefix) {
-				found(object.Key[len(b.prefix):], object.Size)
+			if strings.HasPrefix(key, *in.Prefix) {
+				found(key[len(b.prefix):], aws.ToInt64(object.Size))
 			}
 		}
-		return ctx.Err() // a listing that is cancelled between pages ends as if it were whole
-	})
-	if err != nil {
-		return b.explain(ctx, actionList, prefix, err)
+		if !aws.ToBool(page.IsTruncated) {
+			return nil
+		}
+		if next := aws.ToString(page.NextContinuationToken); next == "" || next == aws.ToString(in.ContinuationToken) {
+			return failf(daybook.ErrBucketRefuses, "gives part of a listing, and no way to the rest")
+		}
+		in.ContinuationToken = page.NextContinuationToken
 	}
-	return nil
 }

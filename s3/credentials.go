@@ -1,107 +1,137 @@
 package s3
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"io/fs"
 	"os"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	"github.com/aws/smithy-go/logging"
 )
 
-// credentialsTimeout bounds a request for credentials, which minio-go lets no caller cancel.
-const credentialsTimeout = 10 * time.Second
+const (
+	// credentialsTimeout bounds a request for credentials, which goes on even if the
+	// caller who wanted them has left.
+	credentialsTimeout = 10 * time.Second
+	// renewBefore is how long before they expire that credentials are renewed.
+	renewBefore = time.Minute
+)
 
-// A keyring finds credentials. minio-go's own chain hides why a source failed, and in
-// the end sends requests unsigned.
+// A keyring finds credentials. The SDK does that, but its own chain ends at the instance's
+// role, which here has to be asked for. Each Retrieve reads the files afresh.
 type keyring struct {
 	instanceRole bool
-	// source is where last came from. minio-go locks around each use of it.
-	source credentials.Provider
-	last   atomic.Pointer[credentials.Value]
+	// region is where a role is assumed.
+	region string
+	last   atomic.Pointer[aws.Credentials]
 }
 
-// A credentialsError says that no request was sent.
+// A credentialsError says that no request was sent to the bucket.
 type credentialsError struct{ error }
 
-func (k *keyring) IsExpired() bool { return k.source == nil || k.source.IsExpired() }
-
-func (k *keyring) Retrieve() (credentials.Value, error) { return k.RetrieveWithCredContext(nil) }
-
-func (k *keyring) RetrieveWithCredContext(*credentials.CredContext) (credentials.Value, error) {
-	source, value, err := k.find(&credentials.CredContext{Client: &http.Client{Timeout: credentialsTimeout}})
+func (k *keyring) Retrieve(ctx context.Context) (aws.Credentials, error) {
+	keys, err := k.find(ctx)
 	if err != nil {
-		k.source = nil
-		return credentials.Value{}, credentialsError{err}
+		return aws.Credentials{}, credentialsError{err}
 	}
-	k.source = source
-	k.last.Store(&value)
-	return value, nil
+	k.last.Store(&keys)
+	return keys, nil
 }
 
-func (k *keyring) find(cc *credentials.CredContext) (credentials.Provider, credentials.Value, error) {
-	var source credentials.Provider = &credentials.EnvAWS{}
-	value, err := source.RetrieveWithCredContext(cc)
+func (k *keyring) find(ctx context.Context) (aws.Credentials, error) {
+	env, err := config.NewEnvConfig()
 	switch {
-	case err != nil, complete(value):
-		return source, value, err
-	case value.AccessKeyID != "", value.SecretAccessKey != "":
-		return nil, value, errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set")
+	case err != nil, env.Credentials.HasKeys():
+		return env.Credentials, err
+	case os.Getenv("AWS_ACCESS_KEY_ID") != "", os.Getenv("AWS_SECRET_ACCESS_KEY") != "":
+		return aws.Credentials{}, errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set")
 	}
 
-	source = &credentials.FileAWSCredentials{}
-	if value, err = fromProfile(source, cc); err != nil || complete(value) {
-		return source, value, err
+	profile, err := loadProfile(ctx)
+	if err != nil {
+		return aws.Credentials{}, err
 	}
+	first := firstSource(&profile)
+	source, opts := fmt.Sprintf("the profile %q", profileName()), k.loadOptions()
+	switch {
+	case first.CredentialSource != "" && first.CredentialSource != "Environment" && !k.instanceRole:
+		return aws.Credentials{}, fmt.Errorf("%s has credential_source = %s, and the instance's role was not asked for", source, first.CredentialSource)
+	case givesCredentials(first):
+		opts = append(opts, config.WithSharedConfigProfile(profileName()))
 	// A profile that was asked for by name must not give way to another identity.
-	if !k.instanceRole || os.Getenv("AWS_PROFILE") != "" {
-		return nil, value, fmt.Errorf("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set, and %s has no keys for the profile %q",
-			credentialsFile(), profileName())
-	}
-
-	source = &credentials.IAM{}
-	if value, err = source.RetrieveWithCredContext(cc); err == nil && !complete(value) {
-		err = errors.New("it has no keys")
-	}
-	if err != nil {
-		return nil, value, fmt.Errorf("the instance's role: %w", err)
-	}
-	return source, value, nil
-}
-
-// fromProfile gives the zero value if neither file has the profile.
-func fromProfile(source credentials.Provider, cc *credentials.CredContext) (credentials.Value, error) {
-	name, found := profileName(), false
-	for _, path := range []string{configFile(), credentialsFile()} {
-		file, err := loadFile(path)
-		if err != nil {
-			return credentials.Value{}, err
+	case k.instanceRole && namedProfile() == "":
+		source = "the instance's role"
+	default:
+		if err := checkProfiles(credentialsFile()); errors.Is(err, fs.ErrPermission) {
+			return aws.Credentials{}, err
 		}
-		found = found || file.HasSection(name) || file.HasSection("profile "+name)
+		return aws.Credentials{}, fmt.Errorf("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY are not set, and %s has no keys for %s", credentialsFile(), source)
 	}
-	if !found {
-		return credentials.Value{}, nil
-	}
-	// minio-go would overlook the role, and sign as whoever was to assume it.
-	if role, _ := profileSetting("role_arn"); role != "" {
-		return credentials.Value{}, fmt.Errorf("the profile %q assumes a role, which is not supported: give its keys in the variables, or through credential_process", name)
-	}
-	value, err := source.RetrieveWithCredContext(cc)
+
+	cfg, err := config.LoadDefaultConfig(ctx, opts...)
 	if err != nil {
-		return value, fmt.Errorf("the profile %q: %w", name, err)
+		return aws.Credentials{}, fmt.Errorf("%s: %w", source, err)
 	}
-	return value, nil
+	if usesProcess(first) {
+		cfg.Credentials = throughProcess(cfg, &profile)
+	}
+	keys, err := cfg.Credentials.Retrieve(ctx)
+	if err != nil {
+		return aws.Credentials{}, fmt.Errorf("%s: %w", source, err)
+	}
+	return keys, nil
 }
 
-func complete(v credentials.Value) bool { return v.AccessKeyID != "" && v.SecretAccessKey != "" }
+func (k *keyring) loadOptions() []func(*config.LoadOptions) error {
+	opts := []func(*config.LoadOptions) error{
+		config.WithSharedConfigFiles([]string{configFile()}), config.WithSharedCredentialsFiles([]string{credentialsFile()}),
+		config.WithRegion(k.region), config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(credentialsTimeout)),
+		config.WithRetryer(func() aws.Retryer { return aws.NopRetryer{} }),
+		// The mode "auto" would ask the metadata service for the instance's region.
+		config.WithDefaultsMode(aws.DefaultsModeLegacy),
+	}
+	if !k.instanceRole {
+		opts = append(opts, config.WithEC2IMDSClientEnableState(imds.ClientDisabled))
+	}
+	return opts
+}
+
+// firstSource follows source_profile to the profile whose credentials begin the chain.
+func firstSource(profile *config.SharedConfig) *config.SharedConfig {
+	for profile.Source != nil {
+		profile = profile.Source
+	}
+	return profile
+}
+
+func givesCredentials(p *config.SharedConfig) bool {
+	return p.CredentialProcess != "" || outranksProcess(p)
+}
+
+func usesProcess(p *config.SharedConfig) bool {
+	return p.CredentialProcess != "" && !outranksProcess(p)
+}
+
+// outranksProcess reports whether a profile has any source that the SDK tries before
+// credential_process, which is its last.
+func outranksProcess(p *config.SharedConfig) bool {
+	return p.Credentials.HasKeys() || p.CredentialSource != "" || p.WebIdentityTokenFile != "" ||
+		p.SSOSessionName != "" || p.SSOStartURL != "" || p.LoginSession != ""
+}
 
 // redact takes the secrets out of a server's text, which may repeat the request.
 func (k *keyring) redact(text string) string {
-	if v := k.last.Load(); v != nil {
-		for _, secret := range []string{v.SessionToken, v.SecretAccessKey} {
+	if keys := k.last.Load(); keys != nil {
+		for _, secret := range []string{keys.SessionToken, keys.SecretAccessKey} {
 			if secret != "" {
 				text = strings.ReplaceAll(text, secret, "[secret]")
 			}

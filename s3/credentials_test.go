@@ -80,6 +80,7 @@ func TestNoRequestGoesUnsigned(t *testing.T) {
 		{variable: "AWS_SHARED_CREDENTIALS_FILE", value: filepath.Join(t.TempDir(), "none"), words: "has no keys"},
 		{variable: "AWS_SECRET_ACCESS_KEY", value: s3test.Secret, file: profile("default", "id"), words: "only one of"},
 		{variable: "AWS_PROFILE", value: "typo", file: profile("default", "id"), words: `no keys for the profile "typo"`},
+		{file: "\ufeff" + profile("default", "id"), words: "byte order mark"},
 		{file: "[default]\n", words: "has no keys"},
 		{file: "[default]\naws_secret_access_key = " + s3test.Secret, words: "must both be set"},
 		{file: "[default]\naws_secret_access_key " + s3test.Secret, words: "has a line that is neither"},
@@ -106,6 +107,10 @@ func TestPrivateCertificateNeedsItsBundle(t *testing.T) {
 	defer secure.Close()
 	t.Setenv("AWS_ENDPOINT_URL", secure.URL)
 	wantError(t, put(t.Context(), connect(t, bucketURL), "k", []byte("content")), "certificate")
-	setFile(t, "AWS_CA_BUNDLE", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	trust(t, secure)
 	must(t, put(t.Context(), connect(t, bucketURL), "k", []byte("content")))
+}
+
+func trust(t *testing.T, secure *httptest.Server) {
+	setFile(t, "AWS_CA_BUNDLE", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 }

@@ -11,8 +11,9 @@
 //	r, err := daybook.OpenReader("journal", daybook.ReadOptions{Connect: s3.Connect})
 //
 // Credentials come from AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN,
-// or else from the profile AWS_PROFILE in the AWS credentials and config files. Without
-// any, no request is sent. See [Options] for an instance's role.
+// or else from the profile AWS_PROFILE in the AWS credentials and config files, which may
+// assume a role or run a credential_process as in the AWS CLI. Without any, no request is
+// sent. See [Options] for an instance's role.
 //
 // Each call of a bucket is one request, or one for each page of a listing. Timeouts and
 // retries are left to the journal.

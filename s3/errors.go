@@ -7,11 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"net/url"
 	"strings"
 	"syscall"
 
-	"github.com/minio/minio-go/v7"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/daybook/daybook"
 )
@@ -33,57 +33,72 @@ func failf(kind error, format string, args ...any) error {
 	return &failure{"the bucket " + fmt.Sprintf(format, args...), kind}
 }
 
-// explain puts what minio-go returned into words. action is what a policy calls the request.
+// explain puts what the SDK returned into words. action is what a policy calls the request.
 func (b *bucket) explain(ctx context.Context, action, key string, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if _, ok := errors.AsType[credentialsError](err); ok {
-		return failf(fs.ErrPermission, "needs credentials: %v", err)
+	if lack, ok := errors.AsType[credentialsError](err); ok {
+		return failf(b.keys.kindOf(lack.error), "needs credentials: %s", b.keys.redact(lack.Error()))
 	}
 
-	answer, inS3Words := errors.AsType[minio.ErrorResponse](err)
-	foreign, isForeign := errors.AsType[foreignAnswer](err)
-	status, said := foreign.status, foreign.Error()
-	if inS3Words {
-		status, said = answer.StatusCode, fmt.Sprintf("%.300q", b.keys.redact(strings.TrimSuffix(answer.Code+": "+answer.Message, ": ")))
-	} else if !isForeign {
-		if wasCut(err) {
-			return failf(daybook.ErrBucketBusy, "is unreachable: the connection was cut")
-		}
-		return failf(nil, "is unreachable: %s", b.keys.redact(networkCause(err)))
+	answer, answered := errors.AsType[refusal](err)
+	status, said := answer.status, answer.Error()
+	if answer.Code != "" {
+		said = fmt.Sprintf("%.300q", b.keys.redact(strings.TrimSuffix(answer.Code+": "+answer.Message, ": ")))
 	}
-
 	switch {
-	case answer.Code == minio.NoSuchKey && action == actionGet:
+	case !answered && wasCut(err):
+		return failf(daybook.ErrBucketBusy, "is unreachable: the connection was cut")
+	case !answered:
+		return failf(nil, "is unreachable: %s", b.keys.redact(networkCause(err).Error()))
+	case answer.Code == "NoSuchKey" && action == actionGet:
 		return failf(daybook.ErrNoObject, "has no object %s", key)
-	case answer.Code == minio.NoSuchBucket:
+	case answer.Code == "NoSuchBucket":
 		return failf(daybook.ErrBucketRefuses, "is missing: the server has none named %s", b.name)
 	case answer.Code == "InvalidObjectState":
 		return failf(daybook.ErrBucketRefuses, "has moved %s to cold storage, from which it must be restored first: %s", key, said)
 	case status == http.StatusForbidden, status == http.StatusUnauthorized, strings.HasSuffix(answer.Code, "Token"):
-		b.credentials.Expire() // their file may have been renewed
+		b.credentials.Invalidate() // their file may have been renewed
 		return failf(fs.ErrPermission, "denies access to %s: %s", action, said)
-	case status == http.StatusTooManyRequests, strings.HasPrefix(answer.Code, "SlowDown"):
+	case status == http.StatusTooManyRequests, strings.HasPrefix(answer.Code, "SlowDown"), strings.Contains(answer.Code, "Throttl"):
 		return failf(daybook.ErrBucketBusy, "is throttling requests: %s", said)
-	case status >= http.StatusInternalServerError:
+	case status == http.StatusNotImplemented:
+	// This server will never do it, unlike one with any other status from 500 on.
+	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout, answer.Code == "RequestTimeout":
 		return failf(daybook.ErrBucketBusy, "is unavailable: %s", said)
-	case isForeign:
+	case answer.Code == "":
 		return failf(nil, "is unreachable: what answers there is no S3 server (%s)", said)
 	}
 	return failf(daybook.ErrBucketRefuses, "refuses %s: %s", action, said)
 }
 
-// networkCause leaves out the request's URL, which is long and says nothing new.
-func networkCause(err error) string {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
+// kindOf judges a failure to get credentials. It counts as a denial, unless their service
+// is busy, or has given some before and now cannot be reached.
+func (k *keyring) kindOf(err error) error {
+	if resp, ok := errors.AsType[*smithyhttp.ResponseError](err); ok {
+		api, named := errors.AsType[smithy.APIError](err)
+		status := resp.HTTPStatusCode()
+		if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || named && strings.HasPrefix(api.ErrorCode(), "Throttl") {
+			return daybook.ErrBucketBusy
+		}
 	}
-	return err.Error()
+	if _, unsent := errors.AsType[*smithyhttp.RequestSendError](err); unsent && k.last.Load() != nil {
+		return nil
+	}
+	return fs.ErrPermission
+}
+
+// networkCause leaves out the SDK's account of the request, which says nothing new.
+func networkCause(err error) error {
+	if wrapped, ok := errors.AsType[*smithyhttp.RequestSendError](err); ok {
+		return wrapped.Err
+	}
+	return err
 }
 
 // wasCut reports whether a server took the connection and then dropped it.
 func wasCut(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) ||
-		errors.Is(err, syscall.EPIPE) || strings.Contains(err.Error(), "Connection closed")
+		errors.Is(err, syscall.EPIPE) || strings.Contains(err.Error(), "server closed idle connection")
 }

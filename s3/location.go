@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"net/url"
-	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/minio/minio-go/v7/pkg/s3utils"
 
 	"github.com/daybook/daybook"
 )
@@ -22,13 +21,16 @@ const (
 	maxPrefix = 800
 )
 
+// bucketName is wider than Amazon's rule, as other servers' and its own old names are.
+var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{1,61}[A-Za-z0-9]$`)
+
 // Locate checks a URL of the form s3://BUCKET/PREFIX and a server's URL, and returns
 // them in one spelling. The prefix is optional, and is taken as it is written.
 //
-// An empty endpoint is taken from AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL or the profile's
-// endpoint_url, so that the journal remembers it. With none of them it stays empty,
-// which means Amazon's. An empty url stays empty too, for the bucket that a journal
-// remembers.
+// An empty endpoint is taken from AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, the profile's
+// services section or its endpoint_url, so that the journal remembers it. With none of
+// them it stays empty, which means Amazon's. An empty url stays empty too, for the bucket
+// that a journal remembers.
 func Locate(url, endpoint string) (at daybook.Location, err error) {
 	if url != "" {
 		bucket, prefix, err := splitURL(url)
@@ -61,8 +63,8 @@ func splitURL(url string) (bucket, prefix string, err error) {
 	if strings.ContainsAny(bucket, ":@") {
 		return "", "", errors.New("a bucket's URL has no key, password, host or port: write s3://BUCKET/PREFIX")
 	}
-	if err := s3utils.CheckValidBucketName(bucket); err != nil {
-		return "", "", fmt.Errorf("%.80q is no bucket's name: %s", bucket, strings.ToLower(err.Error()))
+	if !bucketName.MatchString(bucket) || strings.Contains(bucket, "..") || net.ParseIP(bucket) != nil {
+		return "", "", fmt.Errorf("%.80q is no bucket's name: that has 3 to 63 letters, digits and . _ -, and is no IP address", bucket)
 	}
 	switch prefix = strings.TrimRight(prefix, "/"); {
 	case prefix == "":
@@ -98,14 +100,4 @@ func cleanEndpoint(endpoint string) (string, error) {
 		return "", errors.New("must end after its host and port: the bucket's name goes in s3://BUCKET/PREFIX")
 	}
 	return u.Scheme + "://" + strings.ToLower(u.Host), nil
-}
-
-func usualEndpoint() (endpoint, source string, err error) {
-	for _, variable := range []string{"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"} {
-		if endpoint := os.Getenv(variable); endpoint != "" {
-			return endpoint, variable, nil
-		}
-	}
-	endpoint, err = profileSetting("endpoint_url")
-	return endpoint, "endpoint_url in " + configFile(), err
 }

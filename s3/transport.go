@@ -3,14 +3,15 @@ package s3
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/xml"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
-	"os"
 	"time"
 )
 
@@ -22,13 +23,16 @@ const (
 	askFirstAbove = 256 << 10
 	// sniffLength is how far into an answer its root element must begin.
 	sniffLength = 1024
+	// maxErrorLength bounds what is read of a refusal.
+	maxErrorLength = 64 << 10
 )
 
-// A transport lets through only what an S3 server may have said. minio-go takes any
-// 404 for a missing object, and any web page for an empty listing.
+// A transport is the SDK's HTTP client. It follows no redirect, and lets through only what
+// an S3 server may have said: the SDK would take a web page for an empty listing.
 type transport struct{ *http.Transport }
 
-func newTransport() (transport, error) {
+// newTransport trusts only the certificates in the file bundle, unless that is "".
+func newTransport(bundle string) (transport, error) {
 	t := transport{&http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,
 		DialContext:           (&net.Dialer{}).DialContext,
@@ -37,52 +41,69 @@ func newTransport() (transport, error) {
 		ExpectContinueTimeout: time.Second,
 		DisableCompression:    true,
 	}}
-	if path := os.Getenv("AWS_CA_BUNDLE"); path != "" {
-		bundle, err := os.ReadFile(path)
-		t.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if err != nil || !t.TLSClientConfig.RootCAs.AppendCertsFromPEM(bundle) {
-			return transport{}, fmt.Errorf("AWS_CA_BUNDLE names %s, from which no certificate can be read", path)
-		}
+	if bundle == "" {
+		return t, nil
+	}
+	pem, err := readFile(bundle)
+	if err != nil {
+		return transport{}, fmt.Errorf("cannot read the certificates of AWS_CA_BUNDLE or ca_bundle: %w", err)
+	}
+	t.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
+	if !t.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
+		return transport{}, fmt.Errorf("AWS_CA_BUNDLE or ca_bundle names %s, from which no certificate can be read", bundle)
 	}
 	return t, nil
 }
 
-// A foreignAnswer is one that is not in S3's words.
-type foreignAnswer struct{ status int }
-
-func (a foreignAnswer) Error() string {
-	return fmt.Sprintf("%d %s", a.status, http.StatusText(a.status))
+// A refusal is an answer other than the one that was asked for. Its Code is empty if it is
+// not in S3's words. The SDK's own errors hide that, and leave out the region.
+type refusal struct {
+	XMLName               xml.Name `xml:"Error"`
+	Code, Message, Region string
+	status                int
 }
 
-func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+func (r refusal) Error() string { return fmt.Sprintf("%d %s", r.status, http.StatusText(r.status)) }
+
+func readRefusal(resp *http.Response) error {
+	defer resp.Body.Close()
+	text, err := io.ReadAll(io.LimitReader(resp.Body, maxErrorLength))
+	if err != nil {
+		return err
+	}
+	var r refusal
+	if xml.Unmarshal(text, &r) != nil {
+		r = refusal{}
+	}
+	r.status, r.Region = resp.StatusCode, cmp.Or(resp.Header.Get("X-Amz-Bucket-Region"), r.Region)
+	return r
+}
+
+func (t transport) Do(req *http.Request) (*http.Response, error) {
 	if req.ContentLength > askFirstAbove {
 		req = req.Clone(req.Context())
 		req.Header.Set("Expect", "100-continue")
 	}
-	resp, err := t.Transport.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	var root string
+	resp, err := t.RoundTrip(req)
 	switch {
+	case err != nil:
+		return nil, err
 	case resp.StatusCode >= http.StatusMultipleChoices:
-		root = "<Error"
-	case req.URL.Query().Has("list-type"):
-		root = "<ListBucketResult"
-	default:
+		return nil, readRefusal(resp)
+	case !req.URL.Query().Has("list-type"):
 		return resp, nil
 	}
 	body := bufio.NewReaderSize(resp.Body, sniffLength)
 	head, err := body.Peek(sniffLength)
 	if err == nil || errors.Is(err, io.EOF) {
-		if bytes.Contains(head, []byte(root)) {
+		if bytes.Contains(head, []byte("<ListBucketResult")) {
 			resp.Body = struct {
 				io.Reader
 				io.Closer
 			}{body, resp.Body}
 			return resp, nil
 		}
-		err = foreignAnswer{resp.StatusCode}
+		err = refusal{status: resp.StatusCode}
 	}
 	resp.Body.Close()
 	return nil, err

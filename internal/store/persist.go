@@ -83,7 +83,7 @@ func (c *Client) persist(ctx context.Context, what string, stall time.Duration, 
 			return c.at.failure(what, fmt.Errorf("%w (tried for %v)", err, waited.Round(time.Second)))
 		case stalled:
 			c.warn(&c.health.failing, "the bucket is silent, and is being asked again", "request", what, "waited", waited.Round(time.Second))
-		case passing && failures > 1:
+		case passing && failures > 1 && limit > 0:
 			c.warn(&c.health.failing, "waiting for the bucket, which is being asked again", "request", what,
 				"waited", waited.Round(time.Second), "limit", limit.Round(time.Second), "error", err)
 		}
