@@ -19,6 +19,9 @@ import (
 // passwordVariable has no flag, since any user of a machine can read a command line.
 const passwordVariable = "DAYBOOK_KAFKA_PASSWORD"
 
+// maxKafkaFile is far above any password or bundle of certificates.
+const maxKafkaFile = 16 << 20
+
 // kafkaFlags say where serve publishes its events.
 type kafkaFlags struct {
 	brokers, topic                string
@@ -31,7 +34,7 @@ func addKafkaFlags(flags *pflag.FlagSet) *kafkaFlags {
 	k := new(kafkaFlags)
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.StringVar(&k.brokers, "kafka", "", "publish every event to these `BROKERS`, as HOST:PORT with commas between")
-	own.StringVar(&k.topic, "kafka-topic", "daybook.events", "the `TOPIC` to publish to")
+	own.StringVar(&k.topic, "kafka-topic", "daybook.events", "the `TOPIC` to publish to; a new one gets all history")
 	own.BoolVar(&k.useTLS, "kafka-tls", false, "reach the brokers over TLS")
 	own.Var(command.File(&k.caFile), "kafka-ca", "reach the brokers over TLS, and trust only the certificates in this PEM file")
 	own.Var(command.Choice(&k.mechanism, "plain", "scram-sha-256", "scram-sha-512"), "kafka-sasl", "log in by plain, scram-sha-256 or scram-sha-512")
@@ -78,7 +81,7 @@ func (k *kafkaFlags) tls() (*tls.Config, error) {
 	}
 	config := new(tls.Config)
 	if k.caFile != "" {
-		pem, err := os.ReadFile(k.caFile)
+		pem, err := command.ReadFile(k.caFile, maxKafkaFile)
 		if err != nil {
 			return nil, command.Usagef("cannot read --kafka-ca: %w", err)
 		}
@@ -98,7 +101,7 @@ func (k *kafkaFlags) password() (string, error) {
 	}
 	password := os.Getenv(passwordVariable)
 	if k.passwordFile != "" {
-		text, err := os.ReadFile(k.passwordFile)
+		text, err := command.ReadFile(k.passwordFile, maxKafkaFile)
 		if err != nil {
 			return "", command.Usagef("cannot read --kafka-password-file: %w", err)
 		}
