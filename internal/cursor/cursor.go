@@ -133,7 +133,10 @@ func (d Folder) Set(name string, seq uint64) error {
 		if err != nil {
 			return err
 		}
-		if err := d.writeSeq(name, seq); err != nil || !d.shared(name, a) {
+		if err := d.writeSeq(name, seq); err != nil {
+			return err
+		}
+		if shared, err := d.shared(name, a); !shared {
 			return err
 		}
 		return d.annotate(name, Annotation{Note: a.Note, Manual: true})

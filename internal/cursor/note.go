@@ -35,8 +35,11 @@ type Annotation struct {
 // shared reports whether a cursor's reader needs to know that it was set: one that has
 // swapped it, or the Kafka publisher, whose cursor may be set before it has ever run.
 // Other cursors are spared the second file.
-func (d Folder) shared(name string, a Annotation) bool {
-	return name == publisherName || a != Annotation{} || d.hasLock(name)
+func (d Folder) shared(name string, a Annotation) (bool, error) {
+	if name == publisherName || a != (Annotation{}) {
+		return true, nil
+	}
+	return d.hasLock(name)
 }
 
 // annotation takes a damaged file for a missing one. A reader has to cope with that

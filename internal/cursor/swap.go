@@ -55,7 +55,9 @@ func (d Folder) Swap(name string, old, next State) (swapped bool, _ error) {
 	if len(next.Note) > MaxNote {
 		return false, fmt.Errorf("the note of the cursor %s has %d bytes, and may have %d", name, len(next.Note), MaxNote)
 	}
-	if !d.hasLock(name) {
+	if has, err := d.hasLock(name); err != nil {
+		return false, err
+	} else if !has {
 		if err := vfs.MakeDir(d.FS, d.path(name+lockSuffix)); err != nil {
 			return false, err
 		}
@@ -94,17 +96,24 @@ func (d Folder) guarded(name string, do func() error) error {
 	if err := checkName(name); err != nil {
 		return err
 	}
-	if !d.hasLock(name) {
-		if err := do(); err != nil || !d.hasLock(name) {
-			return err
+	has, err := d.hasLock(name)
+	if err == nil && !has {
+		if err = do(); err == nil {
+			has, err = d.hasLock(name)
 		}
+	}
+	if err != nil || !has {
+		return err
 	}
 	return d.locked(name, do)
 }
 
-func (d Folder) hasLock(name string) bool {
+func (d Folder) hasLock(name string) (bool, error) {
 	_, err := d.FS.List(d.path(name + lockSuffix))
-	return !errors.Is(err, fs.ErrNotExist)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 func (d Folder) locked(name string, do func() error) error {
