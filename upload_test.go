@@ -194,7 +194,7 @@ func TestAFailingBucketDelaysNothingAndIsCaughtUpWith(t *testing.T) {
 
 			b.count("list")
 			time.Sleep(time.Hour)
-			if n := b.count("list"); n == 0 || n > 70*5 {
+			if n := b.count("list"); n == 0 || n > 100*5 { // a run every 45 s on average, of five tries
 				t.Fatalf("%d requests in an hour", n)
 			}
 			b.behave(bucketMood{})

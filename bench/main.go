@@ -35,6 +35,7 @@ var sections = []struct {
 	{"scan", (*bench).scanning},
 	{"check", (*bench).checking},
 	{"appends", (*bench).appends},
+	{"ownership", (*bench).ownership},
 	{"reads", (*bench).peerReads},
 	{"throughput", (*bench).throughput},
 	{"latency", (*bench).latency},

@@ -18,19 +18,43 @@ type osFile struct {
 	path string
 
 	identified  sync.Once
-	identity    unix.Stat_t
+	identity    fileID
 	identityErr error
+}
+
+// A fileID tells a file from every other that exists at the same time.
+type fileID struct{ device, inode uint64 }
+
+func idOf(st *unix.Stat_t) fileID {
+	return fileID{uint64(st.Dev), st.Ino} //nolint:unconvert // the field's type differs between systems
+}
+
+func statID(path string) (fileID, error) {
+	var st unix.Stat_t
+	err := unix.Stat(path, &st)
+	return idOf(&st), err
 }
 
 // CheckPath costs one system call, since a writer makes it for every commit.
 func (f *osFile) CheckPath() error {
-	f.identified.Do(func() { f.identityErr = unix.Fstat(int(f.Fd()), &f.identity) })
+	f.identified.Do(func() {
+		var st unix.Stat_t
+		f.identityErr = unix.Fstat(int(f.Fd()), &st)
+		f.identity = idOf(&st)
+	})
 	if f.identityErr != nil {
 		return pathError("fstat", f.Name(), f.identityErr)
 	}
-	var found unix.Stat_t
-	switch err := uninterrupted(func() error { return unix.Stat(f.path, &found) }); {
-	case err == nil && found.Dev == f.identity.Dev && found.Ino == f.identity.Ino:
+	if found, err := quickID(f.path); err == nil && found == f.identity {
+		return nil
+	}
+	var found fileID
+	err := uninterrupted(func() (err error) {
+		found, err = statID(f.path)
+		return err
+	})
+	switch {
+	case err == nil && found == f.identity:
 		return nil
 	case err == nil, errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return pathError("check", f.Name(), ErrDisplaced)

@@ -13,6 +13,14 @@ func freeBytes(st *unix.Statfs_t) int64 {
 	return int64(st.Bavail) * int64(cmp.Or(st.Frsize, st.Bsize)) //nolint:unconvert // the fields' types differ between processors
 }
 
+// quickID does not ask for the file's times. A stat that does makes the kernel record a
+// finer time at the next write, which then has to change the inode.
+func quickID(path string) (fileID, error) {
+	var st unix.Statx_t
+	err := unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_INO, &st)
+	return fileID{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}, err
+}
+
 // syncData leaves out the times that fsync would also write, which saves a
 // commit of the file system's own journal on every append.
 func (f *osFile) syncData() error { return f.call("fdatasync", unix.Fdatasync) }

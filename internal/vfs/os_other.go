@@ -6,6 +6,8 @@ import "golang.org/x/sys/unix"
 
 func freeBytes(st *unix.Statfs_t) int64 { return int64(st.Bavail) * int64(st.Bsize) }
 
+func quickID(path string) (fileID, error) { return statID(path) }
+
 // syncData is F_FULLFSYNC on macOS, where a plain fsync stops at the drive's cache.
 func (f *osFile) syncData() error { return f.File.Sync() }
 
