@@ -83,7 +83,7 @@ func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveRepor
 			return ArchiveReport{}, err
 		}
 	}
-	run := archiveRun{folder: f, codec: s.codec, rewrite: opts.Rewrite, logger: s.Logger}
+	run := archiveRun{folder: f, codec: s.codec, rewrite: opts.Rewrite, logger: s.Logger, useBucket: true}
 	_, err = run.do(ctx, never)
 	var report ArchiveReport
 	if ctx.Err() == nil {
@@ -101,6 +101,8 @@ type archiveRun struct {
 	codec   *codec.Codec
 	rewrite bool
 	logger  *slog.Logger
+	// useBucket lets the run read remote segments whose times the index lacks.
+	useBucket bool
 
 	archived int
 	damage   []error
@@ -140,7 +142,26 @@ func (r *archiveRun) do(ctx context.Context, giveWay func() bool) (done bool, er
 	if err != nil {
 		return false, err
 	}
-	return r.work(ctx, queues, giveWay)
+	// Times are indexed first, while the segments are cheap to read and cannot be evicted.
+	indexed := r.indexTimes(ctx, r.folder.inputs.Offline(), input, true)
+	if done, err = r.work(ctx, queues, giveWay); done && !indexed {
+		inputs := r.folder.inputs
+		if !r.useBucket {
+			inputs = inputs.Offline()
+		}
+		r.indexTimes(ctx, inputs, input, false)
+	}
+	return done, err
+}
+
+// indexTimes reports whether the index of times is now complete. Look-ups are right without
+// it, so a failure must not keep the archiver from making room.
+func (r *archiveRun) indexTimes(ctx context.Context, inputs *store.Log, safe safePoint, hurry bool) bool {
+	complete, err := inputs.IndexTimes(ctx, safe.seq, hurry)
+	if err != nil && !hurry && ctx.Err() == nil {
+		r.logger.Warn("the index of input times is behind, so look-ups by time read more", "error", err)
+	}
+	return complete
 }
 
 func (r *archiveRun) queue(input, events safePoint) (queues [2]archiveQueue, err error) {

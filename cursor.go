@@ -1,10 +1,13 @@
 package daybook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // SetCursor records, durably, that the reader called name is done with every event
@@ -16,20 +19,48 @@ import (
 // A seq after the last event gives [ErrPastEnd]. A power cut can take the newest events
 // from the log, so it may be one that the caller has read. [Open] makes them again.
 func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
-	last, err := lastSeq(ctx, r.folder.events)
-	if err != nil {
+	if err := cmp.Or(ctx.Err(), r.checkJournal()); err != nil {
 		return err
 	}
-	if seq > last {
-		return fmt.Errorf("cannot set the cursor %.80q to %d, which is %w: the last event is %d", name, seq, ErrPastEnd, last)
+	if events := r.folder.events; !events.Reaches(ctx, seq) {
+		last, err := lastSeq(ctx, events)
+		if err != nil {
+			return events.Explain(err)
+		}
+		if seq > last {
+			return fmt.Errorf("cannot set the cursor %.80q to %d, which is %w: the last event is %d", name, seq, ErrPastEnd, last)
+		}
 	}
 	defer r.cursorMoved()
-	return r.folder.cursors.Set(name, seq)
+	cursors := r.folder.cursors
+	cursors.FS = sameJournalFS{FS: cursors.FS, check: r.checkJournal}
+	return r.folder.events.Explain(cursors.Set(name, seq))
+}
+
+// A sameJournalFS lets a reader, which holds no lock, write to its own journal only. A draft
+// is renamed within its folder, so one that passes the check cannot land in another.
+type sameJournalFS struct {
+	vfs.FS
+	check func() error
+}
+
+func (s sameJournalFS) Mkdir(dir string) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	return s.FS.Mkdir(dir)
+}
+
+func (s sameJournalFS) Rename(from, to string) error {
+	if err := s.check(); err != nil {
+		return err
+	}
+	return s.FS.Rename(from, to)
 }
 
 // Cursor returns the seq that a cursor was last set to, or [ErrNoCursor].
 func (r *Reader) Cursor(ctx context.Context, name string) (uint64, error) {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), r.checkJournal()); err != nil {
 		return 0, err
 	}
 	seq, err := r.folder.cursors.Get(name)
@@ -38,7 +69,7 @@ func (r *Reader) Cursor(ctx context.Context, name string) (uint64, error) {
 
 // DropCursor deletes a cursor, or returns [ErrNoCursor].
 func (r *Reader) DropCursor(ctx context.Context, name string) error {
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), r.checkJournal()); err != nil {
 		return err
 	}
 	defer r.cursorMoved()

@@ -54,6 +54,12 @@ var (
 	ErrPastEnd = errors.New("past the end")
 )
 
+// ErrJournalChanged means that the folder no longer holds the history that a [Reader] was
+// reading. It has been removed, replaced by another journal such as a restored one, or rolled
+// back to before records that a follower has given. Match it with [errors.Is], and open a new
+// reader: seqs may now stand for other records than before.
+var ErrJournalChanged = store.ErrChanged
+
 // A DamageError says that stored history is not what was written, or is missing.
 // Its only method is Error, on the pointer, and its fields are:
 //

@@ -36,14 +36,12 @@ func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error)
 	return placementOf(r.folder.events, hit, err)
 }
 
-// SearchInputs finds the first input at or after a time, by binary search, or returns
-// [ErrPastEnd].
+// SearchInputs finds the first input whose time is at or after t, or returns [ErrPastEnd].
+// Times need not rise, since an importer gives its own, so later inputs may be before t.
 //
-// Times need not rise: a clock can be set back, and an importer gives its own. In such
-// a history it finds one of the inputs at which time passes t, and may miss them all if
-// the last input is before t.
+// It uses an index that the archiver keeps. What that lacks it reads once, and remembers.
 func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, error) {
-	hit, ok, err := r.folder.inputs.Search(ctx, 1, func(record []byte) bool { return !timeOf(nanosOf(record)).Before(t) })
+	hit, ok, err := r.folder.inputs.SearchTime(ctx, func(nanos int64) bool { return !timeOf(nanos).Before(t) })
 	if err == nil && !ok {
 		err = fmt.Errorf("the time %s is %w", t.UTC().Format(time.RFC3339Nano), ErrPastEnd)
 	}
@@ -51,7 +49,8 @@ func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, erro
 }
 
 // SearchEvents finds an input's first event, by binary search. If the input has none,
-// it finds the first event of a later one, or returns [ErrPastEnd].
+// it finds the first event of a later one, or returns [ErrPastEnd]. Like the other look-ups,
+// it fails on damage only if the answer may lie there.
 func (r *Reader) SearchEvents(ctx context.Context, input uint64) (Placement, error) {
 	hit, ok, err := r.folder.events.Search(ctx, 1, func(record []byte) bool {
 		cause, _ := causeOf(record)

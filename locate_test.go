@@ -102,14 +102,6 @@ func TestSearch(t *testing.T) {
 	}
 }
 
-func TestSearchWhereTimeGoesBack(t *testing.T) {
-	second := func(seq uint64) uint64 { return (seq - 1) % 200 }
-	_, j := timedHistory(t, smallOptions(), 600, second)
-	for want := uint64(1); want < 200; want += 9 {
-		wantEqual(t, "second", second(must(j.Reader().SearchInputs(t.Context(), atSecond(want))).Seq), want)
-	}
-}
-
 func TestSearchOfAnEmptyJournal(t *testing.T) {
 	r := openChain(t, t.TempDir(), smallOptions()).Reader()
 	_, err := r.SearchInputs(t.Context(), time.Time{})

@@ -3,6 +3,8 @@ package daybook
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/daybook/daybook/internal/segment"
@@ -18,6 +20,9 @@ import (
 // It gives only what is durable, and never a short history as if it were whole:
 // where records are damaged or missing it gives a [*DamageError], and where they are in
 // a bucket that cannot be reached, [ErrBucket].
+//
+// It reads the one journal that it was opened on. Once the folder holds another, or none,
+// it gives [ErrJournalChanged].
 type Reader struct {
 	folder *folder
 	// keeper is set in the writer's own reader.
@@ -43,13 +48,33 @@ func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
 	f.connect(opts.Connect)
 	// Events need no such care: one that is lost is made again, the same.
 	f.inputs.SyncReads = true
-	return newReader(f, nil), nil
+	r := newReader(f, nil)
+	f.inputs.Cache.ReadOnly, f.events.Cache.ReadOnly = true, true
+	return r, nil
 }
 
 // newReader gives the folder's logs their caches, so no other goroutine may be using it yet.
 func newReader(f *folder, k *keeper) *Reader {
-	f.inputs.Cache, f.events.Cache = new(store.Cache), new(store.Cache)
-	return &Reader{folder: f, keeper: k}
+	r := &Reader{folder: f, keeper: k}
+	f.inputs.Cache, f.events.Cache = &store.Cache{Identify: r.checkJournal}, &store.Cache{Identify: r.checkJournal}
+	return r
+}
+
+// checkJournal gives [ErrJournalChanged] if the folder now holds another journal, or none. A
+// folder that cannot be read passes, and whatever reads it next says why.
+func (r *Reader) checkJournal() error {
+	f := r.folder
+	// A running writer reads the folder that it has locked, whatever takes its name.
+	if r.keeper != nil && r.keeper.sequencer.err() == nil || f.inputs.BeginsHere() {
+		return nil
+	}
+	switch found, err := findFolder(f.fs, f.dir); {
+	case errors.Is(err, ErrNoJournal):
+		return fmt.Errorf("%w: journal %s is gone, and there is %w", ErrJournalChanged, f.id, err)
+	case err == nil && found.id != f.id && found.id != segment.ID{}:
+		return fmt.Errorf("%w: %s now holds journal %s in place of %s", ErrJournalChanged, f.dir, found.id, f.id)
+	}
+	return nil
 }
 
 // Info returns what the journal was created with.
@@ -68,6 +93,9 @@ func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error
 // FollowEvents is [Reader.Events] that waits at the end for more, until ctx is done.
 // A reader from [OpenReader] carries on across restarts of the writer. One from
 // [Journal.Reader] ends with [Journal.Err] after the last event.
+//
+// It also carries on when a backup, a repair or a copy of the same history replaces the
+// files. If they no longer have what it has given, it ends with [ErrJournalChanged].
 //
 // It gives no sign that it has caught up. To commit in batches, compare each seq with
 // [Journal.Durable]. In another process, send copies of the events through a buffered

@@ -37,6 +37,10 @@ func (r *Reader) EventSegments(ctx context.Context) iter.Seq2[Segment, error] {
 
 func (r *Reader) segments(ctx context.Context, log *store.Log, surveyor *store.Surveyor) iter.Seq2[Segment, error] {
 	return func(yield func(Segment, error) bool) {
+		if err := r.checkJournal(); err != nil {
+			yield(Segment{}, err)
+			return
+		}
 		infos := surveyor.Each(ctx, log)
 		if live, fault := log.ArchiveFault(); fault != nil {
 			infos = new(store.Surveyor).Each(ctx, live) // as in the status, which reports the fault

@@ -28,8 +28,9 @@ type Status struct {
 	// Bucket is nil if the journal has none.
 	Bucket *BucketStatus `json:"bucket,omitempty"`
 
-	// Problems is the damage to the logs that shows without reading them through. If the
-	// archive folder cannot be read, that is one, and its segments are not counted.
+	// Problems is the damage to the logs that shows without reading them through, and any
+	// that this Reader has met and that is still there. If the archive folder cannot be
+	// read, that is one, and its segments are not counted.
 	// Warnings is the bad snapshots and cursors, which lose no history.
 	Problems []Problem `json:"problems,omitempty"`
 	Warnings []Problem `json:"warnings,omitempty"`
@@ -88,6 +89,9 @@ type StatusOptions struct {
 // A Reader remembers what it found, so asking it again is cheap. In a large journal it
 // may then take some minutes to notice damage, which [Reader.Verify] finds at once.
 func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error) {
+	if err := r.checkJournal(); err != nil {
+		return Status{}, err
+	}
 	f := r.folder
 	s := Status{Journal: f.id.String(), Snapshots: []Snapshot{}, Cursors: map[string]uint64{}}
 	if r.keeper != nil {
@@ -120,6 +124,11 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 	}
 	if err != nil {
 		return Status{}, err
+	}
+	if archiveFault == nil {
+		for _, damage := range slices.Concat(f.events.KnownDamage(ctx), f.inputs.KnownDamage(ctx)) {
+			s.Problems = appendNew(s.Problems, problemOf(damage.File, damage))
+		}
 	}
 	memo, err := f.link.Recall()
 	if err != nil && !store.IsDamage(err) { // the survey has that

@@ -41,103 +41,111 @@ func wantFreshStatus(t *testing.T, disk *simfs.Disk, r *Reader) {
 
 func TestStatusDoesNotOpenEveryArchiveAgain(t *testing.T) {
 	t.Parallel()
-	disk, b := simfs.New(0), newMemBucket()
-	opts := simOptions(disk.Start())
-	opts.Remote = b.remote()
-	opts.Remote.KeepLocal = new(int64(300 << 10))
-	j, process := openChain(t, simDir, opts), disk.Start()
-	r := must(OpenReader(simDir, ReadOptions{fs: process}))
-	for _, last := range []uint64{14000, 15000, 15001, 17000} {
-		submitThrough(j, last)
-		wantFreshStatus(t, disk, r)
-		must(j.Snapshot(t.Context()))
-		must(j.Archive(t.Context()))
-		wantFreshStatus(t, disk, r)
-	}
-	opens, _ := meter(disk, process)
-	s := statusOf(r)
-	if n := s.Input.Archived.Segments + s.Events.Archived.Segments; n < 200 || s.Input.Remote.Segments == 0 || opens.Load() > 150 {
-		t.Fatalf("status opened %d files, with %d archives and %d remote inputs", opens.Load(), n, s.Input.Remote.Segments)
-	}
-
-	// Each has its turn, so damage shows before long.
-	damaged := s.Input.Segments[len(s.Input.Segments)-5].File
-	check(must(disk.Start().OpenWrite(simDir + "/" + damaged)).Truncate(10))
-	for range 10 {
-		if problems := statusOf(r).Problems; len(problems) > 0 {
-			wantEqual(t, "the damaged file", problems[0].File, damaged)
-			return
+	inBubble(t, func(t *testing.T) {
+		disk, b := simfs.New(0), newMemBucket()
+		opts := simOptions(disk.Start())
+		opts.Remote = b.remote()
+		opts.Remote.KeepLocal = new(int64(300 << 10))
+		j, process := openChain(t, simDir, opts), disk.Start()
+		r := must(OpenReader(simDir, ReadOptions{fs: process}))
+		for _, last := range []uint64{14000, 15000, 15001, 17000} {
+			submitThrough(j, last)
+			wantFreshStatus(t, disk, r)
+			must(j.Snapshot(t.Context()))
+			must(j.Archive(t.Context()))
+			wantFreshStatus(t, disk, r)
 		}
-	}
-	t.Fatal("the damage never showed")
+		opens, _ := meter(disk, process)
+		s := statusOf(r)
+		if n := s.Input.Archived.Segments + s.Events.Archived.Segments; n < 200 || s.Input.Remote.Segments == 0 || opens.Load() > 150 {
+			t.Fatalf("status opened %d files, with %d archives and %d remote inputs", opens.Load(), n, s.Input.Remote.Segments)
+		}
+
+		// Each has its turn, so damage shows before long.
+		damaged := s.Input.Segments[len(s.Input.Segments)-5].File
+		check(must(disk.Start().OpenWrite(simDir + "/" + damaged)).Truncate(10))
+		for range 10 {
+			if problems := statusOf(r).Problems; len(problems) > 0 {
+				wantEqual(t, "the damaged file", problems[0].File, damaged)
+				return
+			}
+		}
+		t.Fatal("the damage never showed")
+	})
 }
 
 func TestStatusDoesNotReadTheLastSegmentsAgain(t *testing.T) {
 	t.Parallel()
-	disk := simfs.New(0)
-	opts := simOptions(disk.Start())
-	opts.SegmentSize = 8 << 20
-	j, process := openChain(t, simDir, opts), disk.Start()
-	submit := func(count int) {
-		for range count {
-			must(j.Submit(t.Context(), append([]byte("echo"), bytes.Repeat([]byte("x"), 60<<10)...)))
+	inBubble(t, func(t *testing.T) {
+		disk := simfs.New(0)
+		opts := simOptions(disk.Start())
+		opts.SegmentSize = 8 << 20
+		j, process := openChain(t, simDir, opts), disk.Start()
+		submit := func(count int) {
+			for range count {
+				must(j.Submit(t.Context(), append([]byte("echo"), bytes.Repeat([]byte("x"), 60<<10)...)))
+			}
 		}
-	}
-	submit(60)
-	r := must(OpenReader(simDir, ReadOptions{fs: process}))
-	_, reads := meter(disk, process)
-	statusOf(r)
-	first := reads.Swap(0)
-	submit(1)
-	wantEqual(t, "the last input", statusOf(r).Input.LastSeq, 61)
-	if again := reads.Load(); again > first/5 {
-		t.Fatalf("the first status took %d reads, and the next %d", first, again)
-	}
-	wantFreshStatus(t, disk, r)
+		submit(60)
+		r := must(OpenReader(simDir, ReadOptions{fs: process}))
+		_, reads := meter(disk, process)
+		statusOf(r)
+		first := reads.Swap(0)
+		submit(1)
+		wantEqual(t, "the last input", statusOf(r).Input.LastSeq, 61)
+		if again := reads.Load(); again > first/5 {
+			t.Fatalf("the first status took %d reads, and the next %d", first, again)
+		}
+		wantFreshStatus(t, disk, r)
 
-	// The place that it goes on from may have been lost since.
-	events := must(disk.Start().OpenWrite(simDir + "/" + statusOf(r).Events.Segments[0].File))
-	check(events.Truncate(2 << 20))
-	wantFreshStatus(t, disk, r)
+		// The place that it goes on from may have been lost since.
+		events := must(disk.Start().OpenWrite(simDir + "/" + statusOf(r).Events.Segments[0].File))
+		check(events.Truncate(2 << 20))
+		wantFreshStatus(t, disk, r)
+	})
 }
 
 func TestStatusDoesNotReadTheReservedRoomAgain(t *testing.T) {
 	t.Parallel()
-	disk := simfs.New(0)
-	opts := simOptions(disk.Start())
-	opts.SegmentSize = 8 << 20
-	j, process := openChain(t, simDir, opts), disk.Start()
-	r := must(OpenReader(simDir, ReadOptions{fs: process}))
-	_, reads := meter(disk, process)
-	statusOf(r)
-	first := reads.Swap(0)
-	for _, last := range []uint64{0, 1, 1, 20} { // at 0 the event log has no batch
-		submitThrough(j, last)
-		wantEqual(t, "the last input", statusOf(r).Input.LastSeq, last)
-		if again := reads.Swap(0); again > first/4 {
-			t.Fatalf("the first status took %d reads, and one at input %d took %d", first, last, again)
+	inBubble(t, func(t *testing.T) {
+		disk := simfs.New(0)
+		opts := simOptions(disk.Start())
+		opts.SegmentSize = 8 << 20
+		j, process := openChain(t, simDir, opts), disk.Start()
+		r := must(OpenReader(simDir, ReadOptions{fs: process}))
+		_, reads := meter(disk, process)
+		statusOf(r)
+		first := reads.Swap(0)
+		for _, last := range []uint64{0, 1, 1, 20} { // at 0 the event log has no batch
+			submitThrough(j, last)
+			wantEqual(t, "the last input", statusOf(r).Input.LastSeq, last)
+			if again := reads.Swap(0); again > first/4 {
+				t.Fatalf("the first status took %d reads, and one at input %d took %d", first, last, again)
+			}
 		}
-	}
-	wantFreshStatus(t, disk, r)
+		wantFreshStatus(t, disk, r)
+	})
 }
 
 func TestStatusKeepsToDamageThatLooksLikeTheEnd(t *testing.T) {
 	t.Parallel()
-	disk := simfs.New(0)
-	opts := simOptions(disk.Start())
-	opts.SegmentSize = 4 << 20
-	j := openChain(t, simDir, opts)
-	var hole Segment
-	for i := range 30 {
-		if must(j.Submit(t.Context(), append([]byte("echo"), bytes.Repeat([]byte("x"), 60<<10)...))); i == 25 {
-			hole = statusOf(j.Reader()).Input.Segments[0]
+	inBubble(t, func(t *testing.T) {
+		disk := simfs.New(0)
+		opts := simOptions(disk.Start())
+		opts.SegmentSize = 4 << 20
+		j := openChain(t, simDir, opts)
+		var hole Segment
+		for i := range 30 {
+			if must(j.Submit(t.Context(), append([]byte("echo"), bytes.Repeat([]byte("x"), 60<<10)...))); i == 25 {
+				hole = statusOf(j.Reader()).Input.Segments[0]
+			}
 		}
-	}
-	must(must(disk.Start().OpenWrite(simDir+"/"+hole.File)).WriteAt(make([]byte, 512), hole.Bytes))
-	r := must(OpenReader(simDir, ReadOptions{fs: disk.Start()}))
-	for range 3 {
-		wantEqual(t, "the problems", len(statusOf(r).Problems), 1)
-	}
+		must(must(disk.Start().OpenWrite(simDir+"/"+hole.File)).WriteAt(make([]byte, 512), hole.Bytes))
+		r := must(OpenReader(simDir, ReadOptions{fs: disk.Start()}))
+		for range 3 {
+			wantEqual(t, "the problems", len(statusOf(r).Problems), 1)
+		}
+	})
 }
 
 func TestStatusOutlivesTheArchivesDisk(t *testing.T) {

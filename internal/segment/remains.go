@@ -1,6 +1,9 @@
 package segment
 
-import "bytes"
+import (
+	"bytes"
+	"math"
+)
 
 // Remains is what lies between the last good batch of a segment and its end.
 type Remains struct {
@@ -15,6 +18,11 @@ type Remains struct {
 // for batches that survived. Lengths cannot be trusted there, so it tries every
 // offset.
 func (f Framer) ScanOn(source Source, stop Position) (Remains, error) {
+	return f.ScanUpTo(source, stop, math.MaxInt64)
+}
+
+// ScanUpTo is ScanOn for a segment that is known to hold only zeros from an offset on.
+func (f Framer) ScanUpTo(source Source, stop Position, zerosFrom int64) (Remains, error) {
 	remains := Remains{End: stop.Offset}
 	for offset := stop.Offset; ; {
 		window, err := source.Window(offset, BatchBytes)
@@ -31,7 +39,7 @@ func (f Framer) ScanOn(source Source, stop Position) (Remains, error) {
 				}
 			}
 		}
-		if len(window) < BatchBytes {
+		if len(window) < BatchBytes || offset+int64(len(window)-BatchHeaderSize) >= zerosFrom {
 			return remains, nil
 		}
 		// The overlap lets the next window see a header that this one cuts.

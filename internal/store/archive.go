@@ -29,13 +29,11 @@ type Archiver struct {
 // segments whose last seq is at most safePoint and that have work to be done.
 func (a *Archiver) Plan(safePoint uint64) ([]Segment, error) {
 	l := a.Log
-	if err := vfs.RemoveTemps(l.FS, l.archiveDir(), l.Name+"-"); err != nil {
-		return nil, err
-	}
-	list, err := l.List()
+	list, whole, err := a.list()
 	if err != nil {
 		return nil, err
 	}
+	tidy := true
 	var plan []Segment
 	for i := 0; i+1 < len(list); i++ {
 		s, successor := list[i], list[i+1]
@@ -52,10 +50,38 @@ func (a *Archiver) Plan(safePoint uint64) ([]Segment, error) {
 			}
 		}
 		if live || len(s.Copies) > 1 || a.Rewrite && !a.current(s.Copies[0]) {
-			plan = append(plan, s)
+			plan, tidy = append(plan, s), tidy && live
 		}
 	}
-	return plan, nil
+	for i := 0; !whole && i < len(plan); i++ {
+		plan[i].Copies = l.probeAll(plan[i].First)
+	}
+	a.setTidy(tidy)
+	return slices.DeleteFunc(plan, func(s Segment) bool { return len(s.Copies) == 0 }), nil
+}
+
+// list returns the whole log, or only its live segments if the archives, which may be tens
+// of thousands, are known to need no work.
+func (a *Archiver) list() (_ []Segment, whole bool, _ error) {
+	l := a.Log
+	if l.Cache != nil && l.Cache.archiveTidy.Load() && !a.Rewrite {
+		// Otherwise the listing below tells whether the archives' disk is away.
+		if _, err := l.FS.Free(l.archiveDir()); err == nil {
+			live, err := l.listLive()
+			return live, false, err
+		}
+	}
+	if err := vfs.RemoveTemps(l.FS, l.archiveDir(), l.Name+"-"); err != nil {
+		return nil, true, err
+	}
+	list, err := l.list()
+	return list, true, err
+}
+
+func (a *Archiver) setTidy(tidy bool) {
+	if a.Log.Cache != nil {
+		a.Log.Cache.archiveTidy.Store(tidy)
+	}
 }
 
 // current reports whether c is an archive that a rewrite would not improve.
@@ -75,7 +101,12 @@ func (a *Archiver) current(c Copy) bool {
 // Archive leaves one verified, durable archive as the only copy of a segment from
 // [Archiver.Plan]. However it ends, no copy goes before that archive stands. It
 // notices within one block that ctx is done.
-func (a *Archiver) Archive(ctx context.Context, s Segment) error {
+func (a *Archiver) Archive(ctx context.Context, s Segment) (err error) {
+	defer func() {
+		if err != nil {
+			a.setTidy(false)
+		}
+	}()
 	l := a.Log
 	target := Copy{First: s.First, Codec: a.Codec}
 	others := slices.DeleteFunc(slices.Clone(s.Copies), func(c Copy) bool { return c == target })

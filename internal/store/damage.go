@@ -68,6 +68,10 @@ func (l *Log) overlap(c Copy, next uint64) *DamageError {
 // misfit is the error for a segment whose running checksum is not the one that
 // the segment before it ends with.
 func (l *Log) misfit(c Copy) *DamageError {
-	return &DamageError{File: l.File(c), Seq: c.First,
+	damage := &DamageError{File: l.File(c), Seq: c.First,
 		Reason: fmt.Sprintf("either this segment or the one that ends at seq %d belongs to another history: their running checksums do not meet", c.First-1)}
+	if l.Cache != nil {
+		l.Cache.damage.add(c, sighting{DamageError: *damage, where: atJoin})
+	}
+	return damage
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -34,8 +35,10 @@ type Iterator struct {
 	follow bool
 	err    error
 
-	list   []Segment
-	reader *reader
+	// list is from the log's cache if hinted is set. doubted says that the next must not be.
+	list            []Segment
+	hinted, doubted bool
+	reader          *reader
 	// fetcher is made for the first remote segment, or sooner for a scan.
 	fetcher *fetcher
 	scan    bool
@@ -46,6 +49,8 @@ type Iterator struct {
 	endCRC  uint32
 	chained bool
 	judged  time.Time
+	// displaced is set only in a follower that polls.
+	displaced *displacement
 }
 
 // Read returns an iterator over the records from seq from to the log's end.
@@ -129,6 +134,7 @@ func (it *Iterator) Close() {
 func (it *Iterator) leave() {
 	it.batch, it.rest, it.record = nil, nil, nil
 	if it.reader != nil {
+		it.reader.leaveBookmark()
 		it.reader.close()
 		it.reader = nil
 	}
@@ -137,8 +143,15 @@ func (it *Iterator) leave() {
 // fill gets the batch that holds it.next.
 func (it *Iterator) fill() bool {
 	for pause := minPoll; it.err == nil; pause = min(2*pause, maxPoll) {
-		if it.err = it.step(); it.err == nil {
+		switch err := it.step(); {
+		case err == nil:
 			return true
+		case it.polls():
+			it.err = it.reconsider(err)
+		case errors.Is(err, io.EOF) && it.reader == nil: // an emptied folder is no empty log
+			it.err = cmp.Or(it.log.identify(), err)
+		default:
+			it.err = it.log.Explain(err)
 		}
 		if it.follow && errors.Is(it.err, io.EOF) {
 			it.err = it.wait(pause)
@@ -166,8 +179,9 @@ func (it *Iterator) step() error {
 	if !IsDamage(err) {
 		return err
 	}
+	it.noteDisplacement()
 	it.Close()
-	it.list = nil
+	it.distrustList()
 	if err = it.advance(0); !IsDamage(err) {
 		return err
 	}
@@ -182,6 +196,14 @@ func (it *Iterator) step() error {
 		}
 	}
 	return err
+}
+
+// distrustList makes the iterator list the folder again.
+func (it *Iterator) distrustList() {
+	it.list, it.doubted = nil, true
+	if !it.chained || it.displaced != nil {
+		it.placed = false
+	}
 }
 
 // advance reads on to the batch that holds it.next. If it has to open the
@@ -216,7 +238,7 @@ func (it *Iterator) nextBatch() (*segment.Batch, error) {
 	if horizon != nil && r.position().Next >= horizon.Next() {
 		return nil, io.EOF
 	}
-	if it.follow && horizon == nil {
+	if it.polls() {
 		b, err := r.scan(it.next)
 		if !r.mayBeEnd(err) {
 			return b, r.blame(err)
@@ -226,7 +248,7 @@ func (it *Iterator) nextBatch() (*segment.Batch, error) {
 		}
 	}
 	b, _, err := r.next(it.ctx, it.next)
-	if it.follow && horizon == nil && !IsDamage(err) {
+	if it.polls() && !IsDamage(err) {
 		it.judged = time.Now()
 	}
 	return b, err
@@ -239,7 +261,13 @@ func (it *Iterator) take(b *segment.Batch) error {
 		skip += segment.RecordSize(batch[skip:], it.log.Prefix)
 	}
 	if it.chained && segment.Checksum(b.Start.CRC, batch[:skip]) != it.endCRC {
+		if it.displaced != nil && it.displaced.seq == it.next {
+			return it.diverged()
+		}
 		return it.log.misfit(it.reader.copy)
+	}
+	if it.displaced != nil {
+		it.displaced.giveUp = time.Time{}
 	}
 	it.batch, it.rest, it.end = batch, batch[skip:], b.First+uint64(b.Count)
 	it.crc, it.endCRC, it.chained = b.Start.CRC, b.CRC, true
@@ -252,10 +280,16 @@ func (it *Iterator) moveOn(next uint64) (err error) {
 		return io.EOF
 	}
 	i := locate(it.list, it.first) + 1
+	if i == len(it.list) || it.list[i].First > next {
+		if list := it.log.listedNear(next); len(list) > 0 && list[0].First == next {
+			it.list, it.hinted, i = list, true, 0
+		}
+	}
 	if i == len(it.list) || it.list[i].First != next {
 		if it.list, err = it.log.listNear(it.first, listAhead); err != nil {
 			return err
 		}
+		it.hinted = false
 		i = locate(it.list, it.first) + 1
 	}
 	switch {
@@ -264,6 +298,7 @@ func (it *Iterator) moveOn(next uint64) (err error) {
 	case it.list[i].First < next:
 		return it.log.overlap(it.list[i].Copies[0], next)
 	}
+	it.noteDisplacement()
 	it.leave()
 	it.first = next
 	return nil
@@ -287,6 +322,11 @@ func (it *Iterator) open(nth int) error {
 		if err != nil {
 			return err
 		}
+		if it.hinted && !it.agreesWithList(r) {
+			r.close()
+			it.distrustList()
+			continue
+		}
 		it.reader = r
 		r.seek(it.next)
 		if it.log.Horizon == nil {
@@ -294,6 +334,21 @@ func (it *Iterator) open(nth int) error {
 		}
 		return nil
 	}
+}
+
+// agreesWithList reports whether r's segment ends where the next in the list begins.
+func (it *Iterator) agreesWithList(r *reader) bool {
+	end, sealed, err := r.end()
+	following := it.list[locate(it.list, r.copy.First)+1:]
+	switch {
+	case err != nil:
+		return false
+	case !sealed:
+		return len(following) == 0 || r.archive != nil // which plain gzip made
+	case len(following) == 0:
+		return it.chained // moveOn finds the next
+	}
+	return following[0].First == end.Next || it.chained && following[0].First > end.Next
 }
 
 func (it *Iterator) openCopy(c Copy) (*reader, error) {
@@ -309,7 +364,28 @@ func (it *Iterator) openCopy(c Copy) (*reader, error) {
 	return checked(it.log.readerOf(c, &objectFile{fetcher: it.fetcher, copy: c}))
 }
 
+// useCachedList places the iterator at the first segment of a list from the cache, if it may.
+func (it *Iterator) useCachedList() bool {
+	seq, doubted := it.next, it.doubted
+	if it.placed {
+		seq = it.first
+	}
+	it.hinted, it.doubted = false, false
+	if doubted {
+		return false
+	}
+	list := it.log.listedNear(seq)
+	if len(list) == 0 || it.placed && list[0].First != seq {
+		return false
+	}
+	it.list, it.hinted, it.first, it.placed = list, true, list[0].First, true
+	return true
+}
+
 func (it *Iterator) find() (_ Segment, err error) {
+	if (it.list == nil || !it.placed) && it.useCachedList() {
+		return it.list[0], nil
+	}
 	if it.placed {
 		if it.list == nil {
 			if it.list, err = it.log.listNear(it.first, listAhead); err != nil {

@@ -99,7 +99,7 @@ func (l *Log) widen(local []Segment, seq uint64, ahead int) ([]Segment, error) {
 
 // listNear is List and widen.
 func (l *Log) listNear(seq uint64, ahead int) ([]Segment, error) {
-	local, err := l.List()
+	local, err := l.list()
 	if err != nil {
 		return nil, err
 	}

@@ -27,6 +27,8 @@ type reader struct {
 	live    *liveSource
 	archive *codec.Reader
 
+	// lastBatch is where the last batch that was scanned begins, or else the first will.
+	lastBatch segment.Position
 	mayBeTorn bool
 }
 
@@ -64,8 +66,8 @@ func checked(r *reader, err error) (*reader, error) {
 		return nil, err
 	}
 	if err := r.checkHeader(); err != nil {
-		r.close()
-		return nil, Blame(r.log.File(r.copy), r.copy.First, err)
+		defer r.close()
+		return nil, r.report(atOpening, r.copy.First, err)
 	}
 	return r, nil
 }
@@ -99,8 +101,8 @@ func (l *Log) openAny(c Copy) (*reader, error) {
 func (l *Log) readerOf(c Copy, file storedFile) (*reader, error) {
 	r := &reader{log: l, copy: c, file: file}
 	if err := r.readHeader(); err != nil {
-		r.close()
-		return nil, Blame(l.File(c), c.First, err)
+		defer r.close()
+		return nil, r.report(atOpening, c.First, err)
 	}
 	return r, nil
 }
@@ -126,8 +128,12 @@ func (r *reader) readHeader() error {
 		}
 		r.header, r.source = r.archive.Header(), r.archive
 	}
-	r.scanner = segment.NewScanner(r.source, r.header, r.header.Start())
+	r.moveTo(r.header.Start())
 	return nil
+}
+
+func (r *reader) moveTo(p segment.Position) {
+	r.scanner, r.lastBatch = segment.NewScanner(r.source, r.header, p), p
 }
 
 func (r *reader) checkHeader() error {
@@ -148,7 +154,9 @@ func (r *reader) checkHeader() error {
 // seek skips what it cheaply can of the records before seq. It must come first.
 func (r *reader) seek(seq uint64) {
 	if r.archive != nil {
-		r.scanner = segment.NewScanner(r.source, r.header, r.archive.Seek(seq))
+		r.moveTo(r.archive.Seek(seq))
+	} else if cache := r.log.Cache; cache != nil {
+		cache.bookmarks.before(r.header, seq).resume(r)
 	}
 }
 
@@ -166,16 +174,22 @@ func (r *reader) besideWriter(sync bool) error {
 
 // scan returns the next batch. One that ends before the seq from comes without Bytes.
 func (r *reader) scan(from uint64) (*segment.Batch, error) {
-	if !r.mayBeTorn {
-		return r.scanner.Next(from)
-	}
 	// Recovery cuts the log at the first bad batch, even if its header is sound. What
-	// lies beyond it never happened, so no batch is passed over unchecked.
-	b, err := r.scanner.Next(0)
-	if err == nil && b.Kind == segment.Records && b.First+uint64(b.Count) <= from {
+	// lies beyond it never happened, so no such batch is passed over unchecked.
+	checkFrom := from
+	if r.mayBeTorn {
+		checkFrom = 0
+	}
+	b, err := r.scanner.Next(checkFrom)
+	if err != nil {
+		return nil, err
+	}
+	if b.Kind == segment.Records && b.First+uint64(b.Count) <= from {
 		b.Bytes = nil
 	}
-	return b, err
+	r.lastBatch = b.Start
+	r.noteSound(b)
+	return b, nil
 }
 
 // end returns the position after the seal, if the copy ends in one and can say
@@ -189,6 +203,12 @@ func (r *reader) end() (segment.Position, bool, error) {
 	if err != nil {
 		return segment.Position{}, false, err
 	}
+	// Reading the end of the reserved room would make all of it count as data from then on.
+	if sparse, ok := r.live.file.(vfs.Sparse); ok && size > smallFile {
+		if end, ok := sparse.DataEnd(); ok && end <= size-segment.BatchHeaderSize {
+			return segment.Position{}, false, nil
+		}
+	}
 	b, ok, err := batchAt(r.live.file, r.header, size-segment.BatchHeaderSize)
 	return segment.Position{Offset: size, Next: b.First, CRC: b.CRC}, ok && b.Kind == segment.Seal, err
 }
@@ -197,7 +217,7 @@ func (r *reader) end() (segment.Position, bool, error) {
 func (r *reader) position() segment.Position { return r.scanner.Position() }
 
 // blame turns an error of r's scanner into one for users.
-func (r *reader) blame(err error) error { return Blame(r.log.File(r.copy), r.position().Next, err) }
+func (r *reader) blame(err error) error { return r.report(inRecords, r.position().Next, err) }
 
 // nextFinished returns the next batch of a finished segment, in which every
 // fault is damage.
@@ -228,6 +248,9 @@ func (r *reader) checkEnd() error {
 	rest, err := r.source.Window(end.Offset, 1)
 	if err == nil && len(rest) > 0 {
 		return &segment.Fault{Offset: end.Offset, Reason: "there are bytes after the seal"}
+	}
+	if err == nil {
+		r.noteSound(nil)
 	}
 	return err
 }

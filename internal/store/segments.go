@@ -99,6 +99,11 @@ func (s Segments) List() ([]Segment, error) {
 	for _, c := range codec.All {
 		copies = s.appendCopies(copies, archived, c)
 	}
+	return group(copies), nil
+}
+
+// group sorts copies into segments, and keeps the order of each one's copies.
+func group(copies []Copy) []Segment {
 	slices.SortStableFunc(copies, func(a, b Copy) int { return cmp.Compare(a.First, b.First) })
 
 	var list []Segment
@@ -109,7 +114,7 @@ func (s Segments) List() ([]Segment, error) {
 		}
 		list, copies = append(list, Segment{First: copies[0].First, Copies: copies[:n:n]}), copies[n:]
 	}
-	return list, nil
+	return list
 }
 
 func (s Segments) appendCopies(copies []Copy, names []string, c *codec.Codec) []Copy {
@@ -125,14 +130,12 @@ func (s Segments) appendCopies(copies []Copy, names []string, c *codec.Codec) []
 	return copies
 }
 
-// NextLiveEnd returns the lowest seq above after at which a live segment that has a
-// successor ends, or 0 if there is none.
-func (s Segments) NextLiveEnd(after uint64) (uint64, error) {
-	list, err := s.List()
-	for i := 1; i < len(list); i++ {
-		if end := list[i].First - 1; end > after && list[i-1].Copies[0].Place() == Live {
-			return end, nil
-		}
+// NextLiveEnd returns the lowest seq above after at which a live segment ends and another
+// follows, or 0 if there is none.
+func (l *Log) NextLiveEnd(after uint64) (uint64, error) {
+	live, err := l.listLive()
+	if i := max(locate(live, after+1)+1, 1); i < len(live) {
+		return live[i].First - 1, nil
 	}
 	return 0, err
 }

@@ -61,9 +61,9 @@ type Surveyor struct {
 }
 
 type finishedFile struct {
-	copy          Copy
-	next          uint64
-	bytes, stored int64
+	copy   Copy
+	end    segment.Position
+	stored int64
 }
 
 // A runID is a place in a catalog, and a remoteRun the entries from there up to stop.
@@ -77,13 +77,6 @@ type (
 		stop int
 	}
 )
-
-// A bookmark is the batch after which the log was found to end, and from which reading can
-// go on. In a segment without one, start is end.
-type bookmark struct {
-	header     segment.Header
-	start, end segment.Position
-}
 
 // Survey describes each segment, oldest first, and if brief, each run of remote ones
 // as a whole. It reads the last segment through, and only the two ends of the other
@@ -108,6 +101,9 @@ func (v *Surveyor) Survey(ctx context.Context, l *Log, brief bool, report func(I
 	}
 	defer ls.catalog.close()
 
+	if n := len(v.finished); n > 0 && !l.stillEnds(local, v.finished[n-1]) {
+		v.finished = nil
+	}
 	known := v.due()
 	v.finished = make([]finishedFile, 0, len(local))
 	for next := l.Origin; ctx.Err() == nil; {
@@ -173,6 +169,22 @@ func (v *Surveyor) Each(ctx context.Context, l *Log) iter.Seq2[Info, error] {
 	}
 }
 
+// stillEnds reports whether the segment of a remembered file still ends as it did. Its running
+// checksum stands for all before it, so otherwise the folder may have been rolled back.
+func (l *Log) stillEnds(local []Segment, f finishedFile) bool {
+	i := locate(local, f.copy.First)
+	if i < 0 {
+		return false
+	}
+	r, err := l.open(local[i].Copies[0])
+	if err != nil {
+		return false
+	}
+	defer r.close()
+	end, sealed, err := r.end()
+	return err == nil && sealed && end == f.end
+}
+
 // due returns the remembered files, but for those whose turn it is to be looked at.
 func (v *Surveyor) due() []finishedFile {
 	if v.turn >= len(v.finished) || len(v.finished) <= recheckFiles {
@@ -225,7 +237,7 @@ func (v *Surveyor) describe(ctx context.Context, l *Log, s Segment, known *[]fin
 	for ; len(*known) > 0 && (*known)[0].copy.First <= s.First; *known = (*known)[1:] {
 		if f := (*known)[0]; f.copy == info.Copy {
 			v.finished = append(v.finished, f)
-			info.Next, info.Bytes, info.Stored = f.next, f.bytes, f.stored
+			info.Next, info.Bytes, info.Stored = f.end.Next, f.end.Offset, f.stored
 			return info, true, nil
 		}
 	}
@@ -252,7 +264,7 @@ func (v *Surveyor) describe(ctx context.Context, l *Log, s Segment, known *[]fin
 	var errSize error
 	info.Stored, errSize = r.file.Size()
 	if info.Next, info.Bytes = end.Next, end.Offset; remember && err == nil && errSize == nil {
-		v.finished = append(v.finished, finishedFile{info.Copy, info.Next, info.Bytes, info.Stored})
+		v.finished = append(v.finished, finishedFile{info.Copy, end, info.Stored})
 	}
 	return info, sealed, errors.Join(err, errSize)
 }
@@ -264,10 +276,7 @@ func (v *Surveyor) readOn(ctx context.Context, r *reader) (end segment.Position,
 	if err != nil {
 		return end, false, err
 	}
-	mark, resumed := bookmark{r.header, r.position(), r.position()}, false
-	if r.live != nil && (size > smallFile || len(v.finished) > recheckFiles) && v.last.resume(r) {
-		mark, resumed = v.last, true
-	}
+	resumed := r.live != nil && (size > smallFile || len(v.finished) > recheckFiles) && v.last.resume(r)
 	for ctx.Err() == nil {
 		var b *segment.Batch
 		if b, err = r.scan(0); resumed && r.mayBeEnd(err) {
@@ -284,7 +293,7 @@ func (v *Surveyor) readOn(ctx context.Context, r *reader) (end segment.Position,
 		case errors.Is(err, io.EOF):
 			// Only now, or the next survey would take for the end what this one calls damage.
 			if r.live != nil {
-				v.last = mark
+				v.last = r.bookmark()
 			}
 			return r.position(), false, nil
 		case err != nil:
@@ -292,23 +301,6 @@ func (v *Surveyor) readOn(ctx context.Context, r *reader) (end segment.Position,
 		case b.Kind == segment.Seal:
 			return r.position(), true, nil
 		}
-		mark.start, mark.end = b.Start, r.position()
 	}
 	return end, false, ctx.Err()
-}
-
-// resume moves a reader that has read nothing to the bookmark's end, if that still stands.
-func (m bookmark) resume(r *reader) bool {
-	if m.header != r.header {
-		return false
-	}
-	// Recovery may have cut the log since. The running checksum tells.
-	s := segment.NewScanner(r.source, r.header, m.start)
-	if m.start != m.end {
-		if _, err := s.Next(0); err != nil || s.Position() != m.end {
-			return false
-		}
-	}
-	r.scanner = s
-	return true
 }

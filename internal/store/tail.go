@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -45,16 +46,24 @@ type extent struct {
 }
 
 // Tail reads the log's last segment and finds its end. It changes nothing.
+//
+// With a read-only [Cache] it goes on from where earlier reads stopped.
 func (l *Log) Tail(ctx context.Context) (*Tail, error) {
-	t, err := l.tail(ctx)
+	list := l.listBorn
+	if l.readOnly() {
+		list = l.listToEnd
+	}
+	t, err := l.tail(ctx, list)
 	if errors.Is(err, fs.ErrNotExist) || IsDamage(err) {
-		return l.tail(ctx) // a listing can miss a file that is moving
+		return l.tail(ctx, l.listBorn) // a listing can miss a file that is moving
 	}
 	return t, err
 }
 
-func (l *Log) tail(ctx context.Context) (*Tail, error) {
-	list, last, err := l.measureLast(ctx)
+type lister func(context.Context) ([]Segment, error)
+
+func (l *Log) tail(ctx context.Context, listAll lister) (*Tail, error) {
+	list, last, err := l.measureLast(ctx, listAll)
 	if err != nil {
 		return nil, err
 	}
@@ -92,9 +101,9 @@ func (l *Log) tail(ctx context.Context) (*Tail, error) {
 // measureLast lists the segments and reads the last through, if there is one. Beside a
 // writer that segment may end meanwhile, so it counts as last and sealed only if a
 // listing made after the seal was read has no later one.
-func (l *Log) measureLast(ctx context.Context) (list []Segment, last *extent, err error) {
+func (l *Log) measureLast(ctx context.Context, listAll lister) (list []Segment, last *extent, err error) {
 	for {
-		if list, err = l.listBorn(ctx); err != nil || len(list) == 0 {
+		if list, err = listAll(ctx); err != nil || len(list) == 0 {
 			return nil, nil, err
 		}
 		s := list[len(list)-1]
@@ -130,6 +139,10 @@ func (l *Log) measure(ctx context.Context, s Segment) (*extent, error) {
 		return nil, err
 	}
 	defer r.close()
+	if r.live != nil && l.readOnly() {
+		r.seek(math.MaxUint64)
+		defer r.leaveBookmark()
+	}
 	return r.measure(ctx)
 }
 

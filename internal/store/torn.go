@@ -9,6 +9,7 @@ import (
 	"math"
 
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // This file holds the one rule that tells the end of a log from damage. Readers,
@@ -48,7 +49,7 @@ func (r *reader) mayBeEnd(err error) bool {
 // the last byte that was written.
 func (r *reader) witness(ctx context.Context, stop segment.Position) (witness string, end int64, err error) {
 	l := r.log
-	list, err := l.List()
+	list, err := l.listThrough(r.copy.First)
 	if err != nil {
 		return "", 0, err
 	}
@@ -63,9 +64,7 @@ func (r *reader) witness(ctx context.Context, stop segment.Position) (witness st
 		}
 	}
 
-	rest := &liveSource{file: r.live.file}
-	defer rest.release()
-	remains, err := r.header.Framer().ScanOn(rest, stop)
+	remains, err := r.scanRemains(stop)
 	if err != nil {
 		return "", 0, err
 	}
@@ -78,6 +77,23 @@ func (r *reader) witness(ctx context.Context, stop segment.Position) (witness st
 		return "", remains.End, err
 	}
 	return proof.describe(), 0, nil
+}
+
+// scanRemains searches the file from stop on. It leaves out the reserved room that the file
+// system knows to be unwritten, which is most of a new segment.
+func (r *reader) scanRemains(stop segment.Position) (segment.Remains, error) {
+	file := r.live.file
+	end, err := vfs.DataEnd(file)
+	if err != nil {
+		return segment.Remains{}, err
+	}
+	rest := &liveSource{file: file}
+	defer rest.release()
+	remains, err := r.header.Framer().ScanUpTo(rest, stop, end)
+	if sparse, ok := file.(vfs.Sparse); ok && err == nil && !remains.Durable {
+		sparse.DropZeros(remains.End + zeroAhead) // the writer has a use for those before
+	}
+	return remains, err
 }
 
 func (p Proof) describe() string {
@@ -144,7 +160,7 @@ func (l *Log) stage(s Segment) (stage, error) {
 func (l *Log) listBorn(ctx context.Context) ([]Segment, error) {
 	var proof Proof
 	for looked := false; ; looked = true {
-		list, err := l.List()
+		list, err := l.list()
 		if err == nil && len(list) > 0 {
 			var last stage
 			if last, err = l.stage(list[len(list)-1]); last == unborn {
