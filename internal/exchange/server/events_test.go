@@ -275,3 +275,23 @@ func TestReadersOfHistoryTakeTurns(t *testing.T) {
 	f.server.decoders.end()
 	wantStatus(t, waiting, 200)
 }
+
+// Listing the archive allocates for each file, so allocations show whether a page does that.
+func TestPageCostsNoMoreInALongHistory(t *testing.T) {
+	allocationsPerPage := func(orders int) float64 {
+		f := start(t, rigging{
+			before: archived(t, orders), journal: daybook.Options{SegmentSize: 4 << 10},
+			adjust: func(s *Server) { s.background = nil },
+		})
+		defer f.journal.Close()
+		defer f.shutDown()
+		from := 1
+		return testing.AllocsPerRun(50, func() {
+			f.get(fmt.Sprint("/v1/events?limit=10&from=", from)).is(200)
+			from += 10
+		})
+	}
+	if short, long := allocationsPerPage(600), allocationsPerPage(12_000); long > 1.5*short {
+		t.Errorf("a page takes %.0f allocations, and in a history 20 times as long %.0f", short, long)
+	}
+}

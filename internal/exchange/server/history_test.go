@@ -6,10 +6,12 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/exchange"
 )
 
 // An entryAsRead is an [entry] as a client decodes it.
@@ -120,4 +122,72 @@ func TestHistoryRefusals(t *testing.T) {
 	file := f.history("input=100").Events[0].File
 	noError(t, os.WriteFile(filepath.Join(f.dir, file), []byte("rubbish"), 0o600))
 	f.get("/v1/history?input=100").is(http.StatusInternalServerError, file)
+}
+
+func TestDamageFailsOnlyTheLookUpsThatNeedIt(t *testing.T) {
+	const orders = 600
+	f := start(t, rigging{before: archived(t, orders), journal: daybook.Options{SegmentSize: 4 << 10}})
+	segments := decoded[daybook.Status](f.get("/v1/status?segments=true").is(http.StatusOK)).Events.Segments
+	damaged := segments[len(segments)/2]
+	// A status reads only the ends of a file, so it cannot find this by itself.
+	path := filepath.Join(f.dir, damaged.File)
+	data, err := os.ReadFile(path)
+	noError(t, err)
+	data[len(data)/2] ^= 0xff
+	noError(t, os.WriteFile(path, data, 0o600))
+	f.get("/metrics").is(http.StatusOK, "daybook_journal_problems 0")
+
+	// Each input has one event, with the same seq.
+	for seq := uint64(1); seq <= orders; seq++ {
+		for _, query := range []string{"history?input=%d", "history?event=%d", "events?limit=1&from=%d"} {
+			last := damaged.LastSeq
+			if strings.HasPrefix(query, "history") {
+				last++ // only the damaged segment can tell whether the next input's events begin in it
+			}
+			if r := f.get("/v1/" + fmt.Sprintf(query, seq)); damaged.FirstSeq <= seq && seq <= last {
+				r.is(http.StatusInternalServerError, damaged.File)
+			} else {
+				r.is(http.StatusOK, fmt.Sprintf(`{"seq":%d,"input":%[1]d,`, seq))
+			}
+		}
+	}
+	if _, ev := f.subscribe(fmt.Sprint("?from=", damaged.LastSeq+1)).event(); ev.Seq != damaged.LastSeq+1 {
+		t.Errorf("the stream after the damage began with %+v", ev)
+	}
+
+	for path, status := range map[string]daybook.Status{
+		"status":   decoded[daybook.Status](f.get("/v1/status").is(http.StatusOK)),
+		"timeline": decoded[timeline](f.get("/v1/timeline").is(http.StatusOK)).Status,
+	} {
+		if len(status.Problems) != 1 || status.Problems[0].File != damaged.File {
+			t.Errorf("the %s has the problems %+v", path, status.Problems)
+		}
+	}
+	eventually(t, "the metrics show the damage", func() bool {
+		return strings.Contains(f.get("/metrics").body, "daybook_journal_problems 1")
+	})
+}
+
+func TestHistoryFindsTheFirstInputWhereTimesGoBack(t *testing.T) {
+	// Two files of one day were loaded, and the second ends earlier than the first.
+	opening := time.Date(2012, time.June, 21, 13, 30, 0, 0, time.UTC)
+	halt := exchange.Command{Type: exchange.Halt, Symbol: exchange.MustName("X")}
+	var inputs []daybook.Input
+	for _, step := range []time.Duration{time.Minute, time.Second} {
+		for i := range 390 {
+			inputs = append(inputs, daybook.Input{Time: opening.Add(time.Duration(i) * step), Data: halt.Append(nil)})
+		}
+	}
+	f := start(t, rigging{journal: daybook.Options{SegmentSize: 4 << 10}, before: func(j *daybook.Journal) {
+		_, err := j.SubmitBatch(t.Context(), inputs)
+		noError(t, err)
+	}})
+	for text, want := range map[string]uint64{
+		"2012-06-21T13:35:00Z": 6, "2012-06-21T19:00:00Z": 331, "2012-06-21T19:00:00+0000": 331, "2012-06-21T15:00:00-04:00": 331,
+	} {
+		if got := f.history("time=%s", text).Input.Record.Seq; got != want {
+			t.Errorf("%s gave input %d, want %d", text, got, want)
+		}
+	}
+	f.get("/v1/history?time=2012-06-21T20:00:00Z").is(http.StatusNotFound, "past the end")
 }

@@ -91,6 +91,8 @@ func (s *Server) explain(c caller, err error) *problem {
 		return p
 	case errors.Is(err, daybook.ErrStopped):
 		return own(http.StatusServiceUnavailable, daybook.ErrStopped.Error())
+	case errors.Is(err, daybook.ErrJournalChanged):
+		return own(http.StatusServiceUnavailable, "the journal's folder has been removed or replaced")
 	case errors.Is(err, daybook.ErrLowDisk):
 		return own(http.StatusServiceUnavailable, daybook.ErrLowDisk.Error()+": try again shortly")
 	case errors.Is(err, daybook.ErrClosed), errors.Is(err, context.Canceled):
