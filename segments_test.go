@@ -35,7 +35,8 @@ func TestSegmentsAreGivenOneAtATime(t *testing.T) {
 				t.Fatalf("the segments are\n%v\n%v\nand the status is\n%+v", inputs, events, s)
 			}
 			// A caller that dawdles holds up no other, and may stop early.
-			for range r.EventSegments(t.Context()) {
+			for _, err := range r.EventSegments(t.Context()) {
+				check(err)
 				wantEqual(t, "the last input", statusOf(r).Input.LastSeq, 2200)
 				break
 			}
