@@ -116,3 +116,23 @@ func FuzzSegment(f *testing.F) {
 		}
 	})
 }
+
+func TestACachedListingDoesNotLoseTheSuccessorOfAnUntrimmedSeal(t *testing.T) {
+	disk := simfs.New(0)
+	writer, reader := logIn(disk.Start(), "/"), logIn(disk.Start(), "/")
+	reader.Cache = &store.Cache{ReadOnly: true}
+	w := openWriter(writer, store.MinSegmentSize)
+	appendSized(w, 1, 3000)
+	must(reader.Tail(t.Context()))
+	var tail *store.Tail
+	disk.SetHook(func(op simfs.Op) simfs.Fault {
+		if op.Kind == simfs.Truncate && op.Site().Func == "store.seal" {
+			tail = must(reader.Tail(t.Context()))
+		}
+		return simfs.None
+	})
+	appendSized(w, 1, 3000)
+	if tail.Lost != nil || tail.Next != 2 {
+		t.Fatalf("the tail is %+v", tail)
+	}
+}

@@ -113,6 +113,7 @@ func (l *Log) measureLast(ctx context.Context, listAll lister) (list []Segment, 
 		if last, err = l.measure(ctx, s); err != nil || !last.sealed {
 			return list, last, err
 		}
+		listAll = l.listBorn // the cache does not see a seal until its file is trimmed
 	}
 }
 
