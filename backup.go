@@ -1,14 +1,16 @@
 package daybook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path/filepath"
+	"slices"
 	"syscall"
 
+	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -26,8 +28,9 @@ type BackupReport struct {
 	// Files and Bytes count the segments and snapshots that this run copied.
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
-	// Warnings lists the bad snapshots, which were left out, the damaged cursors, which
-	// stand at 0 in the copy, and the copy's own segments that had to be set aside.
+	// Problems lists the journal's damaged snapshots and cursors, which were left out.
+	Problems []Problem `json:"problems,omitempty"`
+	// Warnings lists the copy's own segments that had to be set aside.
 	Warnings []Problem `json:"warnings,omitempty"`
 }
 
@@ -37,7 +40,11 @@ type BackupReport struct {
 //
 // The copy stands by itself: it has the remote segments as archives, and no bucket.
 //
-// It gives [ErrOccupied] if to holds anything else, or inputs that this journal has not.
+// It gives [ErrOccupied] if to holds anything else, or inputs that this journal has not. If
+// to is a journal in use, such as a backup that a writer has opened, that is [ErrNotBackup].
+//
+// If snapshots or cursors of the journal are damaged, it copies all the rest, and returns
+// the full report along with a [*DamageError].
 func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (BackupReport, error) {
 	from := r.folder
 	dest, lock, err := from.lockBackup(to)
@@ -59,11 +66,22 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 	if err := from.verifyCursors(ctx, s.cursors); err != nil {
 		return BackupReport{}, err
 	}
-	whole, err := from.checkBackup(ctx, dest)
+	role, err := from.refusePrimary(dest.fs, to)
 	if err != nil {
 		return BackupReport{}, err
 	}
-	report := BackupReport{Inputs: s.lastInput, Events: s.lastEvent, Warnings: append(s.badSnapshots(), s.badCursors()...)}
+	next, whole, err := from.checkBackup(ctx, dest)
+	if err != nil {
+		return BackupReport{}, err
+	}
+	// A folder without a role could yet be the original, so it loses no snapshot or cursor.
+	onlyAdd := role == roleUnknown
+	if onlyAdd {
+		if err := from.admitUnmarked(ctx, s, dest, whole && next <= s.lastInput); err != nil {
+			return BackupReport{}, err
+		}
+	}
+	report := BackupReport{Inputs: s.lastInput, Events: s.lastEvent, Problems: append(s.badSnapshots(), s.badCursors()...)}
 
 	// Each part goes before the parts that vouch for it, as a writer would have it.
 	for _, part := range []struct {
@@ -89,7 +107,49 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 	if err := dest.copySnapshots(ctx, s, &report); err != nil {
 		return BackupReport{}, err
 	}
-	return report, cmp.Or(dest.cursors.RemoveTemps(), dest.cursors.Mirror(s.cursors))
+	if !onlyAdd {
+		// A damaged snapshot counts, so that the backup keeps a sound one in its place.
+		if err := dest.snapshots.Prune(ctx, max(1, len(s.snapshots.Sound)+len(s.snapshots.Bad))); err != nil {
+			return BackupReport{}, err
+		}
+	}
+	if err := dest.copyCursors(s.cursors, onlyAdd); err != nil {
+		return BackupReport{}, err
+	}
+	if err := dest.checkInPlace(); err != nil {
+		return BackupReport{}, err
+	}
+	return report, s.firstDamage()
+}
+
+// firstDamage returns what is wrong with the first bad snapshot or cursor, or nil.
+func (s sample) firstDamage() error {
+	if len(s.snapshots.Bad) > 0 {
+		return s.snapshots.Bad[0].Err
+	}
+	for _, c := range s.cursors {
+		if c.Damage != nil {
+			return c.Damage
+		}
+	}
+	return nil
+}
+
+// checkInPlace makes sure that a locked folder's path still leads to the journal that was
+// written there.
+func (f *folder) checkInPlace() error {
+	list, err := f.inputs.List()
+	if err == nil && len(list) > 0 {
+		var file vfs.File
+		if file, err = f.fs.Open(filepath.Join(f.dir, f.inputs.File(list[len(list)-1].Copies[0]))); err == nil {
+			defer file.Close()
+			return file.CheckPath()
+		}
+	}
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", f.dir, vfs.ErrDisplaced)
+	}
+	return err
 }
 
 // checkApart makes sure that writing to another folder cannot touch this one.
@@ -117,19 +177,11 @@ func resolve(path string) string {
 	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
 }
 
+// lockBackup locks a backup's folder, and marks it as one if it is new.
 func (f *folder) lockBackup(to string) (*folder, io.Closer, error) {
-	if err := f.checkApart(to); err != nil {
+	// A folder that is refused is left without so much as a lock file.
+	if _, err := f.checkTarget(f.fs, to); err != nil {
 		return nil, nil, err
-	}
-	switch found, err := findFolder(f.fs, to); {
-	case errors.Is(err, ErrNoJournal):
-		if stranger, err := store.Stranger(f.fs, to); err != nil || stranger != "" {
-			return nil, nil, cmp.Or(err, fmt.Errorf("%s is %w: it holds %q and no backup", to, ErrOccupied, stranger))
-		}
-	case err != nil:
-		return nil, nil, err
-	case found.id != f.id:
-		return nil, nil, fmt.Errorf("%s is %w: it holds journal %s, and this is %s", to, ErrOccupied, found.id, f.id)
 	}
 	if err := vfs.MakeDir(f.fs, to); err != nil {
 		return nil, nil, err
@@ -138,15 +190,48 @@ func (f *folder) lockBackup(to string) (*folder, io.Closer, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	return newFolder(lock, to, f.id), lock, nil
+	dest := newFolder(lock, to, f.id)
+	empty, err := f.checkTarget(lock, to)
+	if empty {
+		err = dest.setRole(roleBackup)
+	}
+	if err != nil {
+		lock.Close()
+		return nil, nil, err
+	}
+	return dest, lock, nil
 }
 
-// checkBackup makes sure that bringing dest up to date loses none of its inputs, and
-// reports whether it is a whole journal now.
-func (f *folder) checkBackup(ctx context.Context, dest *folder) (whole bool, err error) {
+// checkTarget refuses a folder that is neither empty nor another copy of this journal.
+func (f *folder) checkTarget(fsys vfs.FS, to string) (empty bool, _ error) {
+	if err := f.checkApart(to); err != nil {
+		return false, err
+	}
+	found, errFind := findFolder(fsys, to)
+	switch {
+	case errors.Is(errFind, ErrNoJournal):
+	case errFind != nil:
+		return false, errFind
+	case found.id != f.id:
+		return false, fmt.Errorf("%s is %w: it holds journal %s, and this is %s", to, ErrOccupied, found.id, f.id)
+	}
+	// A first backup that was interrupted may have its role and no segment.
+	if role, err := f.refusePrimary(fsys, to); err != nil || errFind == nil || role == roleBackup {
+		return false, err
+	}
+	stranger, err := store.Stranger(fsys, to)
+	if stranger != "" {
+		return false, fmt.Errorf("%s is %w: it holds %q and no backup", to, ErrOccupied, stranger)
+	}
+	return err == nil, err
+}
+
+// checkBackup makes sure that bringing dest up to date loses none of its inputs. It
+// returns the seq after the last of them, and whether dest is a whole journal now.
+func (f *folder) checkBackup(ctx context.Context, dest *folder) (next uint64, whole bool, err error) {
 	theirs, err := dest.inputs.NewestKnown(ctx)
 	if err != nil {
-		return false, err
+		return 0, false, err
 	}
 	ours, err := f.inputs.ChecksumBefore(ctx, theirs.Next)
 	if errors.Is(err, store.ErrShort) || err == nil && ours != theirs.CRC {
@@ -154,12 +239,12 @@ func (f *folder) checkBackup(ctx context.Context, dest *folder) (whole bool, err
 			dest.dir, ErrOccupied, theirs.Next-1, f.dir)
 	}
 	if err != nil {
-		return false, err
+		return 0, false, err
 	}
 	if _, err = lastSeq(ctx, dest.inputs); store.IsDamage(err) {
-		return false, nil
+		return theirs.Next, false, nil
 	}
-	return true, err
+	return theirs.Next, true, err
 }
 
 func (f *folder) copySnapshots(ctx context.Context, from sample, report *BackupReport) error {
@@ -185,5 +270,27 @@ func (f *folder) copySnapshots(ctx context.Context, from sample, report *BackupR
 			return err
 		}
 	}
-	return f.snapshots.Prune(ctx, max(1, len(from.snapshots.Sound)+len(from.snapshots.Bad)))
+	return nil
+}
+
+// copyCursors gives a backup the journal's cursors, but keeps its own in place of a damaged
+// one. With onlyAdd it also keeps those that would be dropped or set back.
+func (f *folder) copyCursors(from []cursor.Cursor, onlyAdd bool) error {
+	if err := f.cursors.RemoveTemps(); err != nil {
+		return err
+	}
+	have, err := f.cursors.List()
+	if err != nil {
+		return err
+	}
+	want := slices.Clone(from)
+	for _, own := range have {
+		switch i := slices.IndexFunc(want, func(c cursor.Cursor) bool { return c.Name == own.Name }); {
+		case i < 0 && onlyAdd:
+			want = append(want, own)
+		case i >= 0 && (want[i].Damage != nil || onlyAdd && want[i].Seq < own.Seq):
+			want[i] = own
+		}
+	}
+	return f.cursors.Mirror(want)
 }

@@ -17,13 +17,21 @@ func backUp(t *testing.T, dir, to string) BackupReport {
 	return must(readerOf(dir).Backup(t.Context(), to, BackupOptions{}))
 }
 
+// portable leaves out the files that a backup does not copy.
+func portable(files map[string]string) map[string]string {
+	delete(files, string(rolePrimary))
+	delete(files, string(roleBackup))
+	delete(files, timesFile)
+	return files
+}
+
 func TestBackupCopiesOnlyWhatIsNew(t *testing.T) {
 	dir, to := history(t, smallOptions(), 300, 400), filepath.Join(t.TempDir(), "new", "backup")
 	check(readerOf(dir).SetCursor(t.Context(), "old", 5))
-	before := contents(dir)
+	before := contents(unmarked(dir))
 	first := backUp(t, dir, to)
 	wantEqual(t, "the first backup", fmt.Sprint(first.Inputs, first.Files), fmt.Sprint(400, len(before)-2))
-	if !maps.Equal(contents(to), before) || !maps.Equal(contents(dir), before) {
+	if !maps.Equal(portable(contents(to)), before) || !maps.Equal(contents(dir), before) {
 		t.Fatal("the backup of a closed journal is not its exact copy")
 	}
 	wantEqual(t, "the files of a second backup", backUp(t, dir, to).Files, 0)
@@ -41,7 +49,7 @@ func TestBackupCopiesOnlyWhatIsNew(t *testing.T) {
 	must(j.Archive(t.Context()))
 	check(j.Close())
 	backUp(t, dir, to)
-	if !maps.Equal(contents(to), contents(dir)) {
+	if !maps.Equal(portable(contents(to)), portable(contents(dir))) {
 		t.Fatalf("the backup has %v", slices.Sorted(maps.Keys(contents(to))))
 	}
 }
@@ -100,7 +108,7 @@ func TestBackupWritesOverNothing(t *testing.T) {
 	check(j.Close())
 	writeFile(notes, "notes.txt", "mine")
 	for to, words := range map[string]string{
-		b: "has been written to", ahead: "up to seq 301", notes: "notes.txt", a: "the journal itself",
+		unmarked(b): "has been written to", unmarked(ahead): "up to seq 301", notes: "notes.txt", a: "the journal itself",
 		history(t, smallOptions(), 1): "it holds journal",
 	} {
 		before := contents(to)
@@ -148,7 +156,7 @@ func TestRestoreFindsItsEnd(t *testing.T) {
 		must(j.SubmitBatch(t.Context(), []Input{{Data: nthInput(uint64(i + 1)), Time: start.Add(second * time.Second)}}))
 	}
 	for want, opts := range map[uint64]RestoreOptions{
-		6: {}, 0: {UntilSeq: new(uint64(0))}, 1: {UntilTime: start}, 3: {UntilTime: start.Add(2 * time.Second)},
+		6: {}, 0: {UntilSeq: new(uint64(0))}, 1: {UntilTime: start}, 3: {UntilTime: start.Add(time.Second)},
 		5: {UntilTime: start.Add(3 * time.Second)},
 	} {
 		to := t.TempDir()
@@ -184,7 +192,7 @@ func TestDamagedBackupStillGuardsItsInputs(t *testing.T) {
 		func(s []string) { flipBit(newest(s), 200); flipBit(s[len(s)-2], -50) },
 		func(s []string) { flipBit(newest(s), 20); check(os.Remove(s[len(s)-2])) },
 	} {
-		to := cloneDir(t, b)
+		to := unmarked(cloneDir(t, b))
 		harm(glob(to, "input-*"))
 		before := contents(to)
 		_, err := readerOf(a).Backup(t.Context(), to, BackupOptions{})

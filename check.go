@@ -2,7 +2,6 @@ package daybook
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -27,11 +26,17 @@ type CheckReport struct {
 	Inputs uint64 `json:"inputs"`
 	Events uint64 `json:"events"`
 	// SHA256 is a hash, in hex, of each replayed event's length (4 bytes, little-endian)
-	// and data. How the events are stored has no part in it. It is empty on an error.
+	// and data. How the events are stored has no part in it. It is empty if the replay
+	// did not reach the end.
 	SHA256 string `json:"sha256"`
 	// Snapshots counts those that were compared with the replayed state.
 	Snapshots int `json:"snapshots"`
-	// Warnings lists the snapshots that could not be used.
+	// LastAgreed is the input of the newest of them, or 0 if there is none. After a
+	// divergence at a snapshot, look for its cause in the inputs that follow this one.
+	LastAgreed uint64 `json:"last_agreed,omitempty"`
+	// Problems lists the damaged snapshots and cursors.
+	Problems []Problem `json:"problems,omitempty"`
+	// Warnings lists the snapshots of another version that the machine cannot restore.
 	Warnings []Problem `json:"warnings,omitempty"`
 }
 
@@ -40,7 +45,8 @@ type CheckReport struct {
 // It writes nothing.
 //
 // It fails with a [*DivergenceError] or a [*DamageError], and the report then says how
-// far it came.
+// far it came. A damaged snapshot or cursor does not stop the replay, but is a
+// [*DamageError] at its end.
 func (r *Reader) Check(ctx context.Context, def Definition, opts CheckOptions) (CheckReport, error) {
 	c := &checker{folder: r.folder, def: def}
 	err := c.run(ctx, opts)
@@ -65,7 +71,7 @@ func (c *checker) run(ctx context.Context, opts CheckOptions) (err error) {
 		return err
 	}
 	defer s.close()
-	c.Warnings, c.lastEvent = s.badSnapshots(), s.lastEvent
+	c.Problems, c.lastEvent = append(s.badSnapshots(), s.badCursors()...), s.lastEvent
 
 	replay, ahead, err := c.begin(ctx, s.snapshots.Sound, opts.FromSnapshot)
 	if err != nil {
@@ -85,17 +91,21 @@ func (c *checker) run(ctx context.Context, opts CheckOptions) (err error) {
 		}
 		c.Inputs, c.Events = replay.input-c.From, replay.event-firstEvent
 		if len(ahead) > 0 && ahead[0].Input == replay.input {
-			if err := cmp.Or(replay.checkTie(ahead[0]), c.compareState(replay, ahead[0])); err != nil {
+			if err := replay.checkTie(ahead[0]); err != nil {
+				return err
+			}
+			if err := c.compareState(replay, ahead[0]); err != nil {
 				return err
 			}
 			ahead = ahead[1:]
 		}
 	}
-	if err := cmp.Or(replay.finish(s.cursors), hashed.Flush()); err != nil {
+	if err := replay.finish(s.cursors); err != nil {
 		return err
 	}
+	hashed.Flush() //nolint:errcheck // a hash cannot fail
 	c.SHA256 = hex.EncodeToString(hash.Sum(nil))
-	return nil
+	return s.firstDamage()
 }
 
 // begin also returns the snapshots that the replay will pass.
@@ -105,6 +115,9 @@ func (c *checker) begin(ctx context.Context, sound []*snapshot.File, fromSnapsho
 		if err == nil {
 			replay, err := c.folder.replayFrom(ctx, c.def, m, sound[0], c.lastEvent)
 			return replay, sound[1:], err
+		}
+		if sound[0].Version == c.def.Version {
+			break // a replay from seq 1 reports that as a divergence
 		}
 		c.Warnings = append(c.Warnings, problemOf(sound[0].Name, err))
 	}
@@ -133,9 +146,10 @@ func (c *checker) compareState(r *replay, s *snapshot.File) error {
 		got, err = hashState(restored)
 	}
 	if err != nil || got != want {
-		return r.diverged(&DivergenceError{Snapshot: s.Name, Event: s.Event, cause: err}, s.Input)
+		return r.diverged(&DivergenceError{Snapshot: s.Name, Event: s.Event, lastAgreed: c.LastAgreed, cause: err}, s.Input)
 	}
 	c.Snapshots++
+	c.LastAgreed = s.Input
 	return nil
 }
 

@@ -174,3 +174,32 @@ func TestHashCoversTheEventsAndNothingElse(t *testing.T) {
 	wantEqual(t, "the hash", wantWhole(t, j.Reader(), 200).SHA256, want)
 	wantEqual(t, "the hash with other segments and batches", wantWhole(t, readerOf(history(t, smallOptions(), 200)), 200).SHA256, want)
 }
+
+func TestCheckFailsOnADamagedSnapshotOrCursor(t *testing.T) {
+	for _, pattern := range []string{"snapshots/*10.snap", "snapshots/*", "cursors/reader"} {
+		dir := history(t, smallOptions(), 10, 20)
+		check(readerOf(dir).SetCursor(t.Context(), "reader", 5))
+		damaged := glob(dir, pattern)
+		for _, path := range damaged {
+			flipBit(path, -1)
+		}
+		for _, opts := range []CheckOptions{{}, {FromSnapshot: true}} {
+			report, err := readerOf(dir).Check(t.Context(), chainDef, opts)
+			wantDamage(t, err, damaged[0][len(dir)+1:])
+			wantEqual(t, "the problems", len(report.Problems), len(damaged))
+			wantEqual(t, "how far it came", report.From+report.Inputs, 20)
+		}
+	}
+}
+
+// An amnesiac machine cannot restore its own snapshots.
+type amnesiac struct{ chain }
+
+func (*amnesiac) Restore(io.Reader) error { return errors.New("unreadable") }
+
+func TestCheckFromASnapshotThatItsOwnVersionRefusesDiverges(t *testing.T) {
+	def := chainDef
+	def.New = func([]byte) (Machine, error) { return new(amnesiac), nil }
+	_, err := readerOf(history(t, smallOptions(), 10)).Check(t.Context(), def, CheckOptions{FromSnapshot: true})
+	wantError(t, err, nil, "diverges", "unreadable")
+}

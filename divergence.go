@@ -27,6 +27,8 @@ type DivergenceError struct {
 	// the one that it holds. Event is then the last event before it.
 	Snapshot string
 
+	// lastAgreed is the input of the last snapshot that held the replayed state, or 0.
+	lastAgreed uint64
 	// cause is set if the machine failed instead of giving an event or a state.
 	cause error
 	def   Definition
@@ -45,6 +47,9 @@ func (e *DivergenceError) Error() string {
 		fmt.Fprintf(&b, "\n  replayed: %v", e.cause)
 	} else if e.Snapshot == "" {
 		fmt.Fprintf(&b, "\n  logged:   %s\n  replayed: %s", e.showEvent(e.Logged), e.showEvent(e.Replayed))
+	}
+	if e.lastAgreed > 0 {
+		fmt.Fprintf(&b, "\n  The last snapshot that agreed is at input %d, so look for the cause in inputs %d to %d.", e.lastAgreed, e.lastAgreed+1, e.Input.Seq)
 	}
 	return b.String()
 }

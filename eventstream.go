@@ -59,6 +59,16 @@ func (f *folder) streamEvents(ctx context.Context, def Definition, events store.
 	return s, nil
 }
 
+// point returns where the replay stands. It is for afterInput.
+func (s *eventStream) point() (snapshot.Point, error) {
+	r := s.replay
+	inputCRC, ok := r.inputs.Checksum()
+	if !ok {
+		return snapshot.Point{}, r.shrunk(r.inputs, "input", r.input)
+	}
+	return snapshot.Point{Input: r.input, Event: r.event, InputCRC: inputCRC, EventCRC: segment.Checksum(s.at.CRC, r.events)}, nil
+}
+
 // sortOut parts the snapshots that were taken of other inputs from the rest, whose word on
 // the events counts.
 func (f *folder) sortOut(ctx context.Context, sound []*snapshot.File) (ours, strays []*snapshot.File, _ error) {

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // A regeneration makes a damaged journal's events and snapshots again. It replays
@@ -27,13 +30,18 @@ type regeneration struct {
 	whole     bool
 	// forked says that a log has segments of two histories.
 	forked bool
+	// rebuild says that the sound snapshots are to be taken again too, and not compared.
+	rebuild bool
 
-	// The rehearsal finds how many events the inputs give, the bad snapshots that can be
+	// The rehearsal finds how many events the inputs give, the snapshots that are to be
 	// taken again, and any sign of inputs beyond the last.
 	rehearsed bool
 	lastEvent uint64
 	retake    []uint64
 	lost      *DamageError
+	// newest is the last snapshot of a rebuild, which the rehearsal freezes.
+	newest      snapshot.Point
+	newestState frozen
 }
 
 // assume stands in for a rehearsal that cannot be held yet.
@@ -45,6 +53,11 @@ func (g *regeneration) assume() {
 	for _, bad := range g.markers.snapshots.Bad {
 		if bad.Input > 0 && bad.Input <= g.lastInput {
 			g.retake = append(g.retake, bad.Input)
+		}
+	}
+	for _, s := range g.sound {
+		if g.rebuild {
+			g.retake = append(g.retake, s.Input)
 		}
 	}
 }
@@ -65,16 +78,32 @@ func (g *regeneration) rehearse(ctx context.Context) error {
 	c := checker{folder: g.folder, def: g.def, info: run.info}
 	sound := g.sound
 	run.afterInput = func(r *replay) error {
-		if len(sound) > 0 && sound[0].Input == r.input {
+		switch {
+		case len(sound) > 0 && sound[0].Input == r.input:
 			s := sound[0]
 			sound = sound[1:]
-			return c.compareState(r, s)
-		}
+			if !g.rebuild {
+				return c.compareState(r, s)
+			}
+			if !g.whole {
+				return nil
+			}
 		// A snapshot may not be ahead of the event log.
-		if g.isBad(r.input) && (r.event <= r.lastLogged || g.whole && endless(g.events)) {
-			g.retake = append(g.retake, r.input)
+		case g.isBad(r.input) && (r.event <= r.lastLogged || g.whole && endless(g.events)):
+			if g.rebuild && !g.whole {
+				return nil
+			}
+		default:
+			return nil
 		}
-		return nil
+		g.retake = append(g.retake, r.input)
+		if !g.rebuild || len(sound) > 0 {
+			return nil
+		}
+		if g.newest, err = run.point(); err == nil {
+			g.newestState, err = freeze(r.machine)
+		}
+		return err
 	}
 	if err := run.readTo(math.MaxUint64); err != nil {
 		return err
@@ -120,6 +149,16 @@ func (g *regeneration) perform(ctx context.Context) error {
 		return err
 	}
 
+	retake := g.retake
+	if g.rebuild && len(retake) > 0 {
+		// Open starts from the newest snapshot if its own version took that. So from here
+		// on an interrupted rebuild opens with the right state, whatever the older ones hold.
+		if err := g.writeSnapshot(ctx, g.newest, g.newestState); err != nil {
+			return err
+		}
+		retake, g.newestState = retake[:len(retake)-1], frozen{}
+	}
+
 	run, err := g.folder.streamEvents(ctx, g.def, g.events, g.sound, g.lastInput)
 	if err != nil {
 		return err
@@ -127,15 +166,18 @@ func (g *regeneration) perform(ctx context.Context) error {
 	defer run.replay.close()
 	run.replay.lastLogged = 0 // the rehearsal has compared them, and now their files change
 	run.afterInput = func(r *replay) error {
-		if !slices.Contains(g.retake, r.input) {
+		if !slices.Contains(retake, r.input) {
 			return nil
 		}
-		inputCRC, ok := r.inputs.Checksum()
-		if !ok {
-			return r.shrunk(r.inputs, "input", r.input)
+		at, err := run.point()
+		if err != nil {
+			return err
 		}
-		at := snapshot.Point{Input: r.input, Event: r.event, InputCRC: inputCRC, EventCRC: segment.Checksum(run.at.CRC, r.events)}
-		return f.writeSnapshot(ctx, g.def, r.machine, at)
+		state, err := freeze(r.machine)
+		if err != nil {
+			return fmt.Errorf("snapshot the replayed state at input %d: %w", r.input, err)
+		}
+		return g.writeSnapshot(ctx, at, state)
 	}
 	for _, hole := range holes {
 		if err := run.readTo(hole.First); err != nil {
@@ -146,9 +188,24 @@ func (g *regeneration) perform(ctx context.Context) error {
 			return err
 		}
 	}
-	if len(g.retake) > 0 {
-		run.lastInput = slices.Max(g.retake)
+	if len(retake) > 0 {
+		run.lastInput = slices.Max(retake)
 		return run.readTo(math.MaxUint64)
+	}
+	return nil
+}
+
+// writeSnapshot keeps the file that it replaces, even a sound one.
+func (g *regeneration) writeSnapshot(ctx context.Context, at snapshot.Point, state frozen) error {
+	f, name := g.folder, snapshot.Name(at.Input)
+	if !g.isBad(at.Input) { // Write keeps a bad one
+		path := filepath.Join(f.dir, name)
+		if err := vfs.CopyAside(f.fs, path, path); err != nil {
+			return fmt.Errorf("keep a copy of %s: %w", name, err)
+		}
+	}
+	if _, err := f.snapshots.Write(ctx, snapshot.Header{Point: at, Time: time.Now().UTC(), Version: g.def.Version}, state); err != nil {
+		return fmt.Errorf("write %s: %w", name, err)
 	}
 	return nil
 }
@@ -157,6 +214,10 @@ func (g *regeneration) perform(ctx context.Context) error {
 func (g *regeneration) largestSegment(ctx context.Context) (int64, error) {
 	size := int64(store.DefaultSegmentSize)
 	measure := func(s store.Info) { size = max(size, s.Bytes, s.Stored) }
-	err := cmp.Or(g.folder.inputs.Survey(ctx, measure), g.folder.events.Survey(ctx, measure))
-	return size + segment.BatchBytes, err
+	for _, log := range g.folder.logs() {
+		if err := log.Survey(ctx, measure); err != nil {
+			return 0, err
+		}
+	}
+	return size + segment.BatchBytes, nil
 }

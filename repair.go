@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
@@ -18,6 +19,10 @@ type RepairOptions struct {
 	Apply bool
 	// Backup names a folder that [Reader.Backup] wrote, as one more source of copies.
 	Backup string
+	// RebuildSnapshots takes every kept snapshot again by replaying from input 1, and sets
+	// the old ones aside. It is for a fix that changes the machine's state and none of its
+	// events. If any event differs, nothing is taken again.
+	RebuildSnapshots bool
 	// Remote needs Connect if the journal has a bucket, and a Location only if the
 	// journal has lost its record of it, or the objects have moved.
 	Remote Remote
@@ -35,6 +40,9 @@ type RepairReport struct {
 	// Lost lists the inputs that no copy has, oldest first. [Reader.Restore] saves the
 	// history before the first of them.
 	Lost []LostInputs `json:"lost"`
+	// Missing lists the inputs that only the backup or the bucket has. A repair never
+	// adds them, since the folder may have been rolled back on purpose.
+	Missing []MissingInputs `json:"missing,omitempty"`
 	// Problems lists the other damage that the steps leave.
 	Problems []Problem `json:"problems"`
 }
@@ -61,11 +69,15 @@ type LostInputs struct {
 //
 // It never drops an input: see [RepairReport.Lost]. It never hides a divergence either.
 // It replays all of history first, and if that does not give the events and snapshots
-// that are left, it makes nothing again and returns a [*DivergenceError].
+// that are left, it makes nothing again and returns a [*DivergenceError]. With
+// [RepairOptions.RebuildSnapshots], only the events have to agree.
 //
 // With the zero Definition it does all that needs no machine.
 func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions) (RepairReport, error) {
 	r := &repair{def: def, RepairReport: RepairReport{Steps: []RepairStep{}, Lost: []LostInputs{}, Problems: []Problem{}}}
+	if opts.RebuildSnapshots && def.New == nil {
+		return r.RepairReport, optionError("rebuilding the snapshots needs the journal's machine")
+	}
 	if opts.Apply {
 		f, lock, err := lockFolder(cmp.Or(opts.fs, vfs.OS), dir)
 		if err != nil {
@@ -77,9 +89,13 @@ func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions)
 	if err := r.find(ctx, dir, opts); err != nil {
 		return r.RepairReport, err
 	}
-	r.Applied = opts.Apply
+	r.Applied, r.rebuild = opts.Apply, opts.RebuildSnapshots
 	err := r.run(ctx)
-	r.OK = err == nil && len(r.Lost)+len(r.Problems) == 0 && (r.Applied || len(r.Steps) == 0)
+	r.OK = err == nil && len(r.Lost)+len(r.Missing)+len(r.Problems) == 0 && (r.Applied || len(r.Steps) == 0)
+	if r.OK && r.Applied {
+		err = r.folder.checkInPlace()
+		r.OK = err == nil
+	}
 	return r.RepairReport, err
 }
 
@@ -92,6 +108,13 @@ type repair struct {
 	def            Definition
 	// location is what the options say of the bucket.
 	location Location
+	rebuild  bool
+
+	// backupEnd is where the backup's inputs end. bucketEnd is the seq after the last input
+	// that is in the bucket and does not fit the journal's folder, or 0.
+	backupEnd segment.Position
+	bucket    Location
+	bucketEnd uint64
 }
 
 func (r *repair) find(ctx context.Context, dir string, opts RepairOptions) (err error) {
@@ -128,6 +151,12 @@ func (r *repair) run(ctx context.Context) error {
 		return err
 	}
 	defer markers.close()
+	if err := r.useMisplaced(ctx); err != nil {
+		return err
+	}
+	if err := r.readBackupEnd(ctx); err != nil {
+		return err
+	}
 	if err := r.recatalog(ctx); err != nil {
 		return err
 	}
@@ -144,11 +173,14 @@ func (r *repair) run(ctx context.Context) error {
 		return err
 	}
 	r.noteLost(inputs)
+	if err := r.noteMissing(ctx, inputs); err != nil {
+		return err
+	}
 	for _, misfit := range events.Misfits {
 		r.leave(misfit, chooseAdvice)
 	}
 
-	g := &regeneration{folder: f, def: r.def, markers: markers, events: events, lastInput: max(inputs.Next, 1) - 1}
+	g := &regeneration{folder: f, def: r.def, rebuild: r.rebuild, markers: markers, events: events, lastInput: max(inputs.Next, 1) - 1}
 	g.forked = len(inputs.Misfits)+len(events.Misfits) > 0
 	if g.whole = len(r.Lost) == 0; !g.whole {
 		g.lastInput = max(r.Lost[0].First, 1) - 1
@@ -176,7 +208,29 @@ func (r *repair) run(ctx context.Context) error {
 	return r.confirm(ctx)
 }
 
-// recatalog comes first: a segment that the catalog has lost would pass for a hole.
+// useMisplaced brings in the segments that lie in the wrong folder, which would pass for holes.
+func (r *repair) useMisplaced(ctx context.Context) error {
+	for _, log := range r.folder.logs() {
+		files, err := log.UseMisplaced(ctx, r.Applied)
+		if err != nil {
+			return err
+		}
+		for _, m := range files {
+			r.step(Problem{File: m.File, Error: "the segment is in the wrong folder, where no reader looks"}, "put it in place, as "+log.File(m.As))
+		}
+	}
+	if r.backup.inputs == nil {
+		return nil
+	}
+	for _, log := range r.backup.logs() {
+		if _, err := log.UseMisplaced(ctx, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recatalog comes before mending: a segment that the catalog has lost would pass for a hole.
 func (r *repair) recatalog(ctx context.Context) error {
 	f := r.folder
 	var problems []Problem
@@ -204,6 +258,7 @@ func (r *repair) recatalog(ctx context.Context) error {
 	if in, ev := inventories[0], inventories[1]; at != memo.Location && in.Held+ev.Held == 0 && (!in.Whole || !ev.Whole) {
 		return fmt.Errorf("%w: %s has no segment of journal %s: check the URL", ErrBucket, at, f.id)
 	}
+	r.bucket, r.bucketEnd = Location(at), inventories[0].StraysEnd
 	for i, log := range f.logs() {
 		if n := inventories[i].Found; n > 0 {
 			problems = appendNew(problems, Problem{File: log.CatalogFile(), Error: fmt.Sprintf("the catalog lacks %d of the bucket's segments", n)})
@@ -282,7 +337,7 @@ func (r *repair) regenerate(ctx context.Context, g *regeneration) error {
 	case g.forked, !g.whole && r.Lost[0].First == 0:
 		obstacle = "the history cannot be replayed"
 	case !r.Applied && len(r.Steps) > 0:
-		// The rehearsal needs those steps to be done, so the plan has to hope.
+		// A dry run cannot replay files that are not yet repaired, so it assumes that the replay succeeds.
 		g.assume()
 	default:
 		if err := g.rehearse(ctx); g.lost != nil {
@@ -302,6 +357,15 @@ func (r *repair) regenerate(ctx context.Context, g *regeneration) error {
 			r.step(problemOf("", hole.Damage), fmt.Sprintf("make the events from %d on again from the inputs", hole.First))
 		} else {
 			r.leave(hole.Damage, obstacle)
+		}
+	}
+	for _, s := range g.sound {
+		switch problem := (Problem{File: s.Name, Error: fmt.Sprintf("version %q of the machine took it", s.Version)}); {
+		case slices.Contains(g.retake, s.Input):
+			r.step(problem, "take the snapshot again, by replaying from input 1")
+		case r.rebuild:
+			problem.Error += "; it can be taken again only once all of history can be replayed"
+			r.Problems = append(r.Problems, problem)
 		}
 	}
 	var surplus []uint64

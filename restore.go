@@ -23,10 +23,14 @@ const restoringFile = "RESTORING"
 type RestoreOptions struct {
 	// UntilSeq is the last input to keep. UntilTime instead keeps the inputs before the
 	// first that is later. With neither, all are kept.
+	//
+	// UntilTime gives [ErrInvalid] if it would keep no input, or if times go back so that
+	// it would drop an input that is not later. The error says which seqs to choose from.
 	UntilSeq  *uint64
 	UntilTime time.Time
 	// Of Options, the new journal is written with SegmentSize, Codec, NoArchive and
-	// Remote. It does not inherit the old one's bucket.
+	// Remote. Without a Codec it gets that of the old journal's newest archive. It does
+	// not inherit the old one's bucket.
 	Options Options
 }
 
@@ -106,7 +110,13 @@ func (f *folder) restore(ctx context.Context, fsys vfs.FS, to string, def Defini
 	if err != nil {
 		return RestoreReport{}, fmt.Errorf("the restore into %s did not finish, so delete that folder: %w", to, err)
 	}
-	if err := cmp.Or(fsys.Remove(marker), fsys.SyncDir(to)); err != nil {
+	if err := fsys.Remove(marker); err != nil {
+		return RestoreReport{}, err
+	}
+	if err := fsys.SyncDir(to); err != nil {
+		return RestoreReport{}, err
+	}
+	if err := b.to.checkInPlace(); err != nil {
 		return RestoreReport{}, err
 	}
 	return RestoreReport{
@@ -155,7 +165,7 @@ func (b *restoration) survey(ctx context.Context, opts RestoreOptions) error {
 		return err
 	}
 	markers.close() // only their headers are needed
-	b.cursors, b.warnings = markers.cursors, markers.badCursors()
+	b.cursors, b.warnings = markers.cursors, append(markers.badSnapshots(), markers.badCursors()...)
 	var strays []*snapshot.File
 	if b.sound, strays, err = b.from.sortOut(ctx, markers.snapshots.Sound); err != nil {
 		return err
@@ -169,10 +179,16 @@ func (b *restoration) survey(ctx context.Context, opts RestoreOptions) error {
 	for _, damage := range gapsOf(b.logged).damage {
 		b.warnings = append(b.warnings, problemOf("", damage))
 	}
+	if opts.Options.Codec == "" {
+		err := b.from.inputs.Survey(ctx, func(s store.Info) { b.opts.codec = cmp.Or(s.Codec, b.opts.codec) })
+		if err != nil && !store.IsDamage(err) {
+			return err
+		}
+	}
 
 	switch {
 	case opts.UntilSeq != nil && !opts.UntilTime.IsZero():
-		return errors.New("a restore takes UntilSeq or UntilTime, not both")
+		return optionError("a restore takes UntilSeq or UntilTime, not both")
 	case opts.UntilSeq != nil:
 		b.fork = *opts.UntilSeq
 		return b.checkReaches(ctx)
@@ -193,24 +209,54 @@ func (b *restoration) checkReaches(ctx context.Context) error {
 	return cmp.Or(err, fmt.Errorf("input %d is %w: the last is %d", b.fork, ErrPastEnd, last))
 }
 
-// findFork reads from the start, since an importer's times need not be in order.
+// findFork reads every input, since an importer's times need not be in order.
 func (b *restoration) findFork(ctx context.Context, until time.Time) error {
 	it := b.from.inputs.Scan(ctx, 1)
 	defer it.Close()
-	last := b.info.Created
+	var (
+		last       = b.info.Created
+		firstLater time.Time
+		// lastNotLater is the last input from until or before, wherever it stands.
+		lastNotLater uint64
+	)
 	for it.Next() {
-		if last = timeOf(nanosOf(it.Record())); last.After(until) {
-			return nil
+		last = timeOf(nanosOf(it.Record()))
+		switch {
+		case !last.After(until):
+			lastNotLater = it.Seq()
+		case firstLater.IsZero():
+			firstLater, b.fork = last, it.Seq()-1
 		}
-		b.fork = it.Seq()
 	}
-	if it.Err() != nil || !last.Before(until) {
-		return it.Err()
+	stamp := func(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+	switch err := it.Err(); {
+	case err != nil && (firstLater.IsZero() || !store.IsDamage(err)):
+		return err
+	case firstLater.IsZero() && (last.Before(until) || lastNotLater == 0):
+		// The inputs in between may be on a disk that this is only a backup of.
+		return fmt.Errorf("%s is %w: the last input, %d, is from %s", stamp(until), ErrPastEnd, lastNotLater, stamp(last))
+	case firstLater.IsZero():
+		b.fork = lastNotLater
+	case lastNotLater > b.fork:
+		return optionError(fmt.Sprintf("%s is ambiguous in this journal, because its times go back: input %d is later than that, and input %d is not. "+
+			"Restore until a seq instead: seq %d keeps nothing that is later, and seq %d keeps everything that is not",
+			stamp(until), b.fork+1, lastNotLater, b.fork, lastNotLater))
+	case b.fork == 0:
+		return optionError(fmt.Sprintf("a restore until %s would keep no input, since the first is from %s. For an empty journal, restore until seq 0",
+			stamp(until), stamp(firstLater)))
+	case err != nil:
+		problem := problemOf("", err)
+		problem.Error += "; the times of the inputs from there on are unknown"
+		b.warnings = append(b.warnings, problem)
 	}
-	// The inputs in between may be on a disk that this is only a backup of.
-	return fmt.Errorf("%s is %w: the last input, %d, is from %s",
-		until.UTC().Format(time.RFC3339Nano), ErrPastEnd, b.fork, last.Format(time.RFC3339Nano))
+	return nil
 }
+
+// An optionError is an [ErrInvalid] about an option, and not about an input.
+type optionError string
+
+func (e optionError) Error() string { return string(e) }
+func (optionError) Unwrap() error   { return ErrInvalid }
 
 func (b *restoration) build(ctx context.Context, dir string) (_ CheckReport, err error) {
 	zero := recordZero{Machine: b.info.Machine, Setup: b.info.Setup, Parent: b.info.Journal, Fork: b.fork}
@@ -235,7 +281,10 @@ func (b *restoration) build(ctx context.Context, dir string) (_ CheckReport, err
 	for i := range b.cursors {
 		b.cursors[i].Seq = min(b.cursors[i].Seq, end.Event)
 	}
-	if err := cmp.Or(b.to.cursors.Mirror(b.cursors), b.archive(ctx, end)); err != nil {
+	if err := b.to.cursors.Mirror(b.cursors); err != nil {
+		return CheckReport{}, err
+	}
+	if err := b.archive(ctx, end); err != nil {
 		return CheckReport{}, err
 	}
 	return (&Reader{folder: b.to}).Check(ctx, b.def, CheckOptions{})
@@ -281,7 +330,10 @@ func (b *restoration) writeLogs(ctx context.Context, stream *eventStream) (end s
 // append archives as it goes, so that a restore needs little more room than the old
 // journal does.
 func (b *restoration) append(ctx context.Context, inputs, events []byte) error {
-	if err := cmp.Or(b.inputs.Append(inputs), b.events.Append(events)); err != nil {
+	if err := b.inputs.Append(inputs); err != nil {
+		return err
+	}
+	if err := b.events.Append(events); err != nil {
 		return err
 	}
 	if b.unarchived += int64(len(inputs) + len(events)); b.unarchived < b.opts.SegmentSize {

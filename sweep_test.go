@@ -61,7 +61,7 @@ func newSpecimen(killed bool) *specimen {
 	must(r.Backup(ctx, specimenBackup, BackupOptions{}))
 	s.inputs, s.events, s.status = must(collect(r.Inputs(ctx, 1))), must(collect(r.Events(ctx, 1))), statusOf(r)
 	for name, content := range s.disk.Files() {
-		if name, ok := strings.CutPrefix(name, specimenDir+"/"); ok && name != timesFile && name != "LOCK" {
+		if name, ok := strings.CutPrefix(name, specimenDir+"/"); ok && name != timesFile && name != "LOCK" && name != string(rolePrimary) {
 			s.files[name] = content
 		}
 	}

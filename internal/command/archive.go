@@ -1,7 +1,7 @@
 package command
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook"
-	"github.com/daybook/daybook/internal/codec"
 )
 
 func newArchive(app *App) *cobra.Command {
@@ -25,16 +24,23 @@ A running writer does this by itself.`,
 	write := AddWriteFlags(flags)
 	hideFlags(flags, "segment-size", "snapshot-every", "snapshot-interval", "min-free", "no-archive")
 	flags.Lookup("keep-snapshots").Usage = "first drop all but the newest N snapshots (default: drop none)"
-	rewrite := flags.Bool("rewrite", false, "also convert existing archives to --codec")
+	rewrite := flags.Bool("rewrite", false, "also convert existing archives to --codec, which must be set")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *rewrite && write.codec == "" {
+			return Advise(Usagef("--rewrite needs --codec, to say what every archive is to become"), "`"+app.name+" status --segments` shows what they are now.")
+		}
 		report, err := daybook.Archive(cmd.Context(), app.Dir, daybook.ArchiveOptions{
 			Codec: write.codec, Rewrite: *rewrite, KeepSnapshots: write.keepSnapshots, Logger: app.Logger,
 			Remote: write.Options(app).Remote,
 		})
 		// A run goes on past a damaged segment, so it has a result as well.
 		if _, damaged := errors.AsType[*daybook.DamageError](err); err == nil || damaged {
-			return cmp.Or(err, app.Print(archiveResult{report, *rewrite && err == nil, cmp.Or(write.codec, codec.All[0].Name)}))
+			result := archiveResult{report, *rewrite && err == nil, write.codec}
+			if err == nil {
+				err = app.checkSafePoints(cmd.Context())
+			}
+			return app.Conclude(result, err)
 		}
 		if report.Archived > 0 {
 			err = Advise(err, "It had archived "+Plural(report.Archived, "segment")+". Run it again for the rest.")
@@ -42,6 +48,21 @@ A running writer does this by itself.`,
 		return AdviseUpload(err)
 	}
 	return cmd
+}
+
+// checkSafePoints fails if a snapshot or a cursor is damaged, since the archiver has then
+// stopped short of where it would have.
+func (a *App) checkSafePoints(ctx context.Context) error {
+	reader, err := a.openReader()
+	if err != nil {
+		return err
+	}
+	status, err := reader.Status(ctx, daybook.StatusOptions{})
+	if err != nil {
+		return err
+	}
+	a.warn(status.Warnings)
+	return a.foundBadFiles(status.Warnings)
 }
 
 // AdviseUpload says how things stand if err, from an archiver run, is the bucket's.
@@ -61,7 +82,7 @@ type archiveResult struct {
 func (r archiveResult) WriteText(w io.Writer) {
 	switch {
 	case r.rewrite:
-		fmt.Fprintf(w, "Archived %s. Every archive on this disk is now %s; --codec chooses another.\n", Plural(r.Archived, "segment"), r.codec)
+		fmt.Fprintf(w, "Archived %s. Every archive on this disk is now %s.\n", Plural(r.Archived, "segment"), r.codec)
 	case r.Archived == 0:
 		fmt.Fprintln(w, "Archived nothing. `status` says what holds each safe point.")
 	default:

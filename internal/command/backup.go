@@ -32,13 +32,17 @@ or have grown are copied. It works beside a running writer.`,
 		}
 		progress := app.Progress("copying", 0)
 		report, err := reader.Backup(cmd.Context(), *to, opts)
-		if progress.End(); err != nil && cmd.Context().Err() != nil {
+		progress.End()
+		switch {
+		case err == nil, len(report.Problems) > 0:
+			app.warn(report.Warnings)
+			return app.Conclude(backupResult{err == nil, report, *to}, app.foundBadFiles(report.Problems))
+		case cmd.Context().Err() != nil:
 			return Advise(err, "Run backup again to finish "+*to+".")
-		} else if err != nil {
-			return adviseTo(err)
+		case errors.Is(err, daybook.ErrNotBackup):
+			return Advise(err, "Are --dir and --to swapped? --dir names the journal, and --to its backup or a new folder. Nothing was changed.")
 		}
-		app.warn(report.Warnings)
-		return app.Print(backupResult{report, *to})
+		return adviseTo(err)
 	}
 	return cmd
 }
@@ -60,11 +64,13 @@ func addToFlag(cmd *cobra.Command, usage string) *string {
 }
 
 type backupResult struct {
+	OK bool `json:"ok"`
 	daybook.BackupReport
 	to string
 }
 
 func (r backupResult) WriteText(w io.Writer) {
+	writeProblems(w, r.Problems)
 	fmt.Fprintf(w, "%s holds %s and %s. Copied %s, %s.\n",
 		r.to, Plural(r.Inputs, "input"), Plural(r.Events, "event"), Plural(r.Files, "file"), Size(r.Bytes))
 }

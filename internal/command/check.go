@@ -1,7 +1,6 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +22,11 @@ func newCheck(app *App) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := check(cmd.Context(), app, opts)
 			app.warn(report.Warnings)
-			return cmp.Or(err, app.Print(newCheckResult(report, err)))
+			result := newCheckResult(report, err)
+			if result.replayAgreed() && len(report.Problems) > 0 {
+				err = app.foundBadFiles(report.Problems)
+			}
+			return app.Conclude(result, err)
 		},
 	}
 	cmd.Flags().BoolVar(&opts.FromSnapshot, "from-snapshot", false, "begin at the oldest kept snapshot instead of seq 1")
@@ -64,7 +67,11 @@ func newCheckResult(report daybook.CheckReport, err error) checkResult {
 	if d, ok := errors.AsType[*daybook.DivergenceError](err); ok {
 		r.Event, r.Input, r.File = &d.Event, &d.Input.Seq, d.Snapshot
 	} else if d, ok := errors.AsType[*daybook.DamageError](err); ok {
-		r.Input, r.File = new(report.From+report.Inputs+1), d.File
+		r.File = d.File
+		if r.replayAgreed() {
+			return r
+		}
+		r.Input = new(report.From + report.Inputs + 1)
 		if report.From == 0 { // otherwise the count of events is not a seq
 			r.Event = new(report.Events + 1)
 		}
@@ -72,14 +79,22 @@ func newCheckResult(report daybook.CheckReport, err error) checkResult {
 	return r
 }
 
+// replayAgreed is true even if snapshots or cursors are damaged.
+func (r checkResult) replayAgreed() bool { return r.SHA256 != "" }
+
 func (r checkResult) WriteText(w io.Writer) {
+	writeProblems(w, r.Problems)
+	if !r.replayAgreed() {
+		return // the error says the rest
+	}
+	verdict := "ok: "
 	if !r.OK {
-		return // the error says it all
+		verdict = "apart from that, "
 	}
 	from := "from seq 1"
 	if r.From > 0 {
 		from = "after the snapshot at input " + Count(r.From)
 	}
-	fmt.Fprintf(w, "ok: replaying %s %s gives the same %s and %s\nsha256 %s\n",
-		Plural(r.Inputs, "input"), from, Plural(r.Events, "event"), Plural(r.Snapshots, "snapshot"), r.SHA256)
+	fmt.Fprintf(w, "%sreplaying %s %s gives the same %s and %s\nsha256 %s\n",
+		verdict, Plural(r.Inputs, "input"), from, Plural(r.Events, "event"), Plural(r.Snapshots, "snapshot"), r.SHA256)
 }

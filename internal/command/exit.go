@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,15 @@ func (a *App) foundProblems(problems []daybook.Problem) error {
 	return &statusError{fmt.Errorf("found %s in %s", Plural(len(problems), "problem"), a.Dir), exitDamaged}
 }
 
+// foundBadFiles is the error of a command that has done its work in spite of damaged
+// snapshots or cursors. It is nil if there are none.
+func (a *App) foundBadFiles(problems []daybook.Problem) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return Advise(a.foundProblems(problems), "No history is lost. `"+a.name+" repair` says how to replace the damaged files.")
+}
+
 type advisedError struct {
 	error
 	advice string
@@ -66,6 +76,9 @@ func (a *App) exit(err error) int {
 	if advised, ok := errors.AsType[*advisedError](err); ok {
 		lines = append(lines, advised.advice)
 	}
+	if status == exitDamaged || errors.Is(err, daybook.ErrNoJournal) {
+		advice = cmp.Or(a.misplacedAdvice(), advice)
+	}
 	if advice != "" {
 		lines = append(lines, advice)
 	}
@@ -79,7 +92,11 @@ func (a *App) judge(err error) (status int, advice string) {
 	if _, ok := errors.AsType[*daybook.DamageError](err); ok {
 		return exitDamaged, "`" + a.name + " verify` lists every damaged file, and `" + a.name + " repair` says what can be mended."
 	}
-	if _, ok := errors.AsType[*daybook.DivergenceError](err); ok {
+	if d, ok := errors.AsType[*daybook.DivergenceError](err); ok && d.Snapshot != "" {
+		return exitDamaged, "The events agree, but this program does not give the state that the snapshot holds. If it fixes a bug, read\n" +
+			"\"A bug that has already shipped\" in Daybook's docs/embedding.md, and then run `" + a.name + " repair --apply --rebuild-snapshots`.\n" +
+			"Otherwise run the version that wrote the snapshot."
+	} else if ok {
 		return exitDamaged, "The files are sound, but this program does not give what they hold: run the version that wrote them."
 	}
 	if given, ok := errors.AsType[*statusError](err); ok {

@@ -33,6 +33,15 @@ func (a *App) Print(result Result) error {
 	return err
 }
 
+// Conclude prints a result that stands even if the command has failed, and returns that
+// failure, or else the failure to print.
+func (a *App) Conclude(result Result, failure error) error {
+	if err := a.Print(result); failure == nil {
+		return err
+	}
+	return failure
+}
+
 func (a *App) warn(problems []daybook.Problem) {
 	for _, p := range problems {
 		a.Logger.Warn(p.File + ": " + p.Error)

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/timestamp"
 )
 
 func newRestore(app *App) *cobra.Command {
@@ -31,6 +32,7 @@ With --from it needs only a bucket, and goes up to the last input that was uploa
 	until := flags.String("until", "", "the last input to keep, as a `SEQ` or an RFC 3339 time (default: all)")
 	flags.StringVar(&r.from, "from", "", "restore from the bucket at this `URL`, s3://BUCKET/PREFIX, in place of --dir")
 	flags.StringVar(&r.journal, "journal", "", "the `ID` of the journal to restore, if --from holds several")
+	flags.Lookup("codec").Usage = "how to archive (default: as the old journal's newest archive)"
 	hideFlags(flags, "snapshot-every", "snapshot-interval", "keep-snapshots", "min-free")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -133,10 +135,12 @@ func parseUntil(text string, opts *daybook.RestoreOptions) error {
 		opts.UntilSeq = &seq
 		return nil
 	}
-	// RFC 3339 allows lower case, and a space for the T.
-	at, err := time.Parse(time.RFC3339Nano, strings.Replace(strings.ToUpper(text), " ", "T", 1))
-	if err != nil || at.IsZero() {
-		return Usagef("invalid --until %q: give an input's seq, or a time with its zone, such as 2012-06-21T09:45:00-04:00", text)
+	at, err := timestamp.Parse(text)
+	if err != nil {
+		return Advise(Usagef("invalid --until: %q %w", text, err), "Give an input's seq, or a time with its zone.")
+	}
+	if at.IsZero() {
+		return Usagef("invalid --until: %q is before any input", text)
 	}
 	opts.UntilTime = at
 	return nil

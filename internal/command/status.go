@@ -31,10 +31,11 @@ func newStatus(app *App) *cobra.Command {
 				return err
 			}
 			app.warn(status.Warnings)
+			err = app.foundBadFiles(status.Warnings)
 			if len(status.Problems) > 0 {
 				err = Advise(app.foundProblems(status.Problems), "There may be more: `"+app.name+" verify` reads every file through.")
 			}
-			return cmp.Or(err, app.Print(statusResult{status}))
+			return app.Conclude(statusResult{status}, err)
 		},
 	}
 	cmd.Flags().BoolVar(&opts.Segments, "segments", false, "list every segment")

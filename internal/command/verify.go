@@ -1,7 +1,6 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,7 +29,7 @@ func newVerify(app *App) *cobra.Command {
 			case !report.OK:
 				err = Advise(app.foundProblems(report.Problems), "`"+app.name+" repair` says what can be mended, and changes nothing without --apply.")
 			}
-			return cmp.Or(err, app.Print(result))
+			return app.Conclude(result, err)
 		},
 	}
 	cmd.Flags().BoolVar(&opts.Local, "local", false, "check only the copies on this machine's disks, and not the bucket")

@@ -46,7 +46,7 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	own.Var(Number(&w.snapshotEvery, 0, math.MaxInt64), "snapshot-every", "inputs between snapshots, or 0 for no limit")
 	own.Var(durationValue(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
 	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")
-	own.Var(minFree, "min-free", "free disk under which inputs are refused, or 0 for no floor (default four segments)")
+	own.Var(minFree, "min-free", "free disk under which inputs are refused, or 0 for no floor (default four segments and a snapshot)")
 	own.Var(codecValue(&w.codec), "codec", "how to archive: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
 	own.BoolVar(&w.noArchive, "no-archive", false, "leave every segment live")
 	w.bucket = addLocationFlags(own, "upload the archives to s3://BUCKET/PREFIX")

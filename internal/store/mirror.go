@@ -282,7 +282,10 @@ func (m *Mirror) Commit() error {
 			if mv.staged != nil && c == *mv.staged {
 				continue // the rename has replaced it
 			}
-			if err := errors.Join(fsys.Remove(m.To.path(c)), fsys.SyncDir(filepath.Dir(m.To.path(c)))); err != nil {
+			if err := fsys.Remove(m.To.path(c)); err != nil {
+				return err
+			}
+			if err := fsys.SyncDir(filepath.Dir(m.To.path(c))); err != nil {
 				return err
 			}
 		}

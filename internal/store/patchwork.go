@@ -153,21 +153,55 @@ func (p *patchwork) ownLive(ctx context.Context) *reader {
 	return p.open(ctx, p.patches[0], p.at)
 }
 
+// ownGzipped opens the log's own copy if plain gzip made it, or returns nil. Unlike the
+// archiver, gzip may have been run on the last segment.
+func (p *patchwork) ownGzipped(ctx context.Context) *reader {
+	if len(p.patches) == 0 || p.patches[0].log != p.log || p.patches[0].copy.Place() != Archived {
+		return nil
+	}
+	r := p.open(ctx, p.patches[0], p.at)
+	if r == nil {
+		return nil
+	}
+	if _, indexed := r.archive.End(); indexed || r.archive.IndexError() != nil {
+		r.close()
+		return nil
+	}
+	return r
+}
+
+// incompleteUnless returns err if it is a failure to read, and not a fault in the bytes.
+func incompleteUnless(err error) error {
+	if _, fault := errors.AsType[*segment.Fault](err); fault || err == nil {
+		return errIncomplete
+	}
+	return err
+}
+
 // checkLast accepts the end of a log's last segment only if the log's own file shows
 // that nothing followed. A backup cannot know that.
 func (p *patchwork) checkLast(ctx context.Context) error {
 	r := p.ownLive(ctx)
 	if r == nil {
+		r = p.ownGzipped(ctx)
+	}
+	if r == nil {
 		return errIncomplete
 	}
 	defer r.close()
-	size, errSize := r.file.Size()
-	remains, errScan := p.header.Framer().ScanOn(r.source, p.at)
-	proof, errProof := p.log.proof(ctx)
-	if err := errors.Join(errSize, errScan, errProof); err != nil {
+	lastByte, err := r.source.Window(p.at.Offset-1, 1)
+	if err != nil || len(lastByte) == 0 {
+		return incompleteUnless(err)
+	}
+	remains, err := p.header.Framer().ScanOn(r.source, p.at)
+	if err != nil {
+		return incompleteUnless(err)
+	}
+	proof, err := p.log.proof(ctx)
+	if err != nil {
 		return err
 	}
-	if p.at.Offset == segment.HeaderSize || size < p.at.Offset || remains.Durable || proof.Next > p.at.Next {
+	if p.at.Offset == segment.HeaderSize || remains.Durable || proof.Next > p.at.Next {
 		return errIncomplete
 	}
 	return nil
