@@ -104,7 +104,10 @@ func (a *activity) save(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(json.NewEncoder(temp).Encode(a), temp.Sync(), temp.Close()); err != nil {
+	if err = json.NewEncoder(temp).Encode(a); err == nil {
+		err = temp.Sync()
+	}
+	if err := errors.Join(err, temp.Close()); err != nil {
 		return err
 	}
 	return os.Rename(temp.Name(), path)
