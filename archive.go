@@ -8,7 +8,6 @@ import (
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/store"
-	"github.com/daybook/daybook/internal/vfs"
 )
 
 // An ArchiveReport says what an archiver run did.
@@ -56,7 +55,7 @@ type ArchiveOptions struct {
 	// Logger gets warnings: [slog.Default] unless set.
 	Logger *slog.Logger
 
-	fs vfs.FS
+	disk
 }
 
 // Archive is [Journal.Archive] for a journal that is not open. It needs no machine,
@@ -65,7 +64,7 @@ func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveRepor
 	if opts.Rewrite && opts.Codec == "" {
 		return ArchiveReport{}, remoteError("a rewrite converts every archive, so it needs the Codec to convert them to")
 	}
-	s, err := Options{Codec: opts.Codec, KeepSnapshots: opts.KeepSnapshots, Remote: opts.Remote, Logger: opts.Logger, fs: opts.fs}.resolve()
+	s, err := Options{Codec: opts.Codec, KeepSnapshots: opts.KeepSnapshots, Remote: opts.Remote, Logger: opts.Logger, disk: opts.disk}.resolve()
 	if err != nil {
 		return ArchiveReport{}, err
 	}

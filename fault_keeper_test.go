@@ -140,7 +140,7 @@ func TestReaderCarriesOnWhenSegmentsMoveBeforeAnyOfItsOperations(t *testing.T) {
 			}
 			return simfs.None
 		})
-		r := must(OpenReader(simDir, ReadOptions{fs: process}))
+		r := must(OpenReader(simDir, vfs.With(ReadOptions{}, process)))
 		wantEqual(t, "the events", len(must(collect(r.Events(t.Context(), 1)))), int(eventsThrough(100)))
 		if _, report, err := inspect(t.Context(), r, true); err != nil || report.Inputs != 100 {
 			t.Fatalf("with a move before operation %d, %d inputs were checked: %v", before, report.Inputs, err)

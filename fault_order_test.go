@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -38,7 +39,7 @@ func (b *simBench) open(changes ...func(*Options)) *Journal {
 }
 
 func (b *simBench) outsider() *Reader {
-	return must(OpenReader(simDir, ReadOptions{fs: b.disk.Start()}))
+	return must(OpenReader(simDir, vfs.With(ReadOptions{}, b.disk.Start())))
 }
 
 // An opPattern picks the operations of one kind on the files that a glob matches, from

@@ -128,10 +128,10 @@ func TestSearchByTimeReadsLittleOfALongHistory(t *testing.T) {
 		wantAtMost(t, "bytes read", &cost.bytes, limit)
 	}
 	all := s.Input.Archived.StoredBytes
-	lookUp(must(OpenReader(dir, ReadOptions{fs: tallyFS{vfs.OS, cost}})), all/3)
+	lookUp(must(OpenReader(dir, vfs.With(ReadOptions{}, tallyFS{vfs.OS, cost}))), all/3)
 
 	check(os.Remove(filepath.Join(dir, timesFile)))
-	r := must(OpenReader(dir, ReadOptions{fs: tallyFS{vfs.OS, cost}}))
+	r := must(OpenReader(dir, vfs.With(ReadOptions{}, tallyFS{vfs.OS, cost})))
 	lookUp(r, 2*all)
 	lookUp(r, all/3)
 }

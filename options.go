@@ -69,13 +69,17 @@ type Options struct {
 	// Observer is told of each commit and each run of background work.
 	Observer Observer
 
-	fs vfs.FS
+	disk
 }
+
+// disk lets this module's tests replace the file system.
+type disk = vfs.Choice
 
 // settings are Options with every default filled in.
 type settings struct {
 	Options
 	codec *codec.Codec
+	fs    vfs.FS
 }
 
 func (o Options) resolve() (settings, error) {
@@ -88,7 +92,7 @@ func (o Options) resolve() (settings, error) {
 	s.SnapshotInterval = cmp.Or(o.SnapshotInterval, defaultSnapshotInterval)
 	s.KeepSnapshots = cmp.Or(o.KeepSnapshots, defaultKeepSnapshots)
 	s.Logger = cmp.Or(o.Logger, slog.Default())
-	s.fs = cmp.Or(o.fs, vfs.OS)
+	s.fs = vfs.Of(o)
 
 	err := errors.Join(errSegment, errRecord, errCodec, o.Remote.check())
 	if s.KeepSnapshots < 0 {

@@ -1,7 +1,6 @@
 package daybook
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,12 +35,12 @@ type ReadOptions struct {
 	// segment that is only there gives [ErrBucket].
 	Connect Connector
 
-	fs vfs.FS
+	disk
 }
 
 // OpenReader returns a reader of the journal in dir, or [ErrNoJournal].
 func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
-	f, err := findFolder(cmp.Or(opts.fs, vfs.OS), dir)
+	f, err := findFolder(vfs.Of(opts), dir)
 	if err != nil {
 		return nil, err
 	}

@@ -247,7 +247,7 @@ func TestACursorDoesNotLandInAJournalThatArrivesWhileItIsSet(t *testing.T) {
 	t.Parallel()
 	dir, other := history(t, smallOptions(), 20), history(t, smallOptions(), 20)
 	check(readerOf(other).SetCursor(t.Context(), "reader", 1))
-	r := must(OpenReader(dir, ReadOptions{fs: meddlingFS{vfs.OS, sync.OnceFunc(func() { swapFolder(t, dir, other) })}}))
+	r := must(OpenReader(dir, vfs.With(ReadOptions{}, meddlingFS{vfs.OS, sync.OnceFunc(func() { swapFolder(t, dir, other) })})))
 	wantError(t, r.SetCursor(t.Context(), "reader", 9), ErrJournalChanged)
 	wantEqual(t, "the new journal's cursor", must(readerOf(dir).Cursor(t.Context(), "reader")), 1)
 }

@@ -98,7 +98,7 @@ func TestReadingDoesNotListTheArchives(t *testing.T) {
 			must(j.Archive(ctx))
 		}
 		grow(9000)
-		outside := must(OpenReader(simDir, ReadOptions{fs: tallyFS{disk.Start(), cost}}))
+		outside := must(OpenReader(simDir, vfs.With(ReadOptions{}, tallyFS{disk.Start(), cost})))
 		if s := statusOf(outside); s.Input.Archived.Segments+s.Events.Archived.Segments < archives {
 			t.Fatalf("the history is too short to show anything: %+v", s.Events.Archived)
 		}
@@ -146,12 +146,12 @@ func TestSettingACursorBesideAWriterReadsNextToNothing(t *testing.T) {
 	submitBulk(t, j, 4000)
 	submitBulk(t, j, 100) // by its answer, the events before it are written
 	for _, seq := range []uint64{0, 1, 2000, 4000} {
-		r := must(OpenReader(simDir, ReadOptions{fs: tallyFS{disk.Start(), cost}}))
+		r := must(OpenReader(simDir, vfs.With(ReadOptions{}, tallyFS{disk.Start(), cost})))
 		check(r.SetCursor(t.Context(), "reader", seq))
 		wantAtMost(t, "bytes read", &cost.bytes, 256<<10)
 	}
 	check(j.Close())
-	r := must(OpenReader(simDir, ReadOptions{fs: disk.Start()}))
+	r := must(OpenReader(simDir, vfs.With(ReadOptions{}, disk.Start())))
 	check(r.SetCursor(t.Context(), "reader", 4100))
 	wantError(t, r.SetCursor(t.Context(), "reader", 4101), ErrPastEnd, "4100")
 }
@@ -163,7 +163,7 @@ func TestPagesOfALiveSegmentDoNotReadItFromItsStart(t *testing.T) {
 	opts.SegmentSize = 16 << 20
 	j := openChain(t, simDir, opts)
 	submitBulk(t, j, 12_100)
-	for _, r := range []*Reader{j.Reader(), must(OpenReader(simDir, ReadOptions{fs: tallyFS{disk.Start(), cost}}))} {
+	for _, r := range []*Reader{j.Reader(), must(OpenReader(simDir, vfs.With(ReadOptions{}, tallyFS{disk.Start(), cost})))} {
 		from := readPage(t, r, 1, 11_000)
 		cost.bytes.Store(0)
 		readPage(t, r, from, 100)
@@ -184,7 +184,7 @@ func TestFindingTheEndDoesNotReadTheReservedRoom(t *testing.T) {
 	}
 	// The system reads ahead of each reader, and what it has read no longer counts as unwritten.
 	for range 40 {
-		r := must(OpenReader(dir, ReadOptions{fs: tallyFS{vfs.OS, cost}}))
+		r := must(OpenReader(dir, vfs.With(ReadOptions{}, tallyFS{vfs.OS, cost})))
 		wantEqual(t, "the inputs", len(must(collect(r.Inputs(t.Context(), 1)))), 10)
 		wantEqual(t, "the status", statusOf(r).Input.LastSeq, 10)
 	}

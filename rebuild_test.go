@@ -51,7 +51,7 @@ var fixedCounter = miscounterDef("2", 1<<60)
 // writeBuggyHistory leaves snapshots at inputs 50, 100 and 150.
 func writeBuggyHistory(fsys vfs.FS, dir string, buggyFrom uint64) {
 	ctx, opts := context.Background(), smallOptions()
-	opts.fs = fsys
+	opts = vfs.With(opts, fsys)
 	j := must(Open(ctx, dir, miscounterDef("1", buggyFrom), opts))
 	for _, at := range []uint64{50, 100, 150} {
 		submitThrough(j, at)
@@ -62,7 +62,7 @@ func writeBuggyHistory(fsys vfs.FS, dir string, buggyFrom uint64) {
 
 func openedCount(fsys vfs.FS, dir string) (count uint64, _ error) {
 	ctx, opts := context.Background(), smallOptions()
-	opts.fs = fsys
+	opts = vfs.With(opts, fsys)
 	j, err := Open(ctx, dir, fixedCounter, opts)
 	if err != nil {
 		return 0, err
@@ -122,7 +122,7 @@ func TestSimCrashDuringRebuild(t *testing.T) {
 	disk := simfs.New(1)
 	writeBuggyHistory(disk.Start(), specimenDir, 1)
 	rebuild := func(fsys vfs.FS) error {
-		report, err := Repair(context.Background(), specimenDir, fixedCounter, RepairOptions{Apply: true, RebuildSnapshots: true, fs: fsys})
+		report, err := Repair(context.Background(), specimenDir, fixedCounter, vfs.With(RepairOptions{Apply: true, RebuildSnapshots: true}, fsys))
 		if err == nil && !report.OK {
 			err = fmt.Errorf("the repair gives %+v", report)
 		}
@@ -143,7 +143,7 @@ func TestSimCrashDuringRebuild(t *testing.T) {
 		return rebuild(fsys)
 	}
 	crashWayBack(t, disk, rebuild, resume, func(fsys vfs.FS) error {
-		if _, err := must(OpenReader(specimenDir, ReadOptions{fs: fsys})).Check(context.Background(), fixedCounter, CheckOptions{}); err != nil {
+		if _, err := must(OpenReader(specimenDir, vfs.With(ReadOptions{}, fsys))).Check(context.Background(), fixedCounter, CheckOptions{}); err != nil {
 			return err
 		}
 		return opensRight(fsys)

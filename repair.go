@@ -27,7 +27,7 @@ type RepairOptions struct {
 	// journal has lost its record of it, or the objects have moved.
 	Remote Remote
 
-	fs vfs.FS
+	disk
 }
 
 // A RepairReport is the plan of a repair, and what no repair can do.
@@ -79,12 +79,12 @@ func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions)
 		return r.RepairReport, optionError("rebuilding the snapshots needs the journal's machine")
 	}
 	if opts.Apply {
-		f, lock, err := lockFolder(cmp.Or(opts.fs, vfs.OS), dir)
+		f, lock, err := lockFolder(vfs.Of(opts), dir)
 		if err != nil {
 			return r.RepairReport, err
 		}
 		defer lock.Close()
-		opts.fs = f.fs
+		opts = vfs.With(opts, f.fs)
 	}
 	if err := r.find(ctx, dir, opts); err != nil {
 		return r.RepairReport, err
@@ -118,7 +118,7 @@ type repair struct {
 }
 
 func (r *repair) find(ctx context.Context, dir string, opts RepairOptions) (err error) {
-	fsys := cmp.Or(opts.fs, vfs.OS)
+	fsys := vfs.Of(opts)
 	if err := opts.Remote.check(); err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func (r *Reader) Restore(ctx context.Context, to string, def Definition, opts Re
 
 // restore writes to fsys.
 func (f *folder) restore(ctx context.Context, fsys vfs.FS, to string, def Definition, opts RestoreOptions) (RestoreReport, error) {
-	opts.Options.fs = fsys
+	opts.Options = vfs.With(opts.Options, fsys)
 	s, err := opts.Options.resolve()
 	if err != nil {
 		return RestoreReport{}, err

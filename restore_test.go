@@ -94,7 +94,7 @@ func TestRestoreStopsAtTheFirstInputThatItCannotWrite(t *testing.T) {
 		}
 		return nil
 	}}
-	_, err := must(OpenReader(dir, ReadOptions{fs: disk})).Restore(t.Context(), to, chainDef, RestoreOptions{Options: smallOptions()})
+	_, err := must(OpenReader(dir, vfs.With(ReadOptions{}, disk))).Restore(t.Context(), to, chainDef, RestoreOptions{Options: smallOptions()})
 	wantError(t, err, fs.ErrPermission)
 	for name, content := range contents(to) {
 		if strings.HasPrefix(name, "events-") && strings.Contains(content, "299.0 ") {
@@ -107,17 +107,17 @@ func TestWorkOnAFolderThatWasReplacedMeanwhileFails(t *testing.T) {
 	source := history(t, smallOptions(), 20)
 	for name, work := range map[string]func(context.Context, vfs.FS, string) error{
 		"backup": func(ctx context.Context, disk vfs.FS, to string) error {
-			_, err := must(OpenReader(source, ReadOptions{fs: disk})).Backup(ctx, to, BackupOptions{})
+			_, err := must(OpenReader(source, vfs.With(ReadOptions{}, disk))).Backup(ctx, to, BackupOptions{})
 			return err
 		},
 		"restore": func(ctx context.Context, disk vfs.FS, to string) error {
-			_, err := must(OpenReader(source, ReadOptions{fs: disk})).Restore(ctx, to, chainDef, RestoreOptions{Options: smallOptions()})
+			_, err := must(OpenReader(source, vfs.With(ReadOptions{}, disk))).Restore(ctx, to, chainDef, RestoreOptions{Options: smallOptions()})
 			return err
 		},
 		"repair": func(ctx context.Context, disk vfs.FS, dir string) error {
 			check(os.CopyFS(dir, os.DirFS(source)))
 			flipBit(glob(dir, "snapshots/*")[0], -1)
-			report, err := Repair(ctx, dir, chainDef, RepairOptions{Apply: true, fs: disk})
+			report, err := Repair(ctx, dir, chainDef, vfs.With(RepairOptions{Apply: true}, disk))
 			if report.OK {
 				return errors.New("the report says OK")
 			}

@@ -58,7 +58,7 @@ func ListJournals(ctx context.Context, from Remote) ([]BucketJournal, error) {
 // opts stop before it. So does the place where two copies of the journal went separate
 // ways, unless opts.UntilSeq is an input that only one of them uploaded.
 func RestoreFromBucket(ctx context.Context, from Remote, journal, to string, def Definition, opts RestoreOptions) (RestoreReport, error) {
-	fsys := cmp.Or(opts.Options.fs, vfs.OS)
+	fsys := vfs.Of(opts.Options)
 	if err := checkEmpty(fsys, to); err != nil {
 		return RestoreReport{}, err
 	}

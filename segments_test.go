@@ -5,6 +5,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -28,7 +29,7 @@ func TestSegmentsAreGivenOneAtATime(t *testing.T) {
 		must(j.Archive(t.Context()))
 		submitThrough(j, 2200)
 
-		for _, r := range []*Reader{j.Reader(), must(OpenReader(simDir, ReadOptions{fs: disk.Start()}))} {
+		for _, r := range []*Reader{j.Reader(), must(OpenReader(simDir, vfs.With(ReadOptions{}, disk.Start())))} {
 			inputs, events := allSegments(r.InputSegments(t.Context())), allSegments(r.EventSegments(t.Context()))
 			s := statusOf(r)
 			if s.Input.Remote.Segments == 0 || !slices.Equal(inputs, s.Input.Segments) || !slices.Equal(events, s.Events.Segments) {

@@ -17,7 +17,8 @@ const simDir = "/data/journal"
 
 func simOptions(fsys vfs.FS) Options {
 	opts := smallOptions()
-	opts.fs, opts.KeepSnapshots, opts.SnapshotInterval = fsys, 1, -1
+	opts = vfs.With(opts, fsys)
+	opts.KeepSnapshots, opts.SnapshotInterval = 1, -1
 	return opts
 }
 
@@ -40,7 +41,8 @@ func (p *simPromises) close(j *Journal) error {
 }
 
 func simArchive(fsys vfs.FS, opts ArchiveOptions) error {
-	opts.fs, opts.Logger = fsys, slog.New(slog.DiscardHandler)
+	opts = vfs.With(opts, fsys)
+	opts.Logger = slog.New(slog.DiscardHandler)
 	_, err := Archive(context.Background(), simDir, opts)
 	return err
 }
@@ -82,7 +84,7 @@ func auditCrashed(disk *simfs.Disk, p *simPromises) error {
 // auditHistory also says whether the event log has every event of the inputs.
 func auditHistory(disk *simfs.Disk, p *simPromises) (whole bool, _ error) {
 	ctx := context.Background()
-	r, err := OpenReader(simDir, ReadOptions{fs: disk.Start(), Connect: p.remote().Connect})
+	r, err := OpenReader(simDir, vfs.With(ReadOptions{Connect: p.remote().Connect}, disk.Start()))
 	if err != nil {
 		return false, err
 	}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -71,7 +72,7 @@ func wholeLife(disk *simfs.Disk, p *simPromises) error {
 	}
 	session(codec.All[len(codec.All)-1], 1, func(j *Journal) {
 		submit(j, 1, 8)
-		other, err := OpenReader(simDir, ReadOptions{fs: disk.Start()})
+		other, err := OpenReader(simDir, vfs.With(ReadOptions{}, disk.Start()))
 		if note(err); err == nil {
 			note(p.moveCursor(ctx, other, "slow", j.sequencer.eventHorizon.Next()-1))
 		}

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -234,7 +235,7 @@ func (s *storm) readerProcess(ctx context.Context, random *rand.Rand, read simRe
 	process, created := s.disk.Start(), s.promises.seen().Input > 0
 	defer process.Kill()
 	s.weather.setPace(process, random)
-	r, err := OpenReader(simDir, ReadOptions{fs: process, Connect: s.promises.remote().Connect})
+	r, err := OpenReader(simDir, vfs.With(ReadOptions{Connect: s.promises.remote().Connect}, process))
 	if errors.Is(err, ErrNoJournal) && !created {
 		return
 	}

@@ -114,7 +114,7 @@ func TestSimCrashDuringRepairOfTheCatalogs(t *testing.T) {
 	t.Parallel()
 	ctx, b, sound := context.Background(), newMemBucket(), simfs.New(1)
 	opts := b.options()
-	opts.fs = sound.Start()
+	opts = vfs.With(opts, sound.Start())
 	j := must(Open(ctx, specimenDir, chainDef, opts))
 	submitThrough(j, 260)
 	must(j.Snapshot(ctx))
@@ -135,21 +135,21 @@ func TestSimCrashDuringRepairOfTheCatalogs(t *testing.T) {
 				harm(disk, file, harmed[file])
 			}
 			repair := func(fsys vfs.FS) error {
-				report, err := Repair(ctx, specimenDir, chainDef, RepairOptions{Apply: true, Remote: b.remote(), fs: fsys})
+				report, err := Repair(ctx, specimenDir, chainDef, vfs.With(RepairOptions{Apply: true, Remote: b.remote()}, fsys))
 				if err == nil && !report.OK {
 					err = fmt.Errorf("the repair gives %+v", report)
 				}
 				return err
 			}
 			resume := func(fsys vfs.FS) error {
-				r := must(OpenReader(specimenDir, ReadOptions{Connect: b.connect, fs: fsys}))
+				r := must(OpenReader(specimenDir, vfs.With(ReadOptions{Connect: b.connect}, fsys)))
 				if inputs, err := collect(r.Inputs(ctx, 1)); !slices.Equal(inputs, want[:len(inputs)]) || err == nil && len(inputs) < len(want) {
 					return fmt.Errorf("the interrupted repair gives %d inputs as all", len(inputs))
 				}
 				return repair(fsys)
 			}
 			crashWayBack(t, disk, repair, resume, func(fsys vfs.FS) error {
-				_, err := holdsWith(ReadOptions{Connect: b.connect, fs: fsys}, specimenDir, want)
+				_, err := holdsWith(vfs.With(ReadOptions{Connect: b.connect}, fsys), specimenDir, want)
 				return err
 			}, "sync in vfs.Publish from store.publishRemote")
 		})

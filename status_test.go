@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -32,7 +33,7 @@ func meter(disk *simfs.Disk, process *simfs.Process) (opens, reads *atomic.Int64
 func wantFreshStatus(t *testing.T, disk *simfs.Disk, r *Reader) {
 	t.Helper()
 	for _, opts := range []StatusOptions{{}, {Segments: true}} {
-		got, want := must(r.Status(t.Context(), opts)), must(must(OpenReader(simDir, ReadOptions{fs: disk.Start()})).Status(t.Context(), opts))
+		got, want := must(r.Status(t.Context(), opts)), must(must(OpenReader(simDir, vfs.With(ReadOptions{}, disk.Start()))).Status(t.Context(), opts))
 		if !reflect.DeepEqual(got, want) {
 			t.Fatalf("an old reader has the status\n%+v\nand a new one\n%+v", got, want)
 		}
@@ -47,7 +48,7 @@ func TestStatusDoesNotOpenEveryArchiveAgain(t *testing.T) {
 		opts.Remote = b.remote()
 		opts.Remote.KeepLocal = new(int64(300 << 10))
 		j, process := openChain(t, simDir, opts), disk.Start()
-		r := must(OpenReader(simDir, ReadOptions{fs: process}))
+		r := must(OpenReader(simDir, vfs.With(ReadOptions{}, process)))
 		for _, last := range []uint64{14000, 15000, 15001, 17000} {
 			submitThrough(j, last)
 			wantFreshStatus(t, disk, r)
@@ -87,7 +88,7 @@ func TestStatusDoesNotReadTheLastSegmentsAgain(t *testing.T) {
 			}
 		}
 		submit(60)
-		r := must(OpenReader(simDir, ReadOptions{fs: process}))
+		r := must(OpenReader(simDir, vfs.With(ReadOptions{}, process)))
 		_, reads := meter(disk, process)
 		statusOf(r)
 		first := reads.Swap(0)
@@ -112,7 +113,7 @@ func TestStatusDoesNotReadTheReservedRoomAgain(t *testing.T) {
 		opts := simOptions(disk.Start())
 		opts.SegmentSize = 8 << 20
 		j, process := openChain(t, simDir, opts), disk.Start()
-		r := must(OpenReader(simDir, ReadOptions{fs: process}))
+		r := must(OpenReader(simDir, vfs.With(ReadOptions{}, process)))
 		_, reads := meter(disk, process)
 		statusOf(r)
 		first := reads.Swap(0)
@@ -141,7 +142,7 @@ func TestStatusKeepsToDamageThatLooksLikeTheEnd(t *testing.T) {
 			}
 		}
 		must(must(disk.Start().OpenWrite(simDir+"/"+hole.File)).WriteAt(make([]byte, 512), hole.Bytes))
-		r := must(OpenReader(simDir, ReadOptions{fs: disk.Start()}))
+		r := must(OpenReader(simDir, vfs.With(ReadOptions{}, disk.Start())))
 		for range 3 {
 			wantEqual(t, "the problems", len(statusOf(r).Problems), 1)
 		}

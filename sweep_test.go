@@ -35,7 +35,8 @@ type specimen struct {
 func newSpecimen(killed bool) *specimen {
 	ctx, s := context.Background(), &specimen{disk: simfs.New(1), files: map[string]string{}}
 	opts := smallOptions()
-	opts.fs, opts.KeepSnapshots = s.disk.Start(), 1
+	opts = vfs.With(opts, s.disk.Start())
+	opts.KeepSnapshots = 1
 	var last uint64
 	for _, c := range codec.All {
 		opts.Codec = c.Name
@@ -69,7 +70,7 @@ func newSpecimen(killed bool) *specimen {
 }
 
 func (*specimen) reader(fsys vfs.FS) *Reader {
-	return must(OpenReader(specimenDir, ReadOptions{fs: fsys}))
+	return must(OpenReader(specimenDir, vfs.With(ReadOptions{}, fsys)))
 }
 
 // harmed returns a disk on which one file has other content, or none if that is nil.
@@ -162,7 +163,7 @@ func (s *specimen) examine(disk *simfs.Disk, thorough bool) (passes bool, _ erro
 // checkWhole checks that the journal opens, and then has all of its history.
 func (s *specimen) checkWhole(fsys vfs.FS) error {
 	ctx, opts := context.Background(), smallOptions()
-	opts.fs = fsys
+	opts = vfs.With(opts, fsys)
 	j, err := Open(ctx, specimenDir, chainDef, opts)
 	if err != nil {
 		return fmt.Errorf("open: %w", err)
@@ -181,11 +182,11 @@ func (s *specimen) checkWhole(fsys vfs.FS) error {
 // the backup, and only the last may be beyond its help.
 func (s *specimen) mend(disk *simfs.Disk, name string) error {
 	ctx, fsys, before := context.Background(), disk.Start(), disk.Files()
-	plan, err := Repair(ctx, specimenDir, chainDef, RepairOptions{fs: fsys})
+	plan, err := Repair(ctx, specimenDir, chainDef, vfs.With(RepairOptions{}, fsys))
 	if err != nil || plan.OK || !maps.Equal(disk.Files(), before) {
 		return errors.Join(err, fmt.Errorf("the plan is %+v, or it has changed a file", plan))
 	}
-	opts := RepairOptions{Apply: true, fs: fsys}
+	opts := vfs.With(RepairOptions{Apply: true}, fsys)
 	if len(plan.Lost) > 0 {
 		readable, _ := collect(s.reader(fsys).Inputs(ctx, 1))
 		if first := plan.Lost[0].First; !strings.Contains(name, "input-") || max(first, 1)-1 < uint64(len(readable)) {

@@ -62,7 +62,7 @@ func crashWayBack(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs.F
 // holds checks that the journal in dir has just these inputs, and that nothing is wrong
 // with it.
 func holds(fsys vfs.FS, dir string, want []string) (Status, error) {
-	return holdsWith(ReadOptions{fs: fsys}, dir, want)
+	return holdsWith(vfs.With(ReadOptions{}, fsys), dir, want)
 }
 
 func holdsWith(opts ReadOptions, dir string, want []string) (Status, error) {
@@ -111,7 +111,7 @@ func TestSimCrashDuringRepair(t *testing.T) {
 	}
 
 	repair := func(fsys vfs.FS) error {
-		report, err := Repair(context.Background(), specimenDir, chainDef, RepairOptions{Apply: true, Backup: specimenBackup, fs: fsys})
+		report, err := Repair(context.Background(), specimenDir, chainDef, vfs.With(RepairOptions{Apply: true, Backup: specimenBackup}, fsys))
 		if err == nil && !report.OK {
 			err = fmt.Errorf("the repair gives %+v", report)
 		}
@@ -148,7 +148,8 @@ func keptAside(fsys vfs.FS, name, content string) bool {
 func TestSimCrashDuringBackup(t *testing.T) {
 	ctx, s := context.Background(), newSpecimen(false)
 	opts := smallOptions()
-	opts.fs, opts.KeepSnapshots = s.disk.Start(), 2
+	opts = vfs.With(opts, s.disk.Start())
+	opts.KeepSnapshots = 2
 	j := must(Open(ctx, specimenDir, chainDef, opts))
 	for _, last := range []uint64{280, 300} {
 		submitThrough(j, last)
@@ -167,7 +168,7 @@ func TestSimCrashDuringBackup(t *testing.T) {
 		}
 		resume := func(fsys vfs.FS) error {
 			// What is there has all that it had, and is whole or says that it is not.
-			if r, err := OpenReader(to, ReadOptions{fs: fsys}); had > 0 || !errors.Is(err, ErrNoJournal) {
+			if r, err := OpenReader(to, vfs.With(ReadOptions{}, fsys)); had > 0 || !errors.Is(err, ErrNoJournal) {
 				inputs, err := collect(must(r, err).Inputs(ctx, 1))
 				if n := len(inputs); n < had || !slices.Equal(inputs, all[:n]) || !store.IsDamage(err) && n != had && n != len(all) {
 					return fmt.Errorf("the interrupted backup gives %d inputs and %v", n, err) //nolint:errorlint // err may be nil
@@ -194,7 +195,7 @@ func TestSimCrashDuringRestore(t *testing.T) {
 		return err
 	}
 	resume := func(fsys vfs.FS) error {
-		if _, err := OpenReader(to, ReadOptions{fs: fsys}); !errors.Is(err, ErrNoJournal) {
+		if _, err := OpenReader(to, vfs.With(ReadOptions{}, fsys)); !errors.Is(err, ErrNoJournal) {
 			return err // if it passes for a journal, it must be the whole one
 		}
 		return vfs.MakeDir(fsys, "/given up")

@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -22,7 +23,8 @@ func (a *acknowledged) Clone() *acknowledged { return new(*a) }
 
 func onDisk(disk *simfs.Disk, c *codec.Codec) (*Log, error) {
 	opts := small()
-	opts.fs, opts.Codec = disk.Start(), c.Name
+	opts = vfs.With(opts, disk.Start())
+	opts.Codec = c.Name
 	return Open("/var/log", opts)
 }
 

@@ -5,12 +5,13 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
 func TestPagesOfRecordsDoNotListTheFolder(t *testing.T) {
 	disk := simfs.New(0)
-	l := must(Open("/log", Options{SegmentSize: 4 << 10, Logger: slog.New(slog.DiscardHandler), fs: disk.Start()}))
+	l := must(Open("/log", vfs.With(Options{SegmentSize: 4 << 10, Logger: slog.New(slog.DiscardHandler)}, disk.Start())))
 	defer l.Close()
 	for range 100 {
 		must(l.Append(make([]byte, 1000)))

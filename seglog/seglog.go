@@ -54,8 +54,11 @@ type Options struct {
 	// Logger gets warnings: [slog.Default] unless set.
 	Logger *slog.Logger
 
-	fs vfs.FS
+	disk
 }
+
+// disk lets this module's tests replace the file system.
+type disk = vfs.Choice
 
 // A Log is an open log. Its methods may be called from many goroutines.
 type Log struct {
@@ -82,7 +85,7 @@ func Open(dir string, opts Options) (_ *Log, err error) {
 		return nil, err
 	}
 	logger := cmp.Or(opts.Logger, slog.Default())
-	log := &store.Log{Segments: store.Segments{FS: cmp.Or(opts.fs, vfs.OS), Dir: dir, Name: "records"}, Origin: 1}
+	log := &store.Log{Segments: store.Segments{FS: vfs.Of(opts), Dir: dir, Name: "records"}, Origin: 1}
 
 	if err := vfs.MakeDir(log.FS, dir); err != nil {
 		return nil, err
