@@ -103,7 +103,7 @@ func (c *checker) run(ctx context.Context, opts CheckOptions) (err error) {
 	if err := replay.finish(s.cursors); err != nil {
 		return err
 	}
-	hashed.Flush() //nolint:errcheck // a hash cannot fail
+	hashed.Flush() // a hash cannot fail
 	c.SHA256 = hex.EncodeToString(hash.Sum(nil))
 	return s.firstDamage()
 }

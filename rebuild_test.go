@@ -118,6 +118,28 @@ func TestRebuildChangesNothingUnlessAllOfHistoryAgrees(t *testing.T) {
 	}
 }
 
+// Without a new Version, nothing makes Open look beyond the newest snapshot.
+func TestRebuildThatFailsMidwayOpensWithTheRightState(t *testing.T) {
+	dir, fixed, written := t.TempDir(), miscounterDef("1", 1<<60), 0
+	writeBuggyHistory(vfs.OS, dir, 1)
+	disk := hookedDisk{vfs.OS, func(name string) error {
+		if strings.HasSuffix(name, ".snap.tmp") {
+			written++
+		}
+		if written > 1 {
+			return os.ErrPermission
+		}
+		return nil
+	}}
+	_, err := Repair(t.Context(), dir, fixed, RepairOptions{Apply: true, RebuildSnapshots: true, fs: disk})
+	wantError(t, err, os.ErrPermission)
+	j := must(Open(t.Context(), dir, fixed, smallOptions()))
+	defer j.Close()
+	var count uint64
+	check(j.View(t.Context(), func(m Machine, _ Position) { count = m.(*miscounter).count }))
+	wantEqual(t, "the count", count, 150)
+}
+
 func TestSimCrashDuringRebuild(t *testing.T) {
 	disk := simfs.New(1)
 	writeBuggyHistory(disk.Start(), specimenDir, 1)

@@ -102,7 +102,9 @@ func TestBugThatNoEventShowsIsFixedByRebuildingSnapshots(t *testing.T) {
 		t.Fatal(got)
 	}
 	_, err = daybook.Open(t.Context(), dir, buggy, options)
-	divergence(t, err)
+	if divergence(t, err).Snapshot == "" {
+		t.Fatalf("the old version opens with %v", err)
+	}
 }
 
 func TestBugThatAnEventShowsIsCorrectedByInputs(t *testing.T) {
