@@ -131,7 +131,7 @@ func TestRebuildThatFailsMidwayOpensWithTheRightState(t *testing.T) {
 		}
 		return nil
 	}}
-	_, err := Repair(t.Context(), dir, fixed, RepairOptions{Apply: true, RebuildSnapshots: true, fs: disk})
+	_, err := Repair(t.Context(), dir, fixed, vfs.With(RepairOptions{Apply: true, RebuildSnapshots: true}, disk))
 	wantError(t, err, os.ErrPermission)
 	j := must(Open(t.Context(), dir, fixed, smallOptions()))
 	defer j.Close()
