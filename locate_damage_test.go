@@ -1,9 +1,14 @@
 package daybook
 
 import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -160,4 +165,15 @@ func TestStatusDoesNotTakeWhatACrashLeavesForDamage(t *testing.T) {
 		wantWhole(t, r, 200)
 	}
 	wantEqual(t, "the problems", len(problemFiles(r)), 0)
+}
+
+func TestAReadSaysThatAMissingArchiveWasOnlyUnpacked(t *testing.T) {
+	t.Parallel()
+	dir, j := timedHistory(t, smallOptions(), 600, func(seq uint64) uint64 { return seq })
+	check(j.Close())
+	archive := glob(dir, "archive/input-*.gz")[1]
+	unpacked := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(must(os.ReadFile(archive)))))))
+	check(errors.Join(os.WriteFile(strings.TrimSuffix(archive, ".gz"), unpacked, 0o600), os.Remove(archive)))
+	_, err := collect(readerOf(dir).Inputs(t.Context(), 1))
+	wantDamage(t, err, "repair")
 }

@@ -56,6 +56,7 @@ func (l *Log) gap(list []Segment, first uint64) *DamageError {
 	if damage, ok := errors.AsType[*DamageError](l.CheckCatalog(true)); ok {
 		reason += "; " + damage.File + " may have listed it, but " + damage.Reason
 	}
+	reason += l.misplacedHint(first)
 	return &DamageError{File: l.File(Copy{First: first}), Seq: first, Reason: reason}
 }
 
