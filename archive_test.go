@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 func archiveOffline(t *testing.T, dir string) (ArchiveReport, error) {

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	. "github.com/daybook/daybook"
 )
 
 func backUp(t *testing.T, dir, to string) BackupReport {
@@ -19,8 +21,8 @@ func backUp(t *testing.T, dir, to string) BackupReport {
 
 // portable leaves out the files that a backup does not copy.
 func portable(files map[string]string) map[string]string {
-	delete(files, string(rolePrimary))
-	delete(files, string(roleBackup))
+	delete(files, primaryMarker)
+	delete(files, backupMarker)
 	delete(files, timesFile)
 	return files
 }
@@ -69,7 +71,7 @@ func TestBackupBesideAWriterThatIsArchiving(t *testing.T) {
 		}
 	})
 	for round := range 12 {
-		acknowledged := must(lastSeq(t.Context(), j.reader.folder.inputs))
+		acknowledged := j.Durable().Input
 		report := must([]*Reader{readerOf(dir), j.Reader()}[round%2].Backup(t.Context(), to, BackupOptions{Quick: round%3 > 0}))
 		if report.Inputs < acknowledged {
 			t.Fatalf("the backup has %d inputs, and %d were acknowledged before it", report.Inputs, acknowledged)

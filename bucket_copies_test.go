@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"fmt"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 // forkTo makes a copy of a closed journal that goes on by itself up to last, with

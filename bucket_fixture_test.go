@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -14,6 +14,8 @@ import (
 	"testing"
 	"testing/iotest"
 	"time"
+
+	. "github.com/daybook/daybook"
 )
 
 // A memBucket is a bucket in memory that can fail, hang and lie.

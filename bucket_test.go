@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -16,7 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/daybook/daybook/internal/store"
+	. "github.com/daybook/daybook"
 )
 
 // waysIn tries each way to read history that is only in the bucket.
@@ -46,7 +46,7 @@ func TestAnUnusableBucketIsNeverTakenForDamageOrTheEnd(t *testing.T) {
 			"no credentials": func(Location) (Bucket, error) { return nil, fmt.Errorf("no credentials: %w", os.ErrNotExist) },
 		} {
 			for way, err := range waysIn(t, dir, connect) {
-				if !errors.Is(err, ErrBucket) || store.IsDamage(err) || !strings.Contains(err.Error(), words) || !strings.Contains(err.Error(), "mem://bucket/prefix") {
+				if !errors.Is(err, ErrBucket) || isDamage(err) || !strings.Contains(err.Error(), words) || !strings.Contains(err.Error(), "mem://bucket/prefix") {
 					t.Errorf("with %q, %s gives %v", words, way, err)
 				}
 			}

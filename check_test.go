@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"crypto/sha256"
@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	. "github.com/daybook/daybook"
 )
 
 // A scripted machine is a chain whose events a test chooses.

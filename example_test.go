@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"os"
 	"strings"
 
@@ -27,12 +26,6 @@ func (t *tally) Restore(r io.Reader) error      { _, err := fmt.Fscan(r, &t.word
 var tallyDef = daybook.Definition{
 	Name: "tally",
 	New:  func([]byte) (daybook.Machine, error) { return new(tally), nil },
-}
-
-func check(err error) {
-	if err != nil {
-		log.Panic(err)
-	}
 }
 
 func Example() {

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -20,9 +20,28 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	. "github.com/daybook/daybook"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// The files that say what a folder is for.
+const primaryMarker, backupMarker = "ROLE.primary", "ROLE.backup"
+
+const (
+	// pollEvery is how often a writer looks for background work that has fallen due.
+	pollEvery = 500 * time.Millisecond
+	// closeGrace is how long Close waits for an upload that ignores its context.
+	closeGrace = time.Second
+)
+
+var le = binary.LittleEndian
+
+func isDamage(err error) bool {
+	_, ok := errors.AsType[*DamageError](err)
+	return ok
+}
 
 // A chain is the tests' machine. Its state is a hash of every input so far and each
 // event shows it, so one lost, repeated or reordered input changes all later events.
@@ -128,7 +147,7 @@ func openChain(t *testing.T, dir string, opts Options) *Journal {
 // submitThrough submits nthInput for each seq up to last, a few to a batch.
 func submitThrough(j *Journal, last uint64) {
 	ctx := context.Background()
-	for next := must(lastSeq(ctx, j.reader.folder.inputs)) + 1; next <= last; {
+	for next := j.Durable().Input + 1; next <= last; {
 		var batch []Input
 		for ; next <= last && len(batch) < 7; next++ {
 			batch = append(batch, Input{Data: nthInput(next)})

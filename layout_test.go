@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"go/ast"
@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 const module = "github.com/daybook/daybook"

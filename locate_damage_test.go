@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 // firstEventOf returns the seq of the first event of an input, or else of a later one.

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"math"
@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	. "github.com/daybook/daybook"
 )
 
 var firstTime = time.Date(2012, time.June, 21, 13, 30, 0, 0, time.UTC)

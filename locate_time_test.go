@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"errors"
@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -115,7 +116,7 @@ func TestTimesFromBeforeARollbackAreIgnored(t *testing.T) {
 func TestSearchByTimeReadsLittleOfALongHistory(t *testing.T) {
 	t.Parallel()
 	const last = 120_000
-	opts, cost := smallOptions(), new(tally)
+	opts, cost := smallOptions(), new(costs)
 	opts.SegmentSize = 2 << 20
 	dir, j := timedHistory(t, opts, last, func(seq uint64) uint64 { return seq })
 	check(j.Close())

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 // An observation is all that an Observer has been told.

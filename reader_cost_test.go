@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -7,16 +7,17 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
-// A tally counts the names that are listed, and the bytes that are read of segments.
-type tally struct{ names, bytes atomic.Int64 }
+// A costs counts the names that are listed, and the bytes that are read of segments.
+type costs struct{ names, bytes atomic.Int64 }
 
 type tallyFS struct {
 	vfs.FS
-	*tally
+	*costs
 }
 
 func (f tallyFS) List(dir string) ([]string, error) {
@@ -34,9 +35,9 @@ func (f tallyFS) Open(name string) (vfs.File, error) {
 		return struct {
 			tallyFile
 			vfs.Sparse
-		}{tallyFile{file, f.tally}, sparse}, nil
+		}{tallyFile{file, f.costs}, sparse}, nil
 	}
-	return tallyFile{file, f.tally}, nil
+	return tallyFile{file, f.costs}, nil
 }
 
 func (f tallyFS) Lock(dir string) (vfs.Lock, error) {
@@ -44,7 +45,7 @@ func (f tallyFS) Lock(dir string) (vfs.Lock, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tallyLock{tallyFS{lock, f.tally}, lock}, nil
+	return tallyLock{tallyFS{lock, f.costs}, lock}, nil
 }
 
 type tallyLock struct {
@@ -56,7 +57,7 @@ func (l tallyLock) Close() error { return l.lock.Close() }
 
 type tallyFile struct {
 	vfs.File
-	*tally
+	*costs
 }
 
 func (f tallyFile) ReadAt(p []byte, offset int64) (int, error) {
@@ -90,7 +91,7 @@ func TestReadingDoesNotListTheArchives(t *testing.T) {
 	t.Parallel()
 	inBubble(t, func(t *testing.T) {
 		const archives = 250 // at least
-		ctx, disk, cost := t.Context(), simfs.New(0), new(tally)
+		ctx, disk, cost := t.Context(), simfs.New(0), new(costs)
 		j := openChain(t, simDir, simOptions(tallyFS{disk.Start(), cost}))
 		grow := func(last uint64) {
 			submitThrough(j, last)
@@ -139,7 +140,7 @@ func submitBulk(t *testing.T, j *Journal, count int) {
 
 func TestSettingACursorBesideAWriterReadsNextToNothing(t *testing.T) {
 	t.Parallel()
-	disk, cost := simfs.New(0), new(tally)
+	disk, cost := simfs.New(0), new(costs)
 	opts := simOptions(disk.Start())
 	opts.SegmentSize = 16 << 20
 	j := openChain(t, simDir, opts)
@@ -158,7 +159,7 @@ func TestSettingACursorBesideAWriterReadsNextToNothing(t *testing.T) {
 
 func TestPagesOfALiveSegmentDoNotReadItFromItsStart(t *testing.T) {
 	t.Parallel()
-	disk, cost := simfs.New(0), new(tally)
+	disk, cost := simfs.New(0), new(costs)
 	opts := simOptions(tallyFS{disk.Start(), cost})
 	opts.SegmentSize = 16 << 20
 	j := openChain(t, simDir, opts)
@@ -173,7 +174,7 @@ func TestPagesOfALiveSegmentDoNotReadItFromItsStart(t *testing.T) {
 
 func TestFindingTheEndDoesNotReadTheReservedRoom(t *testing.T) {
 	t.Parallel()
-	dir, opts, cost := t.TempDir(), smallOptions(), new(tally)
+	dir, opts, cost := t.TempDir(), smallOptions(), new(costs)
 	opts.SegmentSize = 64 << 20
 	j := openChain(t, dir, opts)
 	submitThrough(j, 10)

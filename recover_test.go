@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/segment"
 )
 

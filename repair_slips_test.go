@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 func wantMissing(t *testing.T, report RepairReport, want ...MissingInputs) {

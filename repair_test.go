@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"errors"
@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 func repairNow(t *testing.T, dir string) RepairReport {

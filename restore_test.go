@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/vfs"
 )
 

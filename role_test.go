@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	. "github.com/daybook/daybook"
 )
 
 // unmarked makes a folder as release 1 would have left it.

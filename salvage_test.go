@@ -1,10 +1,12 @@
-package daybook
+package daybook_test
 
 import (
 	"path/filepath"
 	"slices"
 	"testing"
 	"time"
+
+	. "github.com/daybook/daybook"
 )
 
 func (b *memBucket) restore(t *testing.T, journal string, opts RestoreOptions) (string, RestoreReport, error) {

@@ -1,10 +1,11 @@
-package daybook
+package daybook_test
 
 import (
 	"iter"
 	"slices"
 	"testing"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -35,7 +36,7 @@ func (p *simPromises) open(ctx context.Context, opts Options) (*Journal, error) 
 func (p *simPromises) close(j *Journal) error {
 	err := j.Close()
 	if err == nil {
-		p.update(func() { p.snapshot = max(p.snapshot, j.sequencer.inputHorizon.Next()-1) })
+		p.update(func() { p.snapshot = max(p.snapshot, j.Durable().Input) })
 	}
 	return err
 }
@@ -88,7 +89,7 @@ func auditHistory(disk *simfs.Disk, p *simPromises) (whole bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	last, err := p.readHistory(ctx, r)
+	last, err := p.readHistory(ctx, simReader{Reader: r})
 	if err != nil {
 		return false, err
 	}
@@ -157,7 +158,7 @@ func restart(disk *simfs.Disk, p *simPromises) (err error) {
 		return fmt.Errorf("open: %w", err)
 	}
 	defer func() { err = errors.Join(err, p.close(j)) }()
-	if _, err := p.readHistory(ctx, j.Reader()); err != nil {
+	if _, err := p.readHistory(ctx, simReader{j.Reader(), true}); err != nil {
 		return err
 	}
 	if j.Recovery().Replayed == 0 {

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
@@ -74,7 +75,7 @@ func wholeLife(disk *simfs.Disk, p *simPromises) error {
 		submit(j, 1, 8)
 		other, err := OpenReader(simDir, vfs.With(ReadOptions{}, disk.Start()))
 		if note(err); err == nil {
-			note(p.moveCursor(ctx, other, "slow", j.sequencer.eventHorizon.Next()-1))
+			note(p.moveCursor(ctx, other, "slow", j.Durable().Event))
 		}
 		note(p.takeSnapshot(ctx, j))
 		note(p.archive(ctx, j))

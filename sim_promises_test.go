@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+
+	. "github.com/daybook/daybook"
 )
 
 // noCursor stands for a cursor that does not exist.
@@ -198,9 +200,15 @@ func (p *simPromises) moveCursor(ctx context.Context, r *Reader, name string, se
 	return err
 }
 
+// A simReader is a reader, and whether it is the writer's own or another process's.
+type simReader struct {
+	*Reader
+	inWriter bool
+}
+
 // readHistory reads both logs through r, which makes them promises too. It checks that
 // every promised input is there, once and in its place.
-func (p *simPromises) readHistory(ctx context.Context, r *Reader) (last Position, _ error) {
+func (p *simPromises) readHistory(ctx context.Context, r simReader) (last Position, _ error) {
 	before := p.Clone()
 	for e, err := range r.Events(ctx, 1) {
 		if last.Event++; err == nil && e.Seq != last.Event {
@@ -214,7 +222,7 @@ func (p *simPromises) readHistory(ctx context.Context, r *Reader) (last Position
 		}
 	}
 	witness, met := p, map[int]bool{}
-	if before.syncsFail && r.keeper == nil {
+	if before.syncsFail && !r.inWriter {
 		witness = before.Clone()
 	}
 	for in, err := range r.Inputs(ctx, 1) {

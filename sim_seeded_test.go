@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"cmp"
@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
@@ -211,7 +212,7 @@ func (s *storm) writerProcess(ctx context.Context, random *rand.Rand) {
 	}
 	for _, read := range []simReading{s.followEvents, s.followInputs, s.inspectOnce, s.cursorMover("inside")} {
 		crew.repeat(func(ctx context.Context, random *rand.Rand) {
-			s.judge("the writer's reader", read(ctx, random, j.Reader()))
+			s.judge("the writer's reader", read(ctx, random, simReader{j.Reader(), true}))
 		})
 	}
 	crew.repeat(func(ctx context.Context, random *rand.Rand) {
@@ -229,7 +230,7 @@ func (s *storm) writerProcess(ctx context.Context, random *rand.Rand) {
 }
 
 // A simReading is one use of a reader.
-type simReading func(context.Context, *rand.Rand, *Reader) error
+type simReading func(context.Context, *rand.Rand, simReader) error
 
 func (s *storm) readerProcess(ctx context.Context, random *rand.Rand, read simReading) {
 	process, created := s.disk.Start(), s.promises.seen().Input > 0
@@ -240,7 +241,7 @@ func (s *storm) readerProcess(ctx context.Context, random *rand.Rand, read simRe
 		return
 	}
 	if err == nil {
-		err = read(ctx, random, r)
+		err = read(ctx, random, simReader{Reader: r})
 	}
 	s.judge("another process", err)
 	if open := process.OpenFiles(); open > 0 {
@@ -248,7 +249,7 @@ func (s *storm) readerProcess(ctx context.Context, random *rand.Rand, read simRe
 	}
 }
 
-func (s *storm) followEvents(ctx context.Context, random *rand.Rand, r *Reader) error {
+func (s *storm) followEvents(ctx context.Context, random *rand.Rand, r simReader) error {
 	next := 1 + random.Uint64N(s.promises.seen().Event+5)
 	for e, err := range r.FollowEvents(ctx, next) {
 		if err == nil && e.Seq != next {
@@ -265,8 +266,8 @@ func (s *storm) followEvents(ctx context.Context, random *rand.Rand, r *Reader) 
 	return broken("a follower ended without an error")
 }
 
-func (s *storm) followInputs(ctx context.Context, random *rand.Rand, r *Reader) error {
-	if r.keeper == nil && s.promises.syncsFail {
+func (s *storm) followInputs(ctx context.Context, random *rand.Rand, r simReader) error {
+	if !r.inWriter && s.promises.syncsFail {
 		return nil
 	}
 	next := 1 + random.Uint64N(s.promises.seen().Input+5)
@@ -285,8 +286,8 @@ func (s *storm) followInputs(ctx context.Context, random *rand.Rand, r *Reader) 
 	return broken("a follower ended without an error")
 }
 
-func (s *storm) inspectOnce(ctx context.Context, _ *rand.Rand, r *Reader) error {
-	_, _, err := inspect(ctx, r, true)
+func (s *storm) inspectOnce(ctx context.Context, _ *rand.Rand, r simReader) error {
+	_, _, err := inspect(ctx, r.Reader, true)
 	if err == nil {
 		s.weather.count("inspections")
 	}
@@ -295,7 +296,7 @@ func (s *storm) inspectOnce(ctx context.Context, _ *rand.Rand, r *Reader) error 
 
 // cursorMover sets a cursor to one of the last events that it reads.
 func (s *storm) cursorMover(name string) simReading {
-	return func(ctx context.Context, random *rand.Rand, r *Reader) error {
+	return func(ctx context.Context, random *rand.Rand, r simReader) error {
 		var last uint64
 		for e, err := range r.Events(ctx, max(20, s.promises.seen().Event)-random.Uint64N(20)) {
 			if err != nil {
@@ -306,7 +307,7 @@ func (s *storm) cursorMover(name string) simReading {
 		if random.IntN(5) == 0 {
 			last = noCursor
 		}
-		err := s.promises.moveCursor(ctx, r, name, last)
+		err := s.promises.moveCursor(ctx, r.Reader, name, last)
 		// Events that a failed sync lost can leave the cache after they were read, and are
 		// then missing until the next Open.
 		if errors.Is(err, ErrNoCursor) || errors.Is(err, ErrPastEnd) && s.weather.evicts && s.promises.syncsFail {

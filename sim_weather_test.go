@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"

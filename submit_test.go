@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 )
 
@@ -214,7 +215,11 @@ func (*speechless) Snapshot() (io.WriterTo, error) { return nil, nil }
 func TestMachineThatReturnsNothingIsToldSo(t *testing.T) {
 	def := Definition{Name: "nothing", New: func([]byte) (Machine, error) { return nil, nil }}
 	_, errNew := Open(t.Context(), t.TempDir(), def, Options{})
-	_, errSnapshot := freeze(new(speechless))
+	def.New = func([]byte) (Machine, error) { return new(speechless), nil }
+	j := must(Open(t.Context(), t.TempDir(), def, smallOptions()))
+	defer j.Close()
+	submitThrough(j, 1)
+	_, errSnapshot := j.Snapshot(t.Context())
 	for _, err := range []error{errNew, errSnapshot} {
 		if err == nil || !strings.Contains(err.Error(), "returned nil") {
 			t.Errorf("got %v", err)

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -62,7 +62,7 @@ func newSpecimen(killed bool) *specimen {
 	must(r.Backup(ctx, specimenBackup, BackupOptions{}))
 	s.inputs, s.events, s.status = must(collect(r.Inputs(ctx, 1))), must(collect(r.Events(ctx, 1))), statusOf(r)
 	for name, content := range s.disk.Files() {
-		if name, ok := strings.CutPrefix(name, specimenDir+"/"); ok && name != timesFile && name != "LOCK" && name != string(rolePrimary) {
+		if name, ok := strings.CutPrefix(name, specimenDir+"/"); ok && name != timesFile && name != "LOCK" && name != primaryMarker {
 			s.files[name] = content
 		}
 	}
@@ -141,7 +141,7 @@ func (s *specimen) examine(disk *simfs.Disk, thorough bool) (passes bool, _ erro
 		_, errStatus = r.Status(ctx, StatusOptions{})
 	}
 	for _, err := range []error{errInputs, errEvents, errCheck} {
-		if err != nil && (verified.OK || !store.IsDamage(err)) {
+		if err != nil && (verified.OK || !isDamage(err)) {
 			return false, fmt.Errorf("verify gives %v, and a reader: %w", verified.Problems, err)
 		}
 	}

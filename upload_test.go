@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"bytes"
@@ -13,6 +13,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	. "github.com/daybook/daybook"
 )
 
 func TestEvictedHistoryReadsAsItDid(t *testing.T) {

@@ -1,4 +1,4 @@
-package daybook
+package daybook_test
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/daybook/daybook/internal/store"
+	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -170,7 +170,7 @@ func TestSimCrashDuringBackup(t *testing.T) {
 			// What is there has all that it had, and is whole or says that it is not.
 			if r, err := OpenReader(to, vfs.With(ReadOptions{}, fsys)); had > 0 || !errors.Is(err, ErrNoJournal) {
 				inputs, err := collect(must(r, err).Inputs(ctx, 1))
-				if n := len(inputs); n < had || !slices.Equal(inputs, all[:n]) || !store.IsDamage(err) && n != had && n != len(all) {
+				if n := len(inputs); n < had || !slices.Equal(inputs, all[:n]) || !isDamage(err) && n != had && n != len(all) {
 					return fmt.Errorf("the interrupted backup gives %d inputs and %v", n, err) //nolint:errorlint // err may be nil
 				}
 			}
