@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// ArchiveDir is the folder, inside a log's own, that holds its archives.
+const ArchiveDir = "archive"
+
 // seqDigits pads a seq in a file's name, so that names sort as seqs do.
 const seqDigits = 20
 

@@ -1,0 +1,86 @@
+package history
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/wal"
+)
+
+// maxBookmarks is about how many callers can page through live segments at once, each going
+// on from its own place.
+const maxBookmarks = 64
+
+// A bookmark is the last batch that was read of a live segment, which has no index to seek
+// in. If none was read, start is end.
+type bookmark struct {
+	header     segment.Header
+	start, end segment.Position
+}
+
+func (r *Reader) bookmark() bookmark { return bookmark{r.Header, r.lastBatch, r.Position()} }
+
+// standsIn reports whether the file that r reads still has the batch. Recovery may have cut
+// the log since, or a copy been written over it. The running checksum tells.
+func (m bookmark) standsIn(r *Reader) bool {
+	if m.header != r.Header {
+		return false
+	}
+	if m.start == m.end {
+		head := make([]byte, segment.HeaderSize)
+		_, err := r.File.ReadAt(head, 0)
+		return err == nil && slices.Equal(head, m.header.Append(nil))
+	}
+	b, ok, _ := r.live.BatchAt(m.header, m.start.Offset) // reading meets the error again
+	return ok && b.CRC == m.end.CRC && b.First == m.start.Next && b.First+uint64(b.Count) == m.end.Next
+}
+
+// resume moves a reader that has read nothing to the bookmark's batch, if that is still whole.
+func (m bookmark) resume(r *Reader) bool {
+	if m.header != r.Header {
+		return false
+	}
+	if m.start != m.end {
+		s := segment.NewScanner(r.Bytes, r.Header, m.start)
+		if _, err := s.Next(0); err != nil || s.Position() != m.end {
+			return false
+		}
+	}
+	r.moveTo(m.start)
+	return true
+}
+
+// bookmarks holds the places where the latest reads of a log stopped, oldest first.
+type bookmarks struct {
+	mu    sync.Mutex
+	marks []bookmark
+}
+
+func (b *bookmarks) addBookmark(m bookmark) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.marks = append(slices.DeleteFunc(b.marks, func(old bookmark) bool { return old.header == m.header && old.start == m.start }), m)
+	if len(b.marks) > maxBookmarks {
+		b.marks = slices.Delete(b.marks, 0, 1)
+	}
+}
+
+func (b *bookmarks) bookmarkBefore(h segment.Header, seq uint64) (best bookmark) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, m := range b.marks {
+		if m.header == h && m.start.Next <= seq && m.start.Offset > best.start.Offset {
+			best = m
+		}
+	}
+	return best
+}
+
+// leaveBookmark lets a later seek go on from where r has come to.
+func (r *Reader) leaveBookmark() {
+	// So near the start of a file, one read gets there anyway.
+	if r.live != nil && r.lastBatch.Offset > wal.MinRead {
+		r.log.cache.addBookmark(r.bookmark())
+	}
+}

@@ -1,0 +1,126 @@
+package timeindex
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"sort"
+
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// Search finds the first record, but for the log's very first, whose time has reached
+// some point. reached must be true of every time that is later than one that it is true of.
+//
+// It reads one span of records, or else as many as the index lacks before the record.
+func (x *Index) Search(ctx context.Context, l *history.Log, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
+	s, err := x.scanBefore(ctx, l, reached)
+	if err != nil {
+		return history.Hit{}, false, err
+	}
+	defer s.Close()
+	if !s.run(reached, func(p point) bool { x.cache.add(p); return true }) {
+		return history.Hit{}, false, s.Err()
+	}
+	return s.Hit(s.reachedAt), true, nil
+}
+
+// scanBefore begins a scan at the last known point that no record before has reached.
+func (x *Index) scanBefore(ctx context.Context, l *history.Log, reached func(nanos int64) bool) (*scan, error) {
+	early := func(p point) bool { return !reached(p.latest) }
+	index, cache := x.open(), &x.cache
+	defer index.close()
+	// A point that is not of this history is from before a rollback, and is passed over.
+	for count := index.search(early); ; {
+		p, cached := index.before(count), cache.last(early)
+		if cached.next > p.next {
+			p = cached
+		}
+		s, ok, err := startScan(ctx, l, p)
+		switch {
+		case ok || err != nil:
+			return s, err
+		case p == cached:
+			cache.dropThrough(math.MaxUint64)
+		default:
+			if count, err = sharedPoints(ctx, l, index, count-1); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// sharedPoints counts how many of an index's first entries are of this history.
+func sharedPoints(ctx context.Context, l *history.Log, index *indexFile, count int) (shared int, err error) {
+	shared = sort.Search(count, func(i int) bool {
+		s, ok, errScan := startScan(ctx, l, index.before(i+1))
+		if ok {
+			s.Close()
+		}
+		if !segment.IsDamage(errScan) {
+			err = cmp.Or(err, errScan)
+		}
+		return !ok
+	})
+	return shared, err
+}
+
+// unreadable reports whether err says only that some history cannot be had for now.
+func unreadable(err error) bool { return segment.IsDamage(err) || errors.Is(err, remote.ErrBucket) }
+
+// A scan reads a log from a point on, and works out the later points.
+type scan struct {
+	*history.Iterator
+	prefix int
+	latest int64
+	// passed counts the bytes of records since the last point, and segment is the one in hand.
+	passed  int
+	segment uint64
+	// reachedAt is the seq of the record at which run returned true.
+	reachedAt uint64
+}
+
+// startScan begins at p, or for the zero point after the log's first record, whose time
+// says only when the log was made. ok is false if p is not of this history.
+func startScan(ctx context.Context, l *history.Log, p point) (_ *scan, ok bool, _ error) {
+	if p.next == 0 {
+		return &scan{Iterator: l.Read(ctx, l.Origin+1), prefix: l.Prefix, latest: math.MinInt64}, true, nil
+	}
+	it := l.Read(ctx, p.next)
+	if crc, ok := it.Checksum(); !ok || crc != p.crc {
+		it.Close()
+		return nil, false, it.Err()
+	}
+	return &scan{Iterator: it, prefix: l.Prefix, latest: p.latest, segment: it.Progress().Segment}, true, nil
+}
+
+// run reads until a record's time is reached, and then returns true. It gives found a point
+// after each span and where each segment begins, and stops if that returns false.
+func (s *scan) run(reached func(nanos int64) bool, found func(point) bool) bool {
+	for {
+		before := s.Progress()
+		seq, records := s.NextRun()
+		more, inHand := len(records) > 0, s.Progress().Segment
+		if s.passed >= spanBytes || s.passed > 0 && inHand != s.segment {
+			s.passed = 0
+			more = found(point{next: before.Next, latest: s.latest, crc: before.CRC}) && more
+		}
+		s.segment = inHand
+		if !more {
+			return false
+		}
+		for s.passed += len(records); len(records) > 0; seq++ {
+			var record []byte
+			record, records = segment.Cut(records, s.prefix)
+			nanos := int64(le.Uint64(record))
+			s.latest = max(s.latest, nanos)
+			if reached(nanos) {
+				s.reachedAt = seq
+				return true
+			}
+		}
+	}
+}

@@ -1,0 +1,323 @@
+package wal
+
+import (
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+const (
+	// writeBytes bounds what one write call carries, and so the writer's buffer.
+	writeBytes = 256 << 10
+	// writeBackBytes is how much may gather before the disk is asked to start on
+	// it, so that the sync at a segment's end is short.
+	writeBackBytes = 1 << 20
+	// endBytes is the room that a segment keeps for a last mark and its seal.
+	endBytes = 2 * segment.BatchHeaderSize
+
+	// The first write to a reserved block changes the file's metadata, which
+	// doubles the cost of the next sync. So small appends write zeroAhead bytes of
+	// zeros ahead of themselves now and then. For appends of zeroBelow or more,
+	// writing everything twice would cost more than it saves.
+	zeroAhead = 256 << 10
+	zeroBelow = 32 << 10
+)
+
+var zeros [zeroAhead]byte
+
+// WriterOptions are the settings of a [Writer].
+type WriterOptions struct {
+	// SegmentSize bounds a segment, unless it holds a single larger record.
+	SegmentSize int64
+	// SyncsOften says that nearly every append will be synced.
+	SyncsOften bool
+	Logger     *slog.Logger
+}
+
+// A Writer appends to a log. Sync may be called beside Append. Otherwise it is
+// for one goroutine at a time.
+//
+// After a failed write or sync, every call gives that error. What reached the
+// disk is unknown then, and only recovery can find out.
+type Writer struct {
+	files Files
+	opts  WriterOptions
+
+	// syncing is held for the length of a sync, and to change file.
+	syncing semaphore
+	file    vfs.File
+	// Every record before written is in the file, and before durable on the disk.
+	written, durable atomic.Uint64
+	failure          atomic.Pointer[error]
+
+	// appending guards the fields below it. It is taken before syncing.
+	appending semaphore
+	header    segment.Header
+	framer    segment.Framer
+	// at is the position after buf, which holds the batches not yet written.
+	at  segment.Position
+	buf []byte
+	// marked is the highest durable mark in the segment.
+	marked              uint64
+	zeroed, writtenBack int64
+	// last is what the file must still hold, and readBack the room to read it into.
+	last     fingerprint
+	readBack [segment.BatchHeaderSize]byte
+	// idle is set while a mark is owed, and busy says that an append came since it was started.
+	idle         *time.Timer
+	busy, closed bool
+}
+
+// A semaphore is a mutex that lets a simulated clock run on while a goroutine waits for it.
+type semaphore chan struct{}
+
+func (s semaphore) lock()   { s <- struct{}{} }
+func (s semaphore) unlock() { <-s }
+
+func newWriter(files Files, opts WriterOptions, next uint64) *Writer {
+	w := &Writer{files: files, opts: opts, syncing: make(semaphore, 1), appending: make(semaphore, 1)}
+	w.written.Store(next)
+	w.durable.Store(next)
+	return w
+}
+
+// Position returns the seq of the next record and the running checksum so far.
+func (w *Writer) Position() (next uint64, crc uint32) {
+	w.appending.lock()
+	defer w.appending.unlock()
+	return w.at.Next, w.at.CRC
+}
+
+// Append writes some whole records, given end to end. They are not durable until
+// Sync.
+func (w *Writer) Append(records []byte) error {
+	w.appending.lock()
+	defer w.appending.unlock()
+	if err := w.err(); err != nil || len(records) == 0 {
+		return err
+	}
+	if err := w.checkContent(); err != nil {
+		return w.fail(err)
+	}
+	defer w.watchForIdle()
+	for len(records) > 0 {
+		room := w.opts.SegmentSize - w.at.Offset - segment.BatchHeaderSize - endBytes
+		size, count := w.fit(records, min(room, segment.BatchBytes))
+		if int64(size) > room && w.at.Next > w.header.First {
+			if err := w.rotate(); err != nil {
+				return w.fail(err)
+			}
+			continue
+		}
+		if err := w.add(segment.Records, count, records[:size]); err != nil {
+			return w.fail(err)
+		}
+		records = records[size:]
+	}
+	return w.fail(w.flush())
+}
+
+// fit measures the leading records that fit in limit bytes, or else the first.
+func (w *Writer) fit(records []byte, limit int64) (size, count int) {
+	size, count = segment.RecordSize(records, w.header.Prefix), 1
+	for ; size < len(records); count++ {
+		next := size + segment.RecordSize(records[size:], w.header.Prefix)
+		if int64(next) > limit {
+			break
+		}
+		size = next
+	}
+	return size, count
+}
+
+func (w *Writer) add(kind segment.Kind, count int, records []byte) error {
+	if len(w.buf)+segment.BatchHeaderSize+len(records) > writeBytes {
+		if err := w.flush(); err != nil {
+			return err
+		}
+	}
+	start := len(w.buf)
+	w.marked, w.last.offset = w.durable.Load(), w.at.Offset
+	w.buf = w.framer.Append(w.buf, &w.at, kind, w.marked, count, records)
+	copy(w.last.bytes[:], w.buf[start:])
+	return nil
+}
+
+func (w *Writer) flush() error {
+	if len(w.buf) == 0 {
+		return nil
+	}
+	size, end := int64(len(w.buf)), w.at.Offset
+	if _, err := w.file.WriteAt(w.buf, end-size); err != nil {
+		return err
+	}
+	w.written.Store(w.at.Next)
+	if w.buf = w.buf[:0]; size > writeBytes {
+		w.buf = nil // it grew for one large record
+	}
+
+	if end-w.writtenBack >= writeBackBytes {
+		w.file.WriteBack(w.writtenBack, end-w.writtenBack)
+		w.writtenBack = end
+	}
+	if w.opts.SyncsOften && size < zeroBelow && w.zeroed < end && end < w.opts.SegmentSize {
+		w.zeroed = min(end-end%4096+zeroAhead, w.opts.SegmentSize)
+		if _, err := w.file.WriteAt(zeros[:w.zeroed-end], end); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Sync makes durable every record whose Append has returned.
+func (w *Writer) Sync() error {
+	w.syncing.lock()
+	defer w.syncing.unlock()
+	written := w.written.Load()
+	if err := w.err(); err != nil || written == w.durable.Load() {
+		return err
+	}
+	if err := w.file.Sync(); err != nil {
+		return w.fail(err)
+	}
+	w.durable.Store(written)
+	return nil
+}
+
+// rotate ends the segment and begins the next. The order lets every state that a
+// crash can leave be told from loss: a successor proves that the records before
+// it are durable, and a seal proves that there is a successor.
+func (w *Writer) rotate() error {
+	if err := w.flush(); err != nil {
+		return err
+	}
+	if err := w.Sync(); err != nil {
+		return err
+	}
+	if err := w.file.CheckPath(); err != nil {
+		return err
+	}
+	old, header, end := w.file, w.header, w.at
+	err := w.begin(w.files.Header(end.Next, end.CRC))
+	if w.file != old {
+		defer old.Close()
+	}
+	if err != nil {
+		return err
+	}
+	return seal(old, header, end)
+}
+
+// seal finishes a segment whose records are durable.
+func seal(f vfs.File, h segment.Header, end segment.Position) error {
+	offset := end.Offset
+	if _, err := f.WriteAt(h.Framer().Append(nil, &end, segment.Seal, end.Next, 0, nil), offset); err != nil {
+		return err
+	}
+	if err := f.Truncate(end.Offset); err != nil {
+		return err
+	}
+	return f.Sync()
+}
+
+// begin makes a new segment durable and turns to it.
+func (w *Writer) begin(h segment.Header) error {
+	path := w.files.path(h.First)
+	if err := vfs.Publish(w.files.FS, vfs.Draft{Path: path, Write: vfs.Bytes(h.Append(nil))}); err != nil {
+		return err
+	}
+	return w.resume(h, h.Start())
+}
+
+// resume turns to a segment whose batches end at end.
+func (w *Writer) resume(h segment.Header, end segment.Position) error {
+	f, err := w.files.FS.OpenWrite(w.files.path(h.First))
+	if err != nil {
+		return err
+	}
+	if err := w.prepare(f, end.Offset); err != nil {
+		f.Close()
+		return err
+	}
+	w.syncing.lock()
+	defer w.syncing.unlock()
+	w.file, w.header, w.framer, w.at = f, h, h.Framer(), end
+	w.marked, w.zeroed, w.writtenBack = h.First, end.Offset, end.Offset
+	return w.takeFingerprint(end.Offset)
+}
+
+// prepare leaves nothing but zeros after end. The sync keeps the batches of a
+// torn write from coming back among new ones.
+func (w *Writer) prepare(f vfs.File, end int64) error {
+	if err := f.Truncate(end); err != nil {
+		return err
+	}
+	err := f.Allocate(w.opts.SegmentSize)
+	if errors.Is(err, syscall.ENOSPC) {
+		// A log on a full disk must still open, or nothing could make room.
+		err = f.Truncate(end)
+	}
+	if err != nil {
+		return err
+	}
+	return f.Sync()
+}
+
+// Close syncs the log, leaves a mark that says so, and gives back the room that
+// the last segment has not used. After a failure it only closes the file.
+func (w *Writer) Close() error {
+	w.appending.lock()
+	defer w.appending.unlock()
+	defer w.release()
+	if err := w.Sync(); err != nil {
+		return err
+	}
+	if err := w.check(); err != nil {
+		return w.fail(err)
+	}
+	if w.marked < w.at.Next || w.at.Offset == segment.HeaderSize {
+		mark := w.at.Offset
+		if _, err := w.file.WriteAt(w.framer.Append(nil, &w.at, segment.Mark, w.at.Next, 0, nil), mark); err != nil {
+			return w.fail(err)
+		}
+	}
+	if err := w.file.Truncate(w.at.Offset); err != nil {
+		return w.fail(err)
+	}
+	return w.fail(w.file.Sync())
+}
+
+// Abandon closes the file and writes nothing more.
+func (w *Writer) Abandon() {
+	w.appending.lock()
+	defer w.appending.unlock()
+	w.release()
+}
+
+func (w *Writer) release() {
+	if w.closed = true; w.idle != nil {
+		w.idle.Stop()
+	}
+	w.file.Close()
+}
+
+func (w *Writer) err() error {
+	if err := w.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail keeps the first error for good. It passes nil through.
+func (w *Writer) fail(err error) error {
+	if err != nil {
+		first := err
+		w.failure.CompareAndSwap(nil, &first)
+	}
+	return err
+}
