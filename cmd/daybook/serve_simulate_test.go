@@ -44,6 +44,17 @@ func (j journal) forgetSimulation() {
 	must(j.t, os.RemoveAll(filepath.Join(j.dir, "SIMULATED")))
 }
 
+// surround leaves a journal without a mark, in which a market ran before and after an order.
+func (j journal) surround(order string) {
+	j.t.Helper()
+	s := j.simulate()
+	s.submit(order)
+	posted := s.status().Input.LastSeq
+	s.until("the market trades on", func() bool { return s.status().Input.LastSeq > posted+200 })
+	s.stop()
+	j.forgetSimulation()
+}
+
 func (j journal) contents() map[string]string {
 	j.t.Helper()
 	files := map[string]string{}
@@ -94,6 +105,18 @@ func TestSimulationIsRefusedBesideRealOrders(t *testing.T) {
 			j.post(strings.Replace(realBid, "alder", "A", 1))
 			j.forgetSimulation()
 		},
+		"a copy with a real order in the middle": func(j journal) {
+			j.surround(strings.Replace(realBid, "alder", "A", 1))
+		},
+		"a copy with a real order in the middle, under a name of the market's": func(j journal) { j.surround(realBid) },
+		"posted to by an older release after a simulation": func(j journal) {
+			j.simulate().stop()
+			path := filepath.Join(j.dir, "SIMULATED")
+			mark, err := os.ReadFile(path)
+			must(j.t, err)
+			j.post(realBid)
+			must(j.t, os.WriteFile(path, mark, 0o600))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			j := newJournal(t)
@@ -128,6 +151,11 @@ func TestSimulationGoesOnWhereNothingIsReal(t *testing.T) {
 			j.serve(nil).stop()
 		},
 		"killed": func(j journal) { j.simulate().kill() },
+		"a copy of two runs": func(j journal) {
+			j.simulate().stop()
+			j.simulate().stop()
+			j.forgetSimulation()
+		},
 		"a copy": func(j journal) {
 			j.simulate().stop()
 			j.forgetSimulation()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 
@@ -23,9 +24,12 @@ const markFile = "SIMULATED"
 // order that was sent to try out the made-up market looks just like a real one.
 type simulationMark struct {
 	Journal string `json:"journal"`
-	// RealFrom is the first input that came while no made-up market ran. It is 0 until the
-	// journal is opened without one.
+	// RealFrom is the first input that came, or will come, while no made-up market ran. It
+	// is 0 while one runs, and after a crash until the journal is opened without one.
 	RealFrom uint64 `json:"real_from,omitempty"`
+	// Unchecked says that the mark was added to a journal that had none, so that it does
+	// not vouch for the inputs before RealFrom.
+	Unchecked bool `json:"unchecked,omitempty"`
 }
 
 // readMark returns nil if the folder has no mark, or that of another journal.
@@ -63,7 +67,7 @@ func beginSimulation(ctx context.Context, journal *daybook.Journal, dir string) 
 }
 
 // endSimulation marks whatever follows as real, if a made-up market has run on the
-// journal. Every other writer calls it before its first input.
+// journal. Every other writer calls it before its first input, and the market after its last.
 func endSimulation(ctx context.Context, journal *daybook.Journal, dir string) error {
 	info, err := journal.Reader().Info(ctx)
 	if err != nil {
@@ -75,10 +79,10 @@ func endSimulation(ctx context.Context, journal *daybook.Journal, dir string) er
 	}
 	next := journal.Durable().Input + 1
 	if mark == nil {
-		if next <= uint64(len(simulate.Opening())) || !looksSimulated(ctx, journal.Reader(), info) {
+		if next <= uint64(len(simulate.Opening())) || !opensAsSimulation(ctx, journal.Reader(), info) {
 			return nil
 		}
-		mark = &simulationMark{Journal: info.Journal}
+		mark = &simulationMark{Journal: info.Journal, Unchecked: true}
 	}
 	if mark.RealFrom != 0 && mark.RealFrom <= next {
 		return nil
@@ -87,9 +91,9 @@ func endSimulation(ctx context.Context, journal *daybook.Journal, dir string) er
 	return mark.write(dir)
 }
 
-// looksSimulated is false for a journal that cannot be read, on which --simulate is refused too.
-func looksSimulated(ctx context.Context, reader *daybook.Reader, info daybook.Info) bool {
-	seq, err := findRealInputUnmarked(ctx, reader, info)
+// opensAsSimulation is false for a journal that cannot be read, on which --simulate is refused too.
+func opensAsSimulation(ctx context.Context, reader *daybook.Reader, info daybook.Info) bool {
+	seq, err := findRealInputUnmarked(ctx, reader, info, uint64(len(simulate.Opening())))
 	return err == nil && seq == 0
 }
 
@@ -113,47 +117,36 @@ func findRealInput(ctx context.Context, reader *daybook.Reader, dir string) (uin
 	if err != nil {
 		return 0, err
 	}
-	switch mark, err := readMark(dir, info.Journal); {
-	case err != nil:
+	mark, err := readMark(dir, info.Journal)
+	if err != nil {
 		return 0, err
-	case mark == nil:
-		return findRealInputUnmarked(ctx, reader, info)
-	case mark.RealFrom != 0:
+	}
+	if mark != nil && mark.RealFrom != 0 {
 		for input, err := range reader.Inputs(ctx, mark.RealFrom) {
 			return input.Seq, err
 		}
 	}
+	if mark == nil || mark.Unchecked {
+		return findRealInputUnmarked(ctx, reader, info, math.MaxUint64)
+	}
 	return 0, nil
 }
 
-// findRealInputUnmarked judges a journal without a mark, such as a backup, by its two ends.
-// It must open as every market does, and at the journal's own time, which a loaded file does
-// not. And the market must have sent its last input, or it was put to other use afterwards.
-func findRealInputUnmarked(ctx context.Context, reader *daybook.Reader, info daybook.Info) (uint64, error) {
-	opening := simulate.Opening()
+// findRealInputUnmarked judges a journal without a mark, such as a backup, by every input up
+// to last. Each must be one that a market could have sent, and at the journal's own time,
+// which a loaded file does not have. So an order that only tried out the market counts as real.
+func findRealInputUnmarked(ctx context.Context, reader *daybook.Reader, info daybook.Info, last uint64) (uint64, error) {
+	market := simulate.NewRecognizer()
 	for input, err := range reader.Inputs(ctx, 1) {
 		if err != nil {
 			return 0, err
 		}
-		if c, err := exchange.DecodeCommand(input.Data); err != nil || c != opening[0] || input.Time.Before(info.Created) {
+		c, err := exchange.DecodeCommand(input.Data)
+		if err != nil || !market.Accepts(c) || input.Time.Before(info.Created) {
 			return input.Seq, nil
 		}
-		if opening = opening[1:]; len(opening) == 0 {
+		if input.Seq == last {
 			break
-		}
-	}
-	status, err := reader.Status(ctx, daybook.StatusOptions{})
-	if err != nil {
-		return 0, err
-	}
-	// A real session may end with a halt of one of the market's symbols, so the last few count.
-	const lastInputs = 100
-	for input, err := range reader.Inputs(ctx, max(status.Input.LastSeq, lastInputs)-lastInputs+1) {
-		if err != nil {
-			return 0, err
-		}
-		if c, err := exchange.DecodeCommand(input.Data); err != nil || !simulate.CouldSend(c) || input.Time.Before(info.Created) {
-			return input.Seq, nil
 		}
 	}
 	return 0, nil

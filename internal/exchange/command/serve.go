@@ -95,6 +95,10 @@ func (s *service) run(ctx context.Context) (err error) {
 	if err == nil {
 		err = s.serve(ctx, journal, listener, url)
 		err = cmp.Or(journal.Close(), err)
+		if err == nil && s.market.on {
+			// The next writer may be a program that knows nothing of the mark.
+			err = endSimulation(context.WithoutCancel(ctx), journal, s.app.Dir)
+		}
 	}
 	if errors.Is(err, daybook.ErrStopped) {
 		s.log.Error("exiting, because the journal has stopped", "error", err)

@@ -13,11 +13,11 @@ func TestMarketJoinsWhereAnotherStopped(t *testing.T) {
 		t.Fatal(err)
 	}
 	var inputs uint64
-	opening := Opening()
+	recognizer := NewRecognizer()
 	for run := range 5 {
 		began := inputs
 		for c := range Join(1, engine, inputs) {
-			if inputs < uint64(len(opening)) && c != opening[inputs] || !CouldSend(c) {
+			if !recognizer.Accepts(c) {
 				t.Fatalf("command %d is not recognized: %s", inputs+1, c.AppendJSON(nil))
 			}
 			inputs++

@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/daybook/daybook/internal/exchange"
 )
@@ -17,21 +16,49 @@ func Opening() []exchange.Command {
 	return opening
 }
 
-// unstarted is a market that is only looked at, for its names.
-var unstarted = sync.OnceValue(func() *market { return newMarket(0) })
+// A Recognizer tells whether a journal's commands, from the first on, could all have come
+// from runs of [Join].
+type Recognizer struct {
+	// market is never run. It holds the names, and each account's last id.
+	market  *market
+	opening []exchange.Command
+	// seq counts the commands, and lastOrder is the seq of the latest order.
+	seq, lastOrder uint64
+}
 
-// CouldSend reports whether c names no account or symbol but a market's own.
-func CouldSend(c exchange.Command) bool {
-	m := unstarted()
-	ownAccount := slices.ContainsFunc(m.accounts, func(a account) bool { return a.name == c.Account })
-	ownSymbol := slices.ContainsFunc(m.instruments, func(in instrument) bool { return in.symbol == c.Symbol })
+// NewRecognizer returns a Recognizer that has seen no commands.
+func NewRecognizer() *Recognizer { return &Recognizer{market: newMarket(0), opening: Opening()} }
+
+// Accepts reports whether a market could have sent c next.
+func (r *Recognizer) Accepts(c exchange.Command) bool {
+	r.seq++
+	if r.seq <= uint64(len(r.opening)) {
+		return c == r.opening[r.seq-1]
+	}
+	trader := slices.IndexFunc(r.market.accounts, func(a account) bool { return a.name == c.Account })
+	ownSymbol := slices.ContainsFunc(r.market.instruments, func(in instrument) bool { return in.symbol == c.Symbol })
 	switch c.Type {
 	case exchange.Order:
-		return ownAccount && ownSymbol
+		return trader >= 0 && ownSymbol && r.acceptsID(&r.market.accounts[trader], c.ID)
 	case exchange.Reduce, exchange.Replace, exchange.Cancel:
-		return ownAccount
-	case exchange.List, exchange.Halt, exchange.Resume:
+		return trader >= 0
+	case exchange.Halt, exchange.Resume:
 		return ownSymbol
 	}
 	return false
+}
+
+// acceptsID tells a market's orders from those of a trader who has one of its names. In a
+// market each account counts up by one, from the seq at which the run joined the journal.
+func (r *Recognizer) acceptsID(trader *account, id uint64) bool {
+	if id != trader.lastID+1 {
+		if id <= r.lastOrder || id > r.seq {
+			return false
+		}
+		for i := range r.market.accounts {
+			r.market.accounts[i].lastID = id - 1
+		}
+	}
+	trader.lastID, r.lastOrder = id, r.seq
+	return true
 }
