@@ -137,10 +137,7 @@ func (l *load) submit(ctx context.Context) (err error) {
 	var target orderfile.Journal
 	l.result.format = file.Format()
 	if l.result.format == orderfile.LOBSTER {
-		if target, err = describeJournal(ctx, f); err == nil && l.source.file != nil {
-			err = l.rehearse(ctx, target)
-		}
-		if err != nil {
+		if target, err = l.prepareImport(ctx, f, file.Symbol()); err != nil {
 			return err
 		}
 	}
@@ -157,6 +154,11 @@ func (l *load) submit(ctx context.Context) (err error) {
 	l.result.Commands, l.result.Events = f.committed()
 	counts := file.Counts()
 	l.result.Skipped, l.result.Withdrawn, l.result.Expired = counts.Skipped, counts.Withdrawn, counts.Expired
+	if l.result.format == orderfile.LOBSTER {
+		if err := recordImport(context.WithoutCancel(ctx), f.journal, l.app.Dir, file.Symbol()); err != nil {
+			l.app.Logger.Warn("cannot record the import, so a later one may take its open orders for a trader's", "error", err)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -187,6 +189,21 @@ func (l *load) openJournal(ctx context.Context, file *orderfile.Reader) (*feeder
 		return nil, errors.Join(err, f.journal.Close())
 	}
 	return f, nil
+}
+
+// prepareImport returns what a LOBSTER import must know of the journal, or refuses the import.
+func (l *load) prepareImport(ctx context.Context, f *feeder, symbol exchange.Name) (orderfile.Journal, error) {
+	target, err := describeJournal(ctx, f)
+	if err == nil {
+		err = checkNoTraders(ctx, f.journal.Reader(), l.app.Dir, target.Engine, symbol)
+	}
+	if err == nil && l.source.file != nil {
+		err = l.rehearse(ctx, target)
+	}
+	if err == nil {
+		err = forgetImport(ctx, f.journal.Reader(), l.app.Dir, symbol)
+	}
+	return target, err
 }
 
 // describeJournal returns what a LOBSTER import must know of a journal that was just opened.

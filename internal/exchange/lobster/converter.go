@@ -59,7 +59,8 @@ var sides = [...]exchange.Side{exchange.Buy, exchange.Sell}
 
 // NewConverter returns a Converter that has seen no rows. It refuses a symbol in which
 // traders have open orders, since the file's orders could only rest there by trading
-// with theirs or cancelling them.
+// with theirs or cancelling them. It can tell them only by their accounts, so the caller
+// must have made sure that no trader with an import's name has one.
 func NewConverter(symbol exchange.Name, j Journal) (*Converter, error) {
 	if j.Engine == nil {
 		var err error
@@ -77,13 +78,21 @@ func NewConverter(symbol exchange.Name, j Journal) (*Converter, error) {
 		}
 		number, isImported := accountNumber(o.Side, o.Account)
 		if !isImported {
-			return nil, fmt.Errorf("%s has open orders of traders, such as order %d of %q, and an import must neither trade with them nor cancel them: "+
-				"use another journal, give another name with --symbol, or cancel those orders first", symbol, o.ID, o.Account)
+			return nil, RefuseBeside(o)
 		}
 		c.shown[orderKey{o.ID, o.Side}] = number
 	}
 	return c, nil
 }
+
+// RefuseBeside returns the refusal to import into a symbol in which a trader has the order o.
+func RefuseBeside(o exchange.OpenOrder) error {
+	return fmt.Errorf("%s has open orders of traders, such as order %d of %q, and an import must neither trade with them nor cancel them: "+
+		"use another journal, give another name with --symbol, or cancel those orders first", o.Symbol, o.ID, o.Account)
+}
+
+// HasImportTerms reports whether a symbol is listed as an import lists it.
+func HasImportTerms(l exchange.Listing) bool { return l.Tick == tick && l.Lot == exchange.One }
 
 // Counts tells what became of the rows so far.
 func (c *Converter) Counts() Counts { return c.counts }

@@ -175,6 +175,14 @@ func (r *Reader) Setup() (setup exchange.Setup, at time.Time, ok bool) {
 	return r.json.first.Setup, r.json.first.Time, true
 }
 
+// Symbol returns a LOBSTER file's symbol, and the zero name for any other file.
+func (r *Reader) Symbol() exchange.Name {
+	if r.table == nil {
+		return exchange.Name{}
+	}
+	return r.table.symbol
+}
+
 // Format returns the file's format, which is empty if it has no data.
 func (r *Reader) Format() Format {
 	switch {
