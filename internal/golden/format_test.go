@@ -30,6 +30,7 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 		m.checkJournal(g)
 	}
 	m.checkTimeIndex(journals[0])
+	m.checkCursorNote(journals[0])
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {
 		same(t, "a record", string(r.data), string(seglogRecord(seq)))
