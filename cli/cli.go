@@ -6,9 +6,9 @@
 //		os.Exit(cli.Main(definition, cli.Options{}))
 //	}
 //
-// A program's own commands can stand beside them in two ways. [Options.Commands] adds
-// them to this command line. Or a program that has a command line already, made with
-// any package, hands over one of its subcommands with [Options.Args].
+// There are two ways to combine them with a program's own commands. [Options.Commands]
+// adds those to this command line. Or a program that already has a command line, built
+// with any package, can delegate one of its subcommands by setting [Options.Args].
 //
 // The package links an S3 client, for journals that have a bucket.
 package cli
@@ -25,7 +25,7 @@ import (
 
 // Options are the settings of [Main].
 type Options struct {
-	// Name is what help and advice call the program: the name of its file unless set.
+	// Name is the program's name in help and error messages: its file's name by default.
 	// With Args it includes the subcommand, as in "ledger journal".
 	Name string
 	// Summary is the first line of help.
@@ -35,7 +35,7 @@ type Options struct {
 
 	// Args are the arguments that follow Name. If nil, they are the process's own.
 	Args []string
-	// Commands are the program's own. One takes the place of an operator's command of
+	// Commands are the program's own commands. Each replaces any operator's command of
 	// the same name, so a later release that adds a command breaks no program.
 	Commands []Command
 }
@@ -53,7 +53,7 @@ type Options struct {
 func Main(def daybook.Definition, opts Options) int {
 	program := command.Program{
 		Name:       cmp.Or(opts.Name, filepath.Base(os.Args[0])),
-		Summary:    cmp.Or(opts.Summary, "Look after a journal of the machine "+def.Name),
+		Summary:    cmp.Or(opts.Summary, "Operate a journal of the machine "+def.Name),
 		Version:    opts.Version,
 		Args:       opts.Args,
 		Definition: def,

@@ -15,17 +15,17 @@ import (
 	"github.com/daybook/daybook/internal/command"
 )
 
-// A Command is one of a program's own. Name and Run are required.
+// A Command is a command that a program adds to the operator's commands. Name and Run are required.
 type Command struct {
 	// Name is one word, and Summary is its line in help.
 	Name, Summary string
 	// Args names the arguments, all of which must be given.
 	Args []string
-	// Flags adds the command's own, which are written with two dashes. Every command
+	// Flags defines the command's flags, which are written with two dashes. Every command
 	// has --dir, --json, --config and --help already.
 	Flags func(*flag.FlagSet)
-	// Writes adds the settings of a writer, such as --segment-size and --remote, but for
-	// any whose name Flags has taken.
+	// Writes adds the settings of a writer, such as --segment-size and --remote, except
+	// any whose name Flags has already defined.
 	Writes bool
 
 	// Run does the work. Its error is printed, and decides the exit status as in the
@@ -33,8 +33,8 @@ type Command struct {
 	Run func(ctx context.Context, call Call) error
 }
 
-// A Call is what a [Command] was asked to do. Its settings come from flags, DAYBOOK_
-// variables and the --config file, so one file can serve every command.
+// A Call holds the arguments and settings of one run of a [Command]. Settings come from flags,
+// DAYBOOK_ variables and the --config file, so one file can serve every command.
 type Call struct {
 	// Args has one value for each name in [Command.Args].
 	Args []string

@@ -1,6 +1,6 @@
 // Package daybooktest tests that a [daybook.Machine] is deterministic, and that its
-// snapshots are whole. A journal cannot replay a machine that is not, and finds out
-// only when it has to.
+// snapshots hold its whole state. A journal cannot replay a machine that fails either
+// test, and without this package you may find that out only at a restart.
 //
 //	func TestDeterministic(t *testing.T) {
 //		daybooktest.Check(t, definition, inputs, daybooktest.Options{})
@@ -21,8 +21,8 @@ import (
 type Options struct {
 	// Setup is given to [daybook.Definition.New].
 	Setup []byte
-	// RealClock leaves out the run under a false clock. That run is a bubble of
-	// [testing/synctest], so set this if the test is in one already, or if the machine
+	// RealClock skips the run that uses a fake clock. That run is inside a [testing/synctest]
+	// bubble, so set this if the test is already in one, or if the machine
 	// leaves a goroutine running or pools something that holds a channel.
 	RealClock bool
 }
@@ -38,13 +38,13 @@ type Options struct {
 //   - an Apply that keeps in.Data or emit, or changes in.Data
 //   - a panic
 //
-// It sees only what the inputs reach, so give it many, of every kind. Their Seq is
-// ignored, and a zero Time is one second after the input before. Each must pass
+// It covers only the code that the inputs reach, so give it many, of every kind. Their Seq
+// is ignored, and a zero Time means one second after the previous input. Each must pass
 // [daybook.Definition.Validate].
 //
 // Events are compared after every input. State, which is what Snapshot writes, is
-// compared at up to 256 inputs, evenly spread, and after a difference at each input
-// since the last that agreed. Nothing is written to the disk.
+// compared after up to 256 evenly spaced inputs. If it differs, it is then compared after
+// each input since the last that agreed. Nothing is written to the disk.
 func Check(t *testing.T, def daybook.Definition, inputs []daybook.Input, opts Options) {
 	t.Helper()
 	if err := check(t, def, inputs, opts); err != nil {

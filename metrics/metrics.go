@@ -1,5 +1,5 @@
-// Package metrics shows a journal to Prometheus. Every name begins with daybook_, and
-// deploy/alerts.yml in the repository has alert rules for them.
+// Package metrics exports a journal's metrics to Prometheus. Every name begins with daybook_,
+// and deploy/alerts.yml in the repository has alert rules for them.
 //
 //	m := metrics.New()
 //	defer m.Close()
@@ -31,7 +31,7 @@ var (
 	taskStopped = describe("task_stopped", "1 if background work has given up, and needs an operator.", "task")
 )
 
-// Metrics are the figures of one journal. Serve them with [Metrics.Handler], or register
+// Metrics are the metrics of one journal. Serve them with [Metrics.Handler], or register
 // them as a [prometheus.Collector]. The methods may be called from many goroutines.
 type Metrics struct {
 	work *work
@@ -42,25 +42,25 @@ type Metrics struct {
 	tasks   map[string]func() error
 }
 
-// New returns metrics that watch nothing yet.
+// New returns metrics that have no journal yet. Give them one with [Metrics.Watch].
 func New() *Metrics {
 	return &Metrics{work: newWork(), tasks: map[string]func() error{}}
 }
 
-// Observer returns what to open the journal with, and to give its Kafka publisher, so
-// that their work is counted and timed.
+// Observer returns the observer that counts and times the journal's work. Pass it in
+// [daybook.Options], and to the journal's Kafka publisher.
 func (m *Metrics) Observer() daybook.Observer {
 	return daybook.Observer{Commit: m.work.commit, Task: m.work.task}
 }
 
-// Watch adds the figures from j's status, in place of any earlier journal's.
+// Watch exports the gauges that come from j's status. It replaces any earlier journal.
 func (m *Metrics) Watch(j *daybook.Journal) {
 	m.watch(j, newSampler(j.Reader().Status))
 }
 
 // WatchTask adds background work that runs beside the journal, such as a Kafka publisher,
 // and reports to [Metrics.Observer] under this name. Its counters exist from now on.
-// stopped returns the error that it has given up with, or nil.
+// The function stopped must return the error that made the task give up, or nil.
 func (m *Metrics) WatchTask(name string, stopped func() error) {
 	m.work.declare(name)
 	m.mu.Lock()
@@ -68,8 +68,8 @@ func (m *Metrics) WatchTask(name string, stopped func() error) {
 	m.tasks[label(name)] = stopped
 }
 
-// Close stops watching the journal, and ends a reading of its status that has outlasted
-// its scrape.
+// Close stops watching the journal, and cancels any reading of its status that is still
+// running after its scrape has ended.
 func (m *Metrics) Close() { m.watch(nil, nil) }
 
 func (m *Metrics) watch(j *daybook.Journal, s *sampler) {
@@ -94,7 +94,7 @@ func (m *Metrics) Handler() http.Handler {
 	})
 }
 
-// Describe is for [prometheus.Collector].
+// Describe implements [prometheus.Collector].
 func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	for _, c := range m.work.collectors() {
 		c.Describe(descs)
@@ -106,8 +106,8 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	}
 }
 
-// Collect is for [prometheus.Collector]. It waits at most a second for the journal's
-// status, and then gives the last one that it has.
+// Collect implements [prometheus.Collector]. It waits at most a second for the journal's
+// status, and otherwise reports the previous one.
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	m.mu.Lock()
 	journal, sampler, tasks := m.journal, m.sampler, maps.Clone(m.tasks)

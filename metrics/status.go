@@ -15,7 +15,7 @@ var (
 	statusUp  = describe("status_up", "1 if the last reading of the journal's status succeeded.")
 	statusAge = describe("status_age_seconds", "Age of the status that the other gauges come from.")
 	info      = describe("journal_info", "Always 1, with the journal's id and its machine's name.", "journal", "machine")
-	problems  = describe("journal_problems", "Damaged or missing segments that show without reading the logs through.")
+	problems  = describe("journal_problems", "Damaged or missing segments that the status can see or a reader has run into.")
 	warnings  = describe("journal_warnings", "Damaged snapshots and cursors.")
 	diskFree  = describe("disk_free_bytes", "Free space on the journal's disk.")
 
@@ -23,20 +23,20 @@ var (
 	logSegments   = describe("log_segments", "A log's segments in one place.", "log", "place")
 	logBytes      = describe("log_bytes", "Size of a log's segments in one place, uncompressed.", "log", "place")
 	logStored     = describe("log_stored_bytes", "Size of a log's files in one place.", "log", "place")
-	logArchivable = describe("log_archivable_segments", "Live segments that the next archiver run would take.", "log")
+	logArchivable = describe("log_archivable_segments", "Live segments that the archiver's next run would compress.", "log")
 	safePoint     = describe("safe_point_seq", "The seq up to which a log may be archived.", "log")
 	safeHolder    = describe("safe_point_held", "Always 1, with what keeps a log's safe point from being higher.", "log", "holder")
 
-	cursorSeq = describe("cursor_seq", "The seq up to which a cursor's reader is done.", "cursor")
+	cursorSeq = describe("cursor_seq", "The seq of the last event that a cursor's reader has finished with.", "cursor")
 	cursorLag = describe("cursor_lag_events", "Events after a cursor.", "cursor")
 
-	snapshots     = describe("snapshots", "Sound snapshots.")
-	snapshotAge   = describe("snapshot_age_seconds", "Age of the newest sound snapshot. With none, the time for which the journal has been watched.")
-	snapshotBytes = describe("snapshot_bytes", "Size of the newest sound snapshot.")
-	snapshotLag   = describe("snapshot_lag_inputs", "Inputs after the newest sound snapshot, which a start after a crash would replay.")
+	snapshots     = describe("snapshots", "Intact snapshots that are kept.")
+	snapshotAge   = describe("snapshot_age_seconds", "Age of the newest intact snapshot. With none, the time for which the journal has been watched.")
+	snapshotBytes = describe("snapshot_bytes", "Size of the newest intact snapshot.")
+	snapshotLag   = describe("snapshot_lag_inputs", "Inputs after the newest intact snapshot, which a start after a crash would replay.")
 
 	bucketSeq     = describe("bucket_seq", "The seq up to which the bucket has a log, without a gap.", "log")
-	bucketLag     = describe("bucket_lag_inputs", "Inputs that the bucket lacks, which a lost disk would take with it.")
+	bucketLag     = describe("bucket_lag_inputs", "Inputs that are not in the bucket yet, and would be lost with the disk.")
 	bucketPending = describe("bucket_pending_segments", "Archives that wait to be uploaded.")
 	bucketBytes   = describe("bucket_pending_bytes", "Size of the archives that wait to be uploaded.")
 

@@ -44,7 +44,7 @@ type Options struct {
 	// InstanceRole asks for the role of the EC2 instance, ECS task or EKS pod if neither
 	// the variables nor the files have keys. Without it no metadata service is contacted.
 	InstanceRole bool
-	// Logger hears when the bucket keeps a reader waiting: [slog.Default] unless set.
+	// Logger logs when a reader has to wait for the bucket. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -54,8 +54,8 @@ func Connect(at daybook.Location) (daybook.Bucket, error) { return Options{}.Con
 // Connect is a [daybook.Connector]. It sends no request, and creates no bucket.
 //
 // The region is AWS_REGION, AWS_DEFAULT_REGION or the profile's. If the server names
-// another, that one is used from then on. An error for want of credentials or of a
-// permission matches [io/fs.ErrPermission].
+// another, that one is used from then on. An error that is caused by missing credentials
+// or a missing permission matches [io/fs.ErrPermission].
 func (o Options) Connect(at daybook.Location) (daybook.Bucket, error) {
 	name, prefix, err := splitURL(at.URL)
 	if err != nil {
@@ -72,7 +72,7 @@ func (o Options) Connect(at daybook.Location) (daybook.Bucket, error) {
 	address := addressOf(at.Endpoint)
 	region := cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), profile.Region, address.region, "us-east-1")
 	if !regionName.MatchString(region) {
-		return nil, fmt.Errorf("%.80q is no region's name: see AWS_REGION", region)
+		return nil, fmt.Errorf("%.80q is not a valid region: see AWS_REGION", region)
 	}
 
 	b := &bucket{name: name, prefix: prefix, logger: o.Logger, keys: &keyring{instanceRole: o.InstanceRole, region: region}}

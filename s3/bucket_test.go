@@ -166,8 +166,8 @@ func TestEachFailureIsNamedAndCostsOneRequest(t *testing.T) {
 		{page(429), "is throttling", false},
 		{s3test.Refuse(500, "InternalError"), "is unavailable", false},
 		{page(502), "is unavailable", false},
-		{page(404), "no S3 server", false},
-		{page(302), "no S3 server", false},
+		{page(404), "not an S3 server", false},
+		{page(302), "not an S3 server", false},
 		{s3test.HangUp, "is unreachable: the connection was cut", false},
 		{echo, `"Odd: \n[secret]"`, false},
 	} {
@@ -189,7 +189,7 @@ func TestEachFailureIsNamedAndCostsOneRequest(t *testing.T) {
 	b := connect(t, bucketURL)
 	server.Set(page(200))
 	_, err := list(t.Context(), b, "")
-	wantError(t, err, "no S3 server")
+	wantError(t, err, "not an S3 server")
 	server.Set(s3test.Cut)
 	_, err = get(t.Context(), b, "k", 0, 7)
 	wantError(t, err, "the connection was cut")

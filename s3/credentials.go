@@ -26,7 +26,7 @@ const (
 )
 
 // A keyring finds credentials. The SDK does that, but its own chain ends at the instance's
-// role, which here has to be asked for. Each Retrieve reads the files afresh.
+// role, which here has to be asked for. Each Retrieve rereads the files.
 type keyring struct {
 	instanceRole bool
 	// region is where a role is assumed.

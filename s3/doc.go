@@ -6,7 +6,7 @@
 //		Remote: daybook.Remote{Location: at, Connect: s3.Connect, KeepLocal: new(int64(1 << 30))},
 //	})
 //
-// The journal remembers where its bucket is, so a reader needs only the way there:
+// The journal stores its bucket's location, so a reader needs only a way to connect:
 //
 //	r, err := daybook.OpenReader("journal", daybook.ReadOptions{Connect: s3.Connect})
 //
@@ -15,6 +15,6 @@
 // assume a role or run a credential_process as in the AWS CLI. Without any, no request is
 // sent. See [Options] for an instance's role.
 //
-// Each call of a bucket is one request, or one for each page of a listing. Timeouts and
-// retries are left to the journal.
+// Each method of a bucket sends one request, or one for each page of a listing. Timeouts
+// and retries are left to the journal.
 package s3

@@ -68,7 +68,7 @@ func (b *bucket) explain(ctx context.Context, action, key string, err error) err
 	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout, answer.Code == "RequestTimeout":
 		return failf(daybook.ErrBucketBusy, "is unavailable: %s", said)
 	case answer.Code == "":
-		return failf(nil, "is unreachable: what answers there is no S3 server (%s)", said)
+		return failf(nil, "is unreachable: what answers there is not an S3 server (%s)", said)
 	}
 	return failf(daybook.ErrBucketRefuses, "refuses %s: %s", action, said)
 }

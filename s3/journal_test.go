@@ -207,11 +207,11 @@ func TestFailedUploadKeepsEveryArchive(t *testing.T) {
 
 func TestBucketThatFailsIsNeverTakenForLostHistory(t *testing.T) {
 	inParallel(t, map[string]s3test.Fault{
-		"denies access": s3test.Deny,
-		"is missing":    s3test.Refuse(http.StatusNotFound, "NoSuchBucket"),
-		"is throttling": s3test.Throttle,
-		"no S3 server":  page(http.StatusNotFound),
-		"unreachable":   s3test.HangUp,
+		"denies access":    s3test.Deny,
+		"is missing":       s3test.Refuse(http.StatusNotFound, "NoSuchBucket"),
+		"is throttling":    s3test.Throttle,
+		"not an S3 server": page(http.StatusNotFound),
+		"unreachable":      s3test.HangUp,
 	}, func(t *testing.T, fault s3test.Fault) {
 		j := newJournal(t, 20)
 		ctx := j.ctx()

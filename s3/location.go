@@ -25,7 +25,7 @@ const (
 var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{1,61}[A-Za-z0-9]$`)
 
 // Locate checks a URL of the form s3://BUCKET/PREFIX and a server's URL, and returns
-// them in one spelling. The prefix is optional, and is taken as it is written.
+// them in canonical form. The prefix is optional, and is taken as it is written.
 //
 // An empty endpoint is taken from AWS_ENDPOINT_URL_S3, AWS_ENDPOINT_URL, the profile's
 // services section or its endpoint_url, so that the journal remembers it. With none of
@@ -57,14 +57,14 @@ func Locate(url, endpoint string) (at daybook.Location, err error) {
 // does not quote text that may hold a password.
 func splitURL(url string) (bucket, prefix string, err error) {
 	if len(url) < len(scheme) || !strings.EqualFold(url[:len(scheme)], scheme) {
-		return "", "", errors.New("a bucket's URL has the form s3://BUCKET/PREFIX, and its server's is given apart, as the endpoint")
+		return "", "", errors.New("a bucket's URL has the form s3://BUCKET/PREFIX, and its server's URL is given separately, as the endpoint")
 	}
 	bucket, prefix, _ = strings.Cut(url[len(scheme):], "/")
 	if strings.ContainsAny(bucket, ":@") {
 		return "", "", errors.New("a bucket's URL has no key, password, host or port: write s3://BUCKET/PREFIX")
 	}
 	if !bucketName.MatchString(bucket) || strings.Contains(bucket, "..") || net.ParseIP(bucket) != nil {
-		return "", "", fmt.Errorf("%.80q is no bucket's name: that has 3 to 63 letters, digits and . _ -, and is no IP address", bucket)
+		return "", "", fmt.Errorf("%.80q is not a valid bucket name: it must have 3 to 63 letters, digits and . _ -, and must not be an IP address", bucket)
 	}
 	switch prefix = strings.TrimRight(prefix, "/"); {
 	case prefix == "":

@@ -38,8 +38,8 @@ func TestLocateRefusesWithoutGivingASecretAway(t *testing.T) {
 	for url, words := range map[string]string{
 		"history/p":                               "s3://BUCKET/PREFIX",
 		"https://127.0.0.1/p":                     "s3://BUCKET/PREFIX",
-		"s3://":                                   "no bucket's name",
-		"s3://his tory":                           "no bucket's name",
+		"s3://":                                   "not a valid bucket name",
+		"s3://his tory":                           "not a valid bucket name",
 		"s3://127.0.0.1:9000/b":                   "host or port",
 		"s3://history//p":                         "empty, . or ..",
 		"s3://history/p/../q":                     "empty, . or ..",

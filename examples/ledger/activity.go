@@ -17,8 +17,8 @@ const cursorName = "activity"
 // saveEvery bounds how many events a crash makes the read model read again.
 const saveEvery = 1000
 
-// An activity is a read model: something worked out from the events alone, in any
-// process. Its place in history is saved in one piece with its data, so no crash can
+// An activity is a read model: a view that is computed from the events alone, in any
+// process. Its position in history is saved atomically with its data, so no crash can
 // make it skip an event or count one twice.
 type activity struct {
 	Journal  string             `json:"journal"`
@@ -74,8 +74,8 @@ func (a *activity) add(event daybook.Event) error {
 	return nil
 }
 
-// load starts afresh if there is no file, or if it is of another journal. A restored
-// journal is another: its seqs may come to mean other events.
+// load starts from the beginning if there is no file, or if it belongs to another journal.
+// A restored journal counts as another, since its seqs may come to mean different events.
 func load(ctx context.Context, r *daybook.Reader, path string) (*activity, error) {
 	info, err := r.Info(ctx)
 	if err != nil {
@@ -87,7 +87,7 @@ func load(ctx context.Context, r *daybook.Reader, path string) (*activity, error
 	var a activity
 	data, err := os.ReadFile(path)
 	if err == nil && (json.Unmarshal(data, &a) != nil || a.Journal == "" || a.Accounts == nil) {
-		return nil, fmt.Errorf("%s is not the read model: name another file, or delete it to start afresh", path)
+		return nil, fmt.Errorf("%s is not the read model: name another file, or delete it to start from the beginning", path)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

@@ -95,7 +95,7 @@ func (l *ledger) Apply(in daybook.Input, emit func([]byte)) {
 	emit(event)
 }
 
-// Snapshot only copies. The encoding is left to WriteTo, off the path of inputs.
+// Snapshot only copies. The encoding is left to WriteTo, which does not delay inputs.
 func (l *ledger) Snapshot() (io.WriterTo, error) {
 	return &ledger{Format: l.Format, Balances: maps.Clone(l.Balances), Keys: maps.Clone(l.Keys)}, nil
 }

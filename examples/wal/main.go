@@ -1,4 +1,4 @@
-// Wal is a key-value store in memory, which package seglog alone makes durable.
+// Wal is an in-memory key-value store that uses package seglog as its write-ahead log.
 //
 //	go run ./examples/wal /tmp/store colour=red size=9
 //	go run ./examples/wal /tmp/store colour=

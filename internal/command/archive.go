@@ -15,8 +15,9 @@ func newArchive(app *App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "archive",
 		Short: "Compress the finished segments up to each safe point",
-		Long: `Compress the finished segments up to each safe point, without taking a snapshot.
-With --remote, upload the archives, and delete those that --keep-local has no room for.
+		Long: `Compress the finished segments up to each log's safe point, without taking a snapshot.
+A safe point is the seq that the oldest kept snapshot and, for events, every cursor has passed.
+With --remote, also upload the archives, and delete the local copies beyond --keep-local.
 A running writer does this by itself.`,
 		Args: Args(),
 	}

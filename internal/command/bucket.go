@@ -44,7 +44,7 @@ func addLocationFlags(flags *pflag.FlagSet, usage string) *locationFlags {
 		return err
 	}
 	flags.Var(newLocationValue(&l.url, check), "remote", usage)
-	flags.Var(newLocationValue(&l.endpoint, check), "s3-endpoint", "the bucket's server (default: AWS_ENDPOINT_URL, the remembered one, or Amazon)")
+	flags.Var(newLocationValue(&l.endpoint, check), "s3-endpoint", "the bucket's server (default: AWS_ENDPOINT_URL, the one stored in the journal, or Amazon)")
 	MarkSettings(flags, "remote", "s3-endpoint")
 	return l
 }

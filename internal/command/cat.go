@@ -14,7 +14,7 @@ func newCat(app *App) *cobra.Command {
 	c := &cat{app: app}
 	cmd := &cobra.Command{
 		Use:       "cat input|events",
-		Short:     "Print a log as JSON Lines, live and archived alike",
+		Short:     "Print a log as JSON Lines, including its archived records",
 		Args:      Args("input or events"),
 		ValidArgs: []string{"input", "events"},
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -27,7 +27,7 @@ func newCat(app *App) *cobra.Command {
 	flags := cmd.Flags()
 	flags.Var(Number(&c.from, 0, math.MaxUint64), "from", "the first `SEQ` to print")
 	flags.Var(Number(&c.to, 0, math.MaxUint64), "to", "the last `SEQ` to print")
-	flags.BoolVarP(&c.follow, "follow", "f", false, "wait at the end for more")
+	flags.BoolVarP(&c.follow, "follow", "f", false, "at the end of the log, wait for new records")
 	return cmd
 }
 
@@ -76,7 +76,7 @@ func (c *cat) begin(ctx context.Context, printSetup bool) error {
 	_, damaged := errors.AsType[*daybook.DamageError](err)
 	if damaged && !printSetup {
 		// Damage at the start must not hide the rest of history.
-		c.app.Logger.Warn("cannot tell which machine made this journal, and takes it for "+c.app.Definition.Name, "error", err)
+		c.app.Logger.Warn("cannot tell which machine made this journal, so it is assumed to be "+c.app.Definition.Name, "error", err)
 	} else if err != nil {
 		return err
 	}

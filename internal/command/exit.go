@@ -90,14 +90,14 @@ func (a *App) exit(err error) int {
 // its kind. The library cannot give that, since it knows of no command or flag.
 func (a *App) judge(err error) (status int, advice string) {
 	if _, ok := errors.AsType[*daybook.DamageError](err); ok {
-		return exitDamaged, "`" + a.name + " verify` lists every damaged file, and `" + a.name + " repair` says what can be mended."
+		return exitDamaged, "`" + a.name + " verify` lists every damaged file, and `" + a.name + " repair` says what can be repaired."
 	}
 	if d, ok := errors.AsType[*daybook.DivergenceError](err); ok && d.Snapshot != "" {
-		return exitDamaged, "The events agree, but this program does not give the state that the snapshot holds. If it fixes a bug, read\n" +
+		return exitDamaged, "The events agree, but this program does not reproduce the state that the snapshot holds. If it fixes a bug, read\n" +
 			"\"A bug that has already shipped\" in Daybook's docs/embedding.md, and then run `" + a.name + " repair --apply --rebuild-snapshots`.\n" +
 			"Otherwise run the version that wrote the snapshot."
 	} else if ok {
-		return exitDamaged, "The files are sound, but this program does not give what they hold: run the version that wrote them."
+		return exitDamaged, "The files are intact, but this program does not reproduce what they hold: run the version that wrote them."
 	}
 	if given, ok := errors.AsType[*statusError](err); ok {
 		return given.status, ""
@@ -119,9 +119,9 @@ func (a *App) judge(err error) (status int, advice string) {
 	case errors.Is(err, syscall.ENOTDIR):
 		return exitFailed, "Name the journal's folder with --dir."
 	case errors.Is(err, daybook.ErrWrongMachine):
-		return exitFailed, "This command runs the machine. Use the program that made the journal, which package cli gives every operator's command, or name another journal with --dir."
+		return exitFailed, "This command runs the machine. Use the program that made the journal, which gets every operator's command from package cli, or name another journal with --dir."
 	case errors.Is(err, daybook.ErrLowDisk):
-		return exitFailed, "Free some space, release a cursor that holds the event log, or lower --min-free."
+		return exitFailed, "Free some space, release a cursor that holds the event log, or lower --keep-snapshots or --min-free."
 	case errors.Is(err, syscall.ENOSPC):
 		return exitFailed, "Free some space and try again."
 	}

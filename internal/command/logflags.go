@@ -17,7 +17,7 @@ type LogFlags struct {
 func AddLogFlags(flags *pflag.FlagSet) *LogFlags {
 	l := &LogFlags{format: "text", level: "info"}
 	flags.Var(Choice(&l.format, "text", "json"), "log-format", "how to write the log: text or json")
-	flags.Var(Choice(&l.level, "debug", "info", "warn", "error"), "log-level", "the least that is logged: debug, info, warn or error")
+	flags.Var(Choice(&l.level, "debug", "info", "warn", "error"), "log-level", "the lowest level that is logged: debug, info, warn or error")
 	MarkSettings(flags, "log-format", "log-level")
 	return l
 }

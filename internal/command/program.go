@@ -98,7 +98,7 @@ func (p Program) execute(ctx context.Context, app *App) error {
 	flags.Var(folderValue(&app.Dir), "dir", "the journal's folder")
 	flags.BoolVar(&app.JSON, "json", false, "print the result as one JSON object")
 	flags.String(configFlag, "", "read settings from this TOML `FILE`")
-	flags.BoolVar(&app.s3.InstanceRole, "s3-instance-role", false, "without AWS keys, reach the bucket in this machine's role")
+	flags.BoolVar(&app.s3.InstanceRole, "s3-instance-role", false, "if there are no AWS keys, use this host's role to reach the bucket")
 	MarkSettings(flags, "dir", "json", "s3-instance-role")
 	for _, construct := range slices.Concat(p.Commands, operatorCommands) {
 		cmd := construct(app)

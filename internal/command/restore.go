@@ -22,7 +22,8 @@ func newRestore(app *App) *cobra.Command {
 		Use:   "restore --to DIR",
 		Short: "Build a new journal from the inputs up to a seq or a time",
 		Long: `Build a new journal from the inputs of the journal or backup in --dir, and run the replay
-check on it. It gets a new id, and the old cursors, none beyond its last event.
+check on it. It gets a new id. The old cursors are copied, and any that lie beyond its
+last event are moved back to it.
 
 With --from it needs only a bucket, and goes up to the last input that was uploaded.`,
 		Args: Args(),
@@ -30,9 +31,9 @@ With --from it needs only a bucket, and goes up to the last input that was uploa
 	flags := cmd.Flags()
 	r := &restore{app: app, to: addToFlag(cmd, "a new or empty folder for the new journal"), write: AddWriteFlags(flags)}
 	until := flags.String("until", "", "the last input to keep, as a `SEQ` or an RFC 3339 time (default: all)")
-	flags.StringVar(&r.from, "from", "", "restore from the bucket at this `URL`, s3://BUCKET/PREFIX, in place of --dir")
+	flags.StringVar(&r.from, "from", "", "restore from the bucket at this `URL`, s3://BUCKET/PREFIX, instead of --dir")
 	flags.StringVar(&r.journal, "journal", "", "the `ID` of the journal to restore, if --from holds several")
-	flags.Lookup("codec").Usage = "how to archive (default: as the old journal's newest archive)"
+	flags.Lookup("codec").Usage = "how to compress archives (default: the codec of the old journal's newest archive)"
 	hideFlags(flags, "snapshot-every", "snapshot-interval", "keep-snapshots", "min-free")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -60,7 +61,7 @@ With --from it needs only a bucket, and goes up to the last input that was uploa
 		case errors.Is(err, daybook.ErrPastEnd):
 			return Advise(err, "Leave out --until to restore every input.")
 		case err != nil && cmd.Context().Err() != nil:
-			return Advise(err, "Whatever is in "+*r.to+" is no journal: delete it before you restore again.")
+			return Advise(err, "Whatever is in "+*r.to+" is not a journal: delete it before you restore again.")
 		case err != nil:
 			return adviseTo(err)
 		}

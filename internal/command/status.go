@@ -19,7 +19,7 @@ func newStatus(app *App) *cobra.Command {
 	var opts daybook.StatusOptions
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show where each log lives, and who holds its safe point",
+		Short: "Show where each log is stored, and what keeps it from being archived",
 		Args:  Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			reader, err := app.openReader()

@@ -24,15 +24,15 @@ func newVerify(app *App) *cobra.Command {
 			case err != nil:
 				result.Problems, result.Error = []daybook.Problem{}, describe(err)
 				if errors.Is(err, daybook.ErrBucket) {
-					err = Advise(err, "With --local it checks the files on this machine, and leaves the bucket out.")
+					err = Advise(err, "With --local it checks only the local files, and does not contact the bucket.")
 				}
 			case !report.OK:
-				err = Advise(app.foundProblems(report.Problems), "`"+app.name+" repair` says what can be mended, and changes nothing without --apply.")
+				err = Advise(app.foundProblems(report.Problems), "`"+app.name+" repair` says what can be repaired, and changes nothing without --apply.")
 			}
 			return app.Conclude(result, err)
 		},
 	}
-	cmd.Flags().BoolVar(&opts.Local, "local", false, "check only the copies on this machine's disks, and not the bucket")
+	cmd.Flags().BoolVar(&opts.Local, "local", false, "check only the local files, and not the bucket")
 	return cmd
 }
 
@@ -54,7 +54,7 @@ type verifyResult struct {
 func (r verifyResult) WriteText(w io.Writer) {
 	writeProblems(w, r.Problems)
 	if r.OK {
-		fmt.Fprintf(w, "ok: %s, %s and %s are sound, and nothing is missing\n",
+		fmt.Fprintf(w, "ok: %s, %s and %s are intact, and nothing is missing\n",
 			Plural(r.Segments, "segment"), Plural(r.Snapshots, "snapshot"), Plural(r.Cursors, "cursor"))
 	}
 }

@@ -42,15 +42,15 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	}}
 
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
-	own.Var(sizeValue(&w.segmentSize, store.MinSegmentSize, store.MaxSegmentSize), "segment-size", "the size of each log's files (default 64MiB)")
+	own.Var(sizeValue(&w.segmentSize, store.MinSegmentSize, store.MaxSegmentSize), "segment-size", "the size of new segments, the files that a log is stored in (default 64MiB)")
 	own.Var(Number(&w.snapshotEvery, 0, math.MaxInt64), "snapshot-every", "inputs between snapshots, or 0 for no limit")
 	own.Var(durationValue(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
 	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")
-	own.Var(minFree, "min-free", "free disk under which inputs are refused, or 0 for no floor (default four segments and a snapshot)")
-	own.Var(codecValue(&w.codec), "codec", "how to archive: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
-	own.BoolVar(&w.noArchive, "no-archive", false, "leave every segment live")
+	own.Var(minFree, "min-free", "refuse inputs while less disk space than this is free, or 0 to turn this off (default four segments and a snapshot)")
+	own.Var(codecValue(&w.codec), "codec", "how to compress archives: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
+	own.BoolVar(&w.noArchive, "no-archive", false, "leave every segment uncompressed")
 	w.bucket = addLocationFlags(own, "upload the archives to s3://BUCKET/PREFIX")
-	own.Var(keepLocalValue(&w.keepLocal), "keep-local", "how much of what the bucket has stays on the disk too (default all)")
+	own.Var(keepLocalValue(&w.keepLocal), "keep-local", "how many bytes of uploaded archives also stay on the disk (default all)")
 	own.VisitAll(func(f *pflag.Flag) { MarkSettings(own, f.Name) })
 	flags.AddFlagSet(own)
 	return w
