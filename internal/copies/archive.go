@@ -69,8 +69,8 @@ func (a *Archiver) Archive(ctx context.Context, l history.Local, s history.Segme
 	return nil
 }
 
-// keepIfEquivalent sets other aside unless it holds the same records as original.
-// If original is damaged, it leaves both.
+// keepIfEquivalent reports whether other holds the same records as original, and otherwise sets it
+// aside. If original is the one that is damaged, it leaves both and returns the damage.
 func (a *Archiver) keepIfEquivalent(ctx context.Context, l history.Local, original, other history.Copy) (bool, error) {
 	switch same, err := equivalent(ctx, l.Log, original, other); {
 	case same:

@@ -6,11 +6,11 @@ import (
 	"github.com/daybook/daybook/internal/vfs"
 )
 
-// FillHole fills a hole with records that were regenerated. crc is the running checksum
-// before them, and next gives each in turn, with its length, and then nil.
+// FillHole fills a hole with records that were regenerated. crc is the running checksum before
+// them. next gives each record in turn, with its length, and then nil.
 //
-// They make one segment, which keeps the range of the damaged one, unless that would
-// pass size. The caller holds the writer's lock.
+// They form one segment with the range of the damaged one, or several if one would be larger than
+// size. The caller holds the writer's lock.
 func FillHole(l history.Local, hole Hole, crc uint32, size int64, next func() ([]byte, error)) error {
 	record, err := next()
 	at := segment.Position{Next: hole.First, CRC: crc}

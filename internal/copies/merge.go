@@ -131,7 +131,8 @@ func (p *merge) open(ctx context.Context, from part, at segment.Position) *partR
 	return &partReader{r, segment.NewScanner(r.Bytes, p.header, at)}
 }
 
-// markIsDue reports whether some copy goes on, with the same seq, one mark further.
+// markIsDue reports whether the batch that no part can give is only a mark. It is if some part goes
+// on with the same seq, one batch header further.
 func (p *merge) markIsDue(ctx context.Context) bool {
 	after := p.at
 	after.Offset += segment.BatchHeaderSize
@@ -181,8 +182,8 @@ func incompleteUnless(err error) error {
 	return err
 }
 
-// checkLast accepts the end of a log's last segment only if the log's own file shows
-// that nothing followed. A backup cannot know that.
+// checkLast accepts the end of a log's last segment only if the log's own file shows that nothing
+// followed. A backup cannot show that, since it may be older.
 func (p *merge) checkLast(ctx context.Context) error {
 	r := p.ownLive(ctx)
 	if r == nil {
@@ -210,9 +211,9 @@ func (p *merge) checkLast(ctx context.Context) error {
 	return nil
 }
 
-// outline says, after an incomplete run, what is known of the records beyond it.
+// outline fills in what is known of the records beyond the place where an incomplete run stopped.
 func (p *merge) outline(ctx context.Context, hole *Hole) error {
-	// What was merged is not written, so readers stop where they did.
+	// The part that was merged is not written, so readers still stop at the first damage.
 	hole.From = min(p.at.Next, hole.Damage.Seq)
 	r := p.ownLive(ctx)
 	if r == nil {

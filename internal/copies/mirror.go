@@ -14,20 +14,19 @@ import (
 	"github.com/daybook/daybook/internal/wal"
 )
 
-// A Mirror brings a copy of a log up to date, beside the original's writer. The
-// caller holds the copy's lock. Remote segments become archives there, so the copy
-// stands by itself.
+// A Mirror brings a copy of a log up to date, while the original's writer may be running. The
+// caller holds the copy's lock. Remote segments become archives in the copy, so it needs no bucket.
 //
-// Stage does the slow work where no reader of the copy looks, and Commit only
-// renames. So the copy stays whole, but for that moment.
+// Stage does the slow work in temporary files, which no reader of the copy looks at, and Commit
+// only renames them. So the copy is incomplete only during Commit.
 type Mirror struct {
 	From *history.Log
 	To   history.Local
-	// Quick takes a finished segment that is there already on the word of its two
-	// ends, without reading it through.
+	// Quick checks only the two ends of a finished segment that the copy has already, and does not
+	// read it through.
 	Quick bool
-	// Eager commits each segment as it is staged, so that an interrupted run keeps
-	// what it did. It is for a copy that is not whole anyway.
+	// Eager commits each segment as soon as it is staged, so that an interrupted run keeps its
+	// work. It is for a copy that is incomplete anyway.
 	Eager bool
 
 	// Files and Bytes count what was copied.
@@ -41,7 +40,8 @@ type Mirror struct {
 
 // A move is the change to one segment of the copy.
 type move struct {
-	// staged, if set, is given its name. Then drop are removed and bad set aside.
+	// staged, if set, is renamed into place. The copies in bad are set aside before that, and those
+	// in drop are removed after it.
 	staged    *history.Copy
 	drop, bad []history.Copy
 }

@@ -44,8 +44,9 @@ func NeededMisplaced(ctx context.Context, l history.Local) (needed []history.Mis
 	return needed, nil
 }
 
-// canUse accepts a damaged file too, since a part of it may be all that is lacking. But only
-// a whole, sealed segment may replace another file, which could otherwise be the longer.
+// canUse reports whether a misplaced file should be put in place. A damaged one may be, since its
+// sound parts may be all that a merge lacks. But only a whole, sealed segment may replace another
+// file, which could otherwise be the longer of the two.
 func canUse(ctx context.Context, l history.Local, m history.Misplaced, replaces bool) (bool, error) {
 	view := l.AssumeInPlace(m)
 	if replaces {

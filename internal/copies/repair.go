@@ -14,14 +14,14 @@ import (
 
 // An Assessment says how much of a log's damage can be cured from the copies that are left.
 type Assessment struct {
-	// Surplus is the damage that is cured by setting its file aside: the segment has a
-	// sound copy, or the file is another journal's.
+	// Surplus is the damage that is cured by setting its file aside, because the segment has a
+	// sound copy or the file is another journal's.
 	Surplus []*segment.DamageError
 	// Merged is the damage that is cured by merging the sound parts of several copies.
 	Merged []*segment.DamageError
 	// Holes are the runs of records that no file gives, oldest first.
 	Holes []Hole
-	// Misfits are sound segments that do not continue the one before. Nothing tells
+	// Misfits are sound segments that do not continue the one before. Only an operator can tell
 	// which of the two is right.
 	Misfits []*segment.DamageError
 	// Next is the seq after the last record, unless the last hole has no end.
@@ -235,7 +235,8 @@ func (m *repairer) begin(ctx context.Context, s history.Segment, following *hist
 		}
 	}
 
-	// A header follows from the end of the segment before, so a damaged one is no loss.
+	// A segment's header can be worked out from the end of the one before, so a damaged header
+	// loses nothing.
 	if m.sound != nil {
 		e, err := history.Measure(ctx, m.log, history.Segment{First: m.sound.First, Copies: []history.Copy{*m.sound}})
 		if err != nil {

@@ -39,9 +39,9 @@ type UploadReport struct {
 // damaged archives, and stops at any other failure. The first segment of the first log is never
 // evicted, because a journal needs it to start.
 func (u *Uploader) Run(ctx context.Context, logs []history.Local) (UploadReport, error) {
-	run := uploadRun{Uploader: u, logs: logs}
-	err := run.run(ctx)
-	return run.UploadReport, err
+	r := uploadRun{Uploader: u, logs: logs}
+	err := r.run(ctx)
+	return r.UploadReport, err
 }
 
 type uploadRun struct {
@@ -91,9 +91,9 @@ func (u *uploadRun) run(ctx context.Context) error {
 	return nil
 }
 
-// checkSameBucket makes sure that the bucket still has some of what has left the disk. One that
-// has none was emptied, or the same location now leads to another server. To go on would
-// give it more to lose, or split the history between two places.
+// checkSameBucket makes sure that the bucket still has some of the segments that were evicted. If
+// it has none, it was emptied, or the same location now leads to another server. Going on would
+// then put more history at risk, or split it between two places.
 func (u *uploadRun) checkSameBucket(ctx context.Context, client *remote.Client) error {
 	var missing []string
 	for _, l := range u.logs {
@@ -141,11 +141,11 @@ func evictedEnds(l history.Local) (ends []remote.Object, _ error) {
 func (u *uploadRun) plan() ([]job, error) {
 	var jobs []job
 	for _, l := range u.logs {
-		archives, err := archives(l)
+		more, err := archives(l)
 		if err != nil {
 			return nil, err
 		}
-		jobs = append(jobs, archives...)
+		jobs = append(jobs, more...)
 	}
 	slices.SortStableFunc(jobs, func(a, b job) int { return cmp.Compare(a.age, b.age) })
 
@@ -191,8 +191,8 @@ func sizeOf(l history.Local, c history.Copy) (int64, error) {
 	return f.Size()
 }
 
-// do is the whole protocol. An archive goes only after the object that takes its place
-// has been read back and compared, in this same run, and its entry is durable.
+// do is the whole protocol for one archive. The archive is removed only after its object has been
+// read back and compared in this same run, and the object's entry in the catalog is durable.
 func (u *uploadRun) do(ctx context.Context, client *remote.Client, j job) error {
 	l, archive := j.log, j.Copies[0]
 	usable := false
@@ -227,9 +227,9 @@ func (u *uploadRun) do(ctx context.Context, client *remote.Client, j job) error 
 }
 
 // seekRival warns if the bucket has other records at the seqs of an upload. A folder that was
-// copied or rolled back starts like any other, so this is the first chance to tell. Nothing
-// shows which copy is the right one, and both go on. It is not done while the bucket is
-// ahead, since the histories may yet part.
+// copied or rolled back opens like any other, so this is the first chance to notice. Nothing shows
+// which copy is the right one, so both go on. done is false while the bucket is ahead of this
+// upload, since the two histories may yet diverge.
 func (u *uploadRun) seekRival(ctx context.Context, client *remote.Client, l *history.Log, ours remote.Entry) (done bool) {
 	at := func(first uint64) []remote.Object {
 		objects, _ := client.ObjectsAt(ctx, l.Identity, first) // a warning is not worth failing an upload for

@@ -12,8 +12,9 @@ import (
 // on from its own place.
 const maxBookmarks = 64
 
-// A bookmark is the last batch that was read of a live segment, which has no index to seek
-// in. If none was read, start is end.
+// A bookmark is the last batch that was read of a live segment. Such a file has no index, so
+// without a bookmark each seek would scan it from the start. If no batch was read, start equals
+// end.
 type bookmark struct {
 	header     segment.Header
 	start, end segment.Position
@@ -21,9 +22,10 @@ type bookmark struct {
 
 func (r *Reader) bookmark() bookmark { return bookmark{r.Header, r.lastBatch, r.Position()} }
 
-// standsIn reports whether the file that r reads still has the batch. Recovery may have cut
-// the log since, or a copy been written over it. The running checksum tells.
-func (m bookmark) standsIn(r *Reader) bool {
+// isIn reports whether the file that r reads still has the batch. Recovery may have cut the log
+// since, or another copy may have been written over the file, and the running checksum shows
+// either.
+func (m bookmark) isIn(r *Reader) bool {
 	if m.header != r.Header {
 		return false
 	}

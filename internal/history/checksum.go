@@ -25,8 +25,8 @@ func (l *Log) ChecksumBefore(ctx context.Context, seq uint64) (uint32, error) {
 	return 0, ErrShort
 }
 
-// NewestKnown returns the latest place in a log, however damaged, that a file still gives
-// the running checksum of. That one value stands for all the history before it.
+// NewestKnown returns the latest place in a log, however damaged, whose running checksum can still
+// be read from a file. That one value identifies all the history before it.
 func (l *Log) NewestKnown(ctx context.Context) (segment.Position, error) {
 	list, err := l.Source.List()
 	for _, s := range slices.Backward(list) {

@@ -10,8 +10,8 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// settleTime is how long a follower whose file was replaced waits for the folder to make
-// sense again. A backup or a repair renames several files, one after another.
+// settleTime is how long a follower whose file was replaced waits for the folder's files to fit
+// together again. A backup or a repair renames several files, one after another.
 const settleTime = 2 * time.Second
 
 // A displacement is what a follower knows once a file that it was reading has been removed,
@@ -19,7 +19,8 @@ const settleTime = 2 * time.Second
 type displacement struct {
 	// seq is the record that was due then.
 	seq uint64
-	// giveUp is set while the folder makes no sense.
+	// giveUp is set while the folder's files do not fit together. It is when the follower stops
+	// waiting for that to pass.
 	giveUp time.Time
 }
 
@@ -29,7 +30,7 @@ func (it *Iterator) polls() bool { return it.follow && !it.log.Limit.WriterIsHer
 // noteDisplacement reports whether a follower's open file is no longer part of the log.
 func (it *Iterator) noteDisplacement() bool {
 	r := it.reader
-	if !it.polls() || r == nil || r.live == nil || r.live.CheckPath() == nil && r.bookmark().standsIn(r) {
+	if !it.polls() || r == nil || r.live == nil || r.live.CheckPath() == nil && r.bookmark().isIn(r) {
 		return false
 	}
 	if it.displaced == nil {
@@ -39,8 +40,8 @@ func (it *Iterator) noteDisplacement() bool {
 	return true
 }
 
-// reconsider takes what has stopped a follower, which may be io.EOF. It returns io.EOF if the
-// follower should wait and look again.
+// reconsider is given the error that has stopped a polling follower, which may be io.EOF. It
+// returns io.EOF if the follower should wait and look again, and otherwise the error to end with.
 func (it *Iterator) reconsider(err error) error {
 	if !errors.Is(err, io.EOF) {
 		if (segment.IsDamage(err) || errors.Is(err, fs.ErrNotExist)) && it.settling() {
@@ -80,7 +81,8 @@ func (it *Iterator) reconsider(err error) error {
 	return io.EOF
 }
 
-// settling reports whether it is too soon after a displacement to believe what is wrong.
+// settling reports whether a displacement is so recent that an error may only be due to files that
+// are still being renamed.
 func (it *Iterator) settling() bool {
 	d := it.displaced
 	if d != nil && d.giveUp.IsZero() {

@@ -12,8 +12,8 @@ import (
 // ErrChanged means that a folder no longer holds the history that was being read from it.
 var ErrChanged = errors.New("the journal has changed")
 
-// Explain turns an error about missing or foreign files into [ErrChanged], if the reason
-// for it is that the folder has been replaced or removed.
+// Explain turns an error about missing or foreign files into [ErrChanged], if its real cause is
+// that the folder has been replaced or removed.
 func (l *Log) Explain(err error) error {
 	if segment.IsDamage(err) || errors.Is(err, fs.ErrNotExist) {
 		if changed := l.cache.identify(); changed != nil {
@@ -36,8 +36,8 @@ func (l *Log) BeginsHere() bool {
 	return err == nil
 }
 
-// Claims returns the journal ids in a few of the log's segments, as far as they
-// can be read. exists says whether the log has any file at all.
+// Claims returns the journal ids in the headers of a few of the log's segments, as far as they can
+// be read. exists says whether the log has any file at all. See [Majority].
 func (s Folder) Claims() (ids []segment.ID, exists bool, err error) {
 	l := Open(Folder{Files: s.Files, Tier: remote.NoBucket{}}, Config{}).Log
 	for moved := true; moved && len(ids) == 0; {

@@ -15,8 +15,8 @@ const (
 	// A follower of another process's writer polls, at first quickly.
 	minPoll = time.Millisecond
 	maxPoll = 50 * time.Millisecond
-	// Telling the end from damage reads the rest of a segment, so a follower that
-	// is at the end does it only this often.
+	// Telling the end from damage means reading the rest of a segment, so a follower that is
+	// waiting at the end does it only this often.
 	judgeEvery = 5 * time.Second
 )
 
@@ -35,7 +35,8 @@ type Iterator struct {
 	follow bool
 	err    error
 
-	// list is from the log's cache if hinted is set. doubted says that the next must not be.
+	// list is the segments around the one in hand. hinted says that it came from the cache, and
+	// doubted that the next listing must not.
 	list            []Segment
 	hinted, doubted bool
 	reader          *Reader

@@ -80,8 +80,8 @@ func (r *Reader) report(where damagePlace, seq uint64, err error) error {
 	return err
 }
 
-// noteSound forgets damage in an object once the place has been read after all. Nothing else
-// can show that without a request. A nil batch stands for the whole object.
+// noteSound forgets damage in an object once the damaged place has been read successfully. There is
+// no other way to learn that without a request. A nil batch stands for the whole object.
 func (r *Reader) noteSound(b *segment.Batch) {
 	if r.Copy.Place() != Remote {
 		return
@@ -111,8 +111,8 @@ func (l *Log) KnownDamage(ctx context.Context) []*segment.DamageError {
 	return known
 }
 
-// confirmDamage reports whether a copy is still damaged, for all that can be told without a request.
-// A read may also have met what a writer or a crash leaves, which is no damage.
+// confirmDamage reports whether a copy is still damaged, as far as can be told without a request.
+// The read that noted it may only have met a file that a writer or a crash had left unfinished.
 func confirmDamage(ctx context.Context, l *Log, c Copy, s sighting) (_ vfs.Stamp, damaged bool) {
 	if c.Place() == Remote {
 		listed, err := l.Segments.Widen(nil, c.First, 0)

@@ -43,7 +43,8 @@ func (l *Lister) ListBorn(ctx context.Context) ([]Segment, error) {
 		list, err := l.List()
 		if err == nil && len(list) > 0 {
 			var last wal.Stage
-			if last, err = l.Stage(list[len(list)-1]); last == wal.Unborn {
+			last, err = l.Stage(list[len(list)-1])
+			if last == wal.Unborn {
 				list = list[:len(list)-1]
 			}
 		}
@@ -129,7 +130,8 @@ func (l *Lister) Stage(s Segment) (wal.Stage, error) {
 	file, err := l.source.Open(c)
 	if errors.Is(err, fs.ErrNotExist) {
 		// It has been archived, or else recovery has removed it as unborn.
-		if s, err = l.LookUp(s.First); len(s.Copies) > 0 {
+		s, err = l.LookUp(s.First)
+		if len(s.Copies) > 0 {
 			return wal.Begun, nil
 		}
 		return wal.Unborn, err

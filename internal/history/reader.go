@@ -95,8 +95,9 @@ func (r *Reader) seek(seq uint64) {
 
 // Scan returns the next batch. One that ends before the seq from comes without Bytes.
 func (r *Reader) Scan(from uint64) (*segment.Batch, error) {
-	// Recovery cuts the log at the first bad batch, even if its header is sound. What
-	// lies beyond it never happened, so no such batch is passed over unchecked.
+	// Recovery cuts the log at the first bad batch, even if its header is sound, and drops all that
+	// follows. So where that may happen, the batches before from are checked too and not just
+	// skipped.
 	checkFrom := from
 	if r.mayBeTorn {
 		checkFrom = 0

@@ -34,8 +34,8 @@ type Info struct {
 	Bytes, Stored int64
 	// Uploaded says that the catalog lists it.
 	Uploaded bool
-	// Damage is what a glance shows to be wrong with the segment or missing before
-	// it. The other fields may then be guesses.
+	// Damage is what the segment's two ends show to be wrong with it, or to be missing before it.
+	// The other fields may then be guesses.
 	Damage *segment.DamageError
 }
 
@@ -44,8 +44,8 @@ func (l *Log) Survey(ctx context.Context, report func(Info)) error {
 	return new(Surveyor).Survey(ctx, l, false, report)
 }
 
-// A Surveyor describes one log, again and again. It remembers what cannot change but
-// by damage, which it therefore sees late. The zero value is ready, and safe for
+// A Surveyor describes the segments of one log, and is meant to be asked repeatedly. It remembers
+// what only damage can change, so it notices damage late. The zero value is ready, and safe for
 // concurrent use.
 type Surveyor struct {
 	mu sync.Mutex
@@ -113,10 +113,12 @@ func (v *Surveyor) Survey(ctx context.Context, l *Log, brief bool, report func(I
 		} else if s, ok := ls.next(); !ok {
 			return ls.catalog.Err()
 		} else if info, sealed, err = v.describe(ctx, l, s, &known); err != nil {
-			if info.Damage, _ = errors.AsType[*segment.DamageError](err); info.Damage == nil {
+			info.Damage, _ = errors.AsType[*segment.DamageError](err)
+			if info.Damage == nil {
 				return err
 			}
-			if info.Next = max(info.Damage.Seq, s.First); ls.remoteOnly() {
+			info.Next = max(info.Damage.Seq, s.First)
+			if ls.remoteOnly() {
 				info.Next = ls.coming.First
 			} else if len(ls.local) > 0 {
 				info.Next = ls.local[0].First
@@ -152,7 +154,8 @@ func (v *Surveyor) Each(ctx context.Context, l *Log) iter.Seq2[Info, error] {
 		defer stop()
 		wanted := true
 		err := own.Survey(ctx, l, false, func(info Info) {
-			if wanted = yield(info, nil); !wanted {
+			wanted = yield(info, nil)
+			if !wanted {
 				stop()
 			}
 		})
@@ -250,14 +253,16 @@ func (v *Surveyor) describe(ctx context.Context, l *Log, s Segment, known *[]fin
 	}
 	var errSize error
 	info.Stored, errSize = r.File.Size()
-	if info.Next, info.Bytes = end.Next, end.Offset; remember && err == nil && errSize == nil {
+	info.Next, info.Bytes = end.Next, end.Offset
+	if remember && err == nil && errSize == nil {
 		v.finished = append(v.finished, finishedFile{info.Copy, end, info.Stored})
 	}
 	return info, sealed, errors.Join(err, errSize)
 }
 
-// readOn finds the end of a copy that does not say where it is. From a bookmark it takes
-// zeros for the end, which otherwise means reading the rest of the file and seeking a proof.
+// readOn finds the end of a copy that does not say where its end is. When it resumes from a
+// bookmark it accepts zeros as the end, which saves reading the rest of the file and looking for a
+// proof.
 func (v *Surveyor) readOn(ctx context.Context, r *Reader) (end segment.Position, sealed bool, err error) {
 	size, err := r.File.Size()
 	if err != nil {
@@ -267,8 +272,8 @@ func (v *Surveyor) readOn(ctx context.Context, r *Reader) (end segment.Position,
 	// its end lists them all again.
 	resumed := r.live != nil && (size > wal.SmallFile || len(v.finished) > recheckFiles) && v.last.resume(r)
 	for ctx.Err() == nil {
-		var b *segment.Batch
-		if b, err = r.Scan(0); resumed && r.mayBeEnd(err) {
+		b, err := r.Scan(0)
+		if resumed && r.mayBeEnd(err) {
 			if blank, errHead := r.live.BlankAt(r.Position().Offset); errHead != nil {
 				err = errHead
 			} else if blank {
@@ -280,7 +285,8 @@ func (v *Surveyor) readOn(ctx context.Context, r *Reader) (end segment.Position,
 		}
 		switch {
 		case errors.Is(err, io.EOF):
-			// Only now, or the next survey would take for the end what this one calls damage.
+			// The bookmark is kept only at a confirmed end. Otherwise the next survey could take
+			// for the end what this one calls damage.
 			if r.live != nil {
 				v.last = r.bookmark()
 			}

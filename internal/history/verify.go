@@ -63,8 +63,9 @@ func (v *verification) reportMissing(d *segment.DamageError) {
 	v.before = nil
 }
 
-// catchUp looks for the segments that are due before the coming one, if there is one. The
-// listing may be out of date, or have missed a file that was moving.
+// catchUp verifies any segments that must lie between the last one and the coming one, if there is
+// one, and reports them if they are missing. The listing may be out of date, or may have missed a
+// file that was moving.
 func (v *verification) catchUp(ctx context.Context, coming []Segment) error {
 	for v.before != nil && v.before.Sealed {
 		next := v.before.End.Next
@@ -133,7 +134,8 @@ func verifyCopies(ctx context.Context, l *Log, s Segment) (Finding, *Extent, err
 		if err != nil {
 			return Finding{}, nil, err
 		}
-		if finding.Sound = append(finding.Sound, c); nearest == nil {
+		finding.Sound = append(finding.Sound, c)
+		if nearest == nil {
 			nearest, finding.Next = e, e.End.Next
 		}
 	}

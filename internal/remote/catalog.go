@@ -69,8 +69,8 @@ func (l Catalog) Record(e Entry) error {
 	return f.Sync()
 }
 
-// Secure makes durable what the catalog is seen to hold. Its last writer may have
-// died before a sync, or had one fail, so the last entry is written again.
+// Secure makes the catalog durable as it now reads. Its last writer may have died before an fsync,
+// or had one fail, so the last entry is written again.
 func (l Catalog) Secure() error {
 	if err := vfs.RemoveTemps(l.FS, filepath.Dir(l.path()), ""); err != nil {
 		return err

@@ -86,12 +86,14 @@ func (c *CatalogReader) readHeader() error {
 	if err := segment.CheckPreamble(b, slotSize, "catalog", catalogMagic, catalogVersion); err != nil {
 		return err
 	}
-	if c.edition = le.Uint64(b[32:]); !bytes.Equal(b, catalogHeader(c.id, c.edition)) {
+	c.edition = le.Uint64(b[32:])
+	if !bytes.Equal(b, catalogHeader(c.id, c.edition)) {
 		return &segment.Fault{Reason: fmt.Sprintf("the catalog is foreign: it is of the %q log of journal %s",
 			bytes.TrimRight(b[40:60], "\x00"), segment.ID(b[16:32]))}
 	}
 	// An append that was interrupted leaves a part of an entry, or zeros.
-	if c.count = int(size/slotSize) - 1; c.count > 0 && bytes.Equal(c.slot(c.count-1), blankSlot[:]) {
+	c.count = int(size/slotSize) - 1
+	if c.count > 0 && bytes.Equal(c.slot(c.count-1), blankSlot[:]) {
 		c.count--
 	}
 	return c.err
@@ -131,7 +133,8 @@ func (c *CatalogReader) slot(i int) []byte {
 
 func slotOffset(i int) int64 { return int64(i+1) * slotSize }
 
-// slotChecksum makes an entry valid at one place of one edition.
+// slotChecksum depends on the edition and the index, so an entry is valid only where it was
+// written.
 func slotChecksum(b []byte, edition uint64, i int) uint32 {
 	return segment.Checksum(uint32(edition)^uint32(i), b[:slotSize-4])
 }

@@ -92,9 +92,9 @@ func (c *Client) WithLogger(logger *slog.Logger) *Client {
 // Location says where the bucket is.
 func (c *Client) Location() Location { return c.at }
 
-// A bucketError keeps only the text of its cause, and whether that is a denial or silence. A
-// connection's error may wrap io.EOF, and one about credentials fs.ErrNotExist, which mean
-// other things to a reader of the log.
+// A bucketError keeps only the text of its cause, and whether that is a denial or a timeout. It
+// does not wrap the cause: a connection's error may wrap io.EOF, and one about credentials may wrap
+// fs.ErrNotExist, and a reader of the log would take those for the log's end or a moved file.
 type bucketError struct {
 	text           string
 	denied, silent bool
@@ -113,9 +113,9 @@ func (at Location) failure(what string, cause error) error {
 	}
 }
 
-// get copies a range of an object to out, and resumes where a connection breaks. It
-// copies less than length only if the object ends sooner. With toEnd it
-// asks for a byte more, which one that is too long gives.
+// get copies a range of an object to out, and resumes if the connection breaks. It copies less than
+// length only if the object ends sooner. With toEnd it asks for one byte more, so that an object
+// which is too long shows.
 func (c *Client) get(ctx context.Context, key string, offset, length int64, toEnd bool, out func([]byte)) (copied int64, _ error) {
 	enough := length
 	if toEnd {
@@ -131,13 +131,15 @@ func (c *Client) get(ctx context.Context, key string, offset, length int64, toEn
 		before := copied
 		for copied < length && err == nil {
 			var n int
-			if n, err = body.Read(buf[:min(int64(len(buf)), length-copied)]); n > 0 {
+			n, err = body.Read(buf[:min(int64(len(buf)), length-copied)])
+			if n > 0 {
 				moved(n)
 				out(buf[:n])
 				copied += int64(n)
 			}
 		}
-		// An end that follows some bytes may be a cut that the connection did not notice.
+		// An early io.EOF that follows some bytes may be a broken connection, so the rest is asked
+		// for again.
 		if copied == length || (copied == before || copied == enough) && err == io.EOF { //nolint:errorlint // a wrapped one is a cut
 			return false, nil
 		}
@@ -171,7 +173,7 @@ func (c *Client) list(ctx context.Context, prefix string, found func(Object)) (n
 	return newer, c.expected("list the objects", err)
 }
 
-// expected is for a request to which ErrNoObject is no answer.
+// expected turns ErrNoObject into a failure, for a request that should never get that answer.
 func (c *Client) expected(what string, err error) error {
 	if errors.Is(err, ErrNoObject) {
 		return c.at.failure(what, err)

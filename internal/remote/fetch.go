@@ -14,17 +14,17 @@ import (
 const (
 	// rangeBytes is what a scan asks for at a time.
 	rangeBytes = 1 << 20
-	// An object's tail is asked for first, and is meant to hold its index. The tail of a
-	// small object is all of it.
+	// An object's last bytes, its tail, are fetched first, and are sized to hold its index. A small
+	// object is fetched whole.
 	minTail     = 32 << 10
 	smallObject = 256 << 10
 
-	// These bound what one reader asks for, from the range in hand on. It keeps two more
-	// ranges behind that.
+	// These bound how much one reader fetches ahead, counting from the range that it is reading. It
+	// also keeps up to two ranges behind that one.
 	aheadBytes  = 7 * rangeBytes / 2 // three ranges and a tail
 	aheadRanges = 16
-	// scanAfter is the number of blocks that show a reader to be scanning. A seek reads
-	// one, and a few records beyond it make the codec read three more.
+	// A reader counts as scanning once it has read more than scanAfter blocks. A seek reads one,
+	// and reading a few records beyond it makes the codec read three more.
 	scanAfter = 4
 )
 

@@ -28,7 +28,7 @@ type Inventory struct {
 	Lacks string
 	// Held counts the log's segments that the bucket has.
 	Held int
-	// Whole says that those and the local segments leave no gap.
+	// Whole says that the bucket's segments and the local ones together leave no gap.
 	Whole bool
 	// StraysEnd is the seq after the last record of any stray.
 	StraysEnd uint64
@@ -202,8 +202,8 @@ func pick(ctx context.Context, inspector Inspector, fit []Entry, old Entry) (Ent
 	return fit[len(fit)-1], nil
 }
 
-// Reach returns the seq after the last object, and the first flaw that lies before it or
-// beyond: a gap, an unreadable object or one of strays. It is for a log with no local segment.
+// Reach is for a log with no local segment. It returns the seq after the last object, and the flaw
+// with the lowest seq: a gap, an unreadable object, or one of strays.
 func (inv *Inventory) Reach(strays []*segment.DamageError) (next uint64, flaw *segment.DamageError) {
 	l, next := inv.id, inv.id.Origin
 	flaws := slices.Concat(strays, inv.Unreadable)

@@ -9,8 +9,8 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// A junction is a place between two records. Its running checksum vouches for all that
-// came before it, so only segments of one history meet there.
+// A junction is a place between two records. Its running checksum covers every record before it, so
+// two segments share a junction only if they are of the same history.
 type junction struct {
 	seq uint64
 	crc uint32
@@ -25,8 +25,9 @@ func spanOf(first uint64, crc uint32, end segment.Position) span {
 
 func (e Entry) span() span { return spanOf(e.First, e.CRC, e.End) }
 
-// A lineage tells which of a bucket's segments are a log's own. A copy of the journal may
-// have uploaded others under the same id, and have cut its segments at other seqs.
+// A lineage works out which of a bucket's segments belong to a log's own history. A copy of the
+// journal may have uploaded different records under the same id, and may have ended its segments at
+// other seqs.
 type lineage struct {
 	// local is the spans of the log's files, oldest first. One may have no end.
 	local []span
@@ -36,8 +37,9 @@ type lineage struct {
 	known, offered map[span]bool
 }
 
-// trace goes back from the newest segment, and returns those that make one history with
-// the local ones, oldest first. Before a gap it keeps only what no rival disputes.
+// trace walks back from the newest segment, and returns those that form one history with the local
+// ones, oldest first. Across a gap the checksums prove nothing, so before one it keeps only the
+// segments that no other overlaps.
 func (g lineage) trace() (own []span) {
 	spans := slices.DeleteFunc(slices.SortedFunc(maps.Keys(g.offered), compareSpans), g.contradicts)
 	disputed := disputes(spans)
@@ -52,7 +54,8 @@ func (g lineage) trace() (own []span) {
 	for _, s := range spans {
 		reach[s.to] = min(back(s.to), back(s.from))
 	}
-	// Of those that end together, the best leads furthest back, or else is the catalog's.
+	// Among segments that end at the same seq, prefer the one whose run leads furthest back, and
+	// then the one that the catalog already has.
 	slices.SortStableFunc(spans, func(a, b span) int {
 		order := cmp.Or(cmp.Compare(b.to.seq, a.to.seq), cmp.Compare(back(a.from), back(b.from)))
 		if order != 0 || g.known[a] == g.known[b] {
@@ -64,7 +67,8 @@ func (g lineage) trace() (own []span) {
 		return 1
 	})
 
-	// next is where the part that has been traced begins. sure says that it is the log's.
+	// next is where the part that has been traced so far begins. sure says that this part is proven
+	// to be the log's own.
 	next, sure := junction{seq: math.MaxUint64}, false
 	for _, s := range spans {
 		if i := g.localFrom(s.to.seq); i < len(g.local) && g.local[i].from.seq <= next.seq {
@@ -73,7 +77,7 @@ func (g lineage) trace() (own []span) {
 		if s.to.seq > next.seq || s.to.seq == next.seq && s.to != next {
 			continue
 		}
-		// With no local file, the history that goes furthest stands for the log's.
+		// With no local file to go by, the history that goes furthest is taken to be the log's.
 		vouched := sure && s.to == next || g.known[s] || g.isLocal(s) || len(g.local)+len(own) == 0
 		if vouched || !disputed[s] {
 			own, next, sure = append(own, s), s.from, vouched
@@ -122,8 +126,8 @@ func disputes(spans []span) map[span]bool {
 	return disputed
 }
 
-// unbroken reports whether some spans leave no gap from origin on. It gives one with no end
-// the benefit of the doubt.
+// unbroken reports whether some spans leave no gap from origin on. A span whose end is unknown is
+// assumed to reach the next one.
 func unbroken(spans []span, origin uint64) bool {
 	next, known := origin, true
 	for _, s := range slices.SortedFunc(slices.Values(spans), compareSpans) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// RemoteDir is the folder, inside a log's own, that says what its bucket holds.
+	// Dir is the folder, inside a journal's own, that says what its bucket holds.
 	Dir = "remote"
 	// LocationFile says where that bucket is.
 	LocationFile = Dir + "/location"
@@ -58,7 +58,7 @@ func NewLink(fsys vfs.FS, dir string, journal segment.ID, connect Connector) *Li
 // A SavedLocation is what a journal remembers of its bucket. It is zero if there is none.
 type SavedLocation struct {
 	Location
-	// Adopted says that the catalogs have been made, so one that is missing is lost.
+	// Adopted says that the catalogs have been made, so a catalog that is missing has been lost.
 	Adopted bool
 }
 

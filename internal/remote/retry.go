@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// A failure that is unlikely to pass is tried this often without getting further. A
-	// stall counts as several tries.
+	// A request whose failure is unlikely to pass is tried maxTries times without progress. A try
+	// that times out counts as stallTries.
 	maxTries   = 5
 	stallTries = 3
 
@@ -30,7 +30,8 @@ const (
 
 var bucketRetry = retry.Policy{First: 100 * time.Millisecond, Max: 10 * time.Second}
 
-// A request is one try. It calls moved whenever it has sent or received some bytes.
+// A request is one try. It calls moved whenever it has sent or received some bytes. further says
+// that it made progress before it failed.
 type request func(ctx context.Context, moved func(bytes int)) (further bool, err error)
 
 // retry tries a request until it succeeds or is given up.
@@ -67,11 +68,13 @@ func (c *Client) retry(ctx context.Context, what string, stall time.Duration, tr
 			continue
 		}
 
-		if failures++; failures == 1 {
+		failures++
+		if failures == 1 {
 			since, limit = began, retry.Patience(ctx)
 		}
 		stalled := errors.Is(err, ErrSilent)
-		if tries++; stalled {
+		tries++
+		if stalled {
 			tries += stallTries - 1
 		}
 		passing = c.likelyToPass(err, passing)
@@ -111,7 +114,8 @@ func tryOnce(ctx context.Context, stall time.Duration, progress *progress, try r
 
 // likelyToPass judges a failure. passing is the judgement of the one before, in this run.
 func (c *Client) likelyToPass(err error, passing bool) bool {
-	// An uploader loses nothing by giving up, and whoever waits for it should soon hear.
+	// An uploader gives up on a silent bucket: its archives stay on the disk, and whoever waits for
+	// it should hear of the failure soon.
 	if errors.Is(err, ErrRefused) || errors.Is(err, ErrSilent) && c.uploading {
 		return false
 	}
@@ -129,11 +133,11 @@ type health struct {
 	answered time.Time
 	// failing and slow are when each was last warned of.
 	failing, slow time.Time
-	// unresolved says that the last word in the log was of a failure.
+	// unresolved says that a failure has been logged, and its end has not.
 	unresolved bool
 }
 
-// answered notes that a request has got further, or with done, to its end.
+// answered notes that a request has made progress or, with done, has succeeded.
 func (c *Client) answered(done bool) {
 	h := c.health
 	h.mu.Lock()

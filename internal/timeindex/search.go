@@ -12,23 +12,27 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// Search finds the first record, but for the log's very first, whose time has reached
-// some point. reached must be true of every time that is later than one that it is true of.
+// Search finds the first record whose time is reached, leaving out the log's very first record. If
+// reached is true of a time, it must be true of every later one.
 //
-// It reads one span of records, or else as many as the index lacks before the record.
+// It reads one span of records, plus any before the record that the index does not cover.
 func (x *Index) Search(ctx context.Context, l *history.Log, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
 	s, err := x.scanBefore(ctx, l, reached)
 	if err != nil {
 		return history.Hit{}, false, err
 	}
 	defer s.Close()
-	if !s.run(reached, func(p point) bool { x.cache.add(p); return true }) {
+	remember := func(p point) bool {
+		x.cache.add(p)
+		return true
+	}
+	if !s.run(reached, remember) {
 		return history.Hit{}, false, s.Err()
 	}
 	return s.Hit(s.reachedAt), true, nil
 }
 
-// scanBefore begins a scan at the last known point that no record before has reached.
+// scanBefore begins a scan at the last known point before which no record's time is reached.
 func (x *Index) scanBefore(ctx context.Context, l *history.Log, reached func(nanos int64) bool) (*scan, error) {
 	early := func(p point) bool { return !reached(p.latest) }
 	index, cache := x.open(), &x.cache

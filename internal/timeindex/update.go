@@ -7,7 +7,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 )
 
-// hurriedSpans is how many spans of archived records an update reads that is in a hurry.
+// hurriedSpans bounds how many spans of archived records an update reads when it is in a hurry.
 const hurriedSpans = 256
 
 // Update brings the time index up to the end of the segments that a safe point covers,
@@ -72,8 +72,8 @@ func findPoints(ctx context.Context, l *history.Log, from point, until uint64, h
 	return points, err
 }
 
-// usableEntries counts the entries to keep. It leaves out those from before a rollback, and those
-// from a damaged one on if the history is at hand to regenerate them.
+// usableEntries counts the leading entries to keep. It leaves out those from before a rollback. It
+// also leaves out those from a damaged one on, if the records to regenerate them can be read.
 func (x *Index) usableEntries(ctx context.Context, l *history.Log, index *indexFile) (int, error) {
 	sound := 0
 	if x.checked.Swap(true) {

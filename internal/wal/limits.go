@@ -15,8 +15,8 @@ const (
 
 	DefaultRecordSize = 16 << 20
 
-	// QueueBytes bounds the records that wait for the next sync. The last caller
-	// to get in may overshoot it by what it brings.
+	// QueueBytes bounds the size of the records that wait for the next fsync. The last caller to be
+	// admitted may exceed it by the size of its own records.
 	QueueBytes = 2 << 20
 )
 

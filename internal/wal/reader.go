@@ -75,7 +75,8 @@ func (s *Reader) buffer(offset int64, n int) ([]byte, error) {
 		return nil, err
 	}
 	// A length is believed no further than the file goes.
-	if n = int(max(0, min(int64(n), size-offset))); n > len(s.large) {
+	n = int(max(0, min(int64(n), size-offset)))
+	if n > len(s.large) {
 		s.large = make([]byte, n)
 	}
 	return s.large[:n], nil

@@ -8,11 +8,12 @@ import (
 	"github.com/daybook/daybook/internal/vfs"
 )
 
-// Secure makes every record before t.Next durable, and changes no byte.
+// Secure makes every record before t.Next durable, and changes no byte. The caller must hold the
+// writer's lock.
 //
-// A sync alone would not do. After a failed sync, pages can read well and never
-// reach the disk, so whatever no durable mark covers is written again first. The
-// caller must hold the writer's lock.
+// An fsync alone is not enough. After an earlier fsync has failed, the kernel may keep pages that
+// read correctly but will never reach the disk. So whatever no durable mark covers is first written
+// again.
 func (l Files) Secure(t *Tail) error {
 	// The last segment's writer may have died before it synced the folder.
 	if err := l.FS.SyncDir(l.Dir); err != nil {

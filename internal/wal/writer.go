@@ -14,16 +14,16 @@ import (
 const (
 	// writeBytes bounds what one write call carries, and so the writer's buffer.
 	writeBytes = 256 << 10
-	// writeBackBytes is how much may gather before the disk is asked to start on
-	// it, so that the sync at a segment's end is short.
+	// writeBackBytes is how much unsynced data may build up before the kernel is asked to start
+	// writing it, so that the fsync at a segment's end is short.
 	writeBackBytes = 1 << 20
 	// endBytes is the room that a segment keeps for a last mark and its seal.
 	endBytes = 2 * segment.BatchHeaderSize
 
-	// The first write to a reserved block changes the file's metadata, which
-	// doubles the cost of the next sync. So small appends write zeroAhead bytes of
-	// zeros ahead of themselves now and then. For appends of zeroBelow or more,
-	// writing everything twice would cost more than it saves.
+	// The first write to a reserved block changes the file's metadata, which doubles the cost of
+	// the next fsync. So a small append sometimes writes zeroAhead bytes of zeros after itself, and
+	// the appends that follow land in blocks that are already written. For appends of zeroBelow or
+	// more, writing everything twice would cost more than it saves.
 	zeroAhead = 256 << 10
 	zeroBelow = 32 << 10
 )
@@ -65,7 +65,7 @@ type Writer struct {
 	// marked is the highest durable mark in the segment.
 	marked              uint64
 	zeroed, writtenBack int64
-	// last is what the file must still hold, and readBack the room to read it into.
+	// last is what the file must still hold, and readBack is the buffer for checking that.
 	last     fingerprint
 	readBack [segment.BatchHeaderSize]byte
 	// idle is set while a mark is owed, and busy says that an append came since it was started.
@@ -157,7 +157,8 @@ func (w *Writer) flush() error {
 		return err
 	}
 	w.written.Store(w.at.Next)
-	if w.buf = w.buf[:0]; size > writeBytes {
+	w.buf = w.buf[:0]
+	if size > writeBytes {
 		w.buf = nil // it grew for one large record
 	}
 
@@ -189,9 +190,9 @@ func (w *Writer) Sync() error {
 	return nil
 }
 
-// rotate ends the segment and begins the next. The order lets every state that a
-// crash can leave be told from loss: a successor proves that the records before
-// it are durable, and a seal proves that there is a successor.
+// rotate ends the segment and begins the next. The order of the steps lets recovery tell every
+// state that a crash can leave from a lost file: a successor proves that the records before it are
+// durable, and a seal proves that there is a successor.
 func (w *Writer) rotate() error {
 	if err := w.flush(); err != nil {
 		return err
@@ -225,7 +226,7 @@ func seal(f vfs.File, h segment.Header, end segment.Position) error {
 	return f.Sync()
 }
 
-// begin makes a new segment durable and turns to it.
+// begin creates a new segment durably, and makes it the one that is appended to.
 func (w *Writer) begin(h segment.Header) error {
 	path := w.files.path(h.First)
 	if err := vfs.Publish(w.files.FS, vfs.Draft{Path: path, Write: vfs.Bytes(h.Append(nil))}); err != nil {
@@ -234,7 +235,7 @@ func (w *Writer) begin(h segment.Header) error {
 	return w.resume(h, h.Start())
 }
 
-// resume turns to a segment whose batches end at end.
+// resume opens a segment whose batches end at end, to append there.
 func (w *Writer) resume(h segment.Header, end segment.Position) error {
 	f, err := w.files.FS.OpenWrite(w.files.path(h.First))
 	if err != nil {
@@ -251,8 +252,8 @@ func (w *Writer) resume(h segment.Header, end segment.Position) error {
 	return w.takeFingerprint(end.Offset)
 }
 
-// prepare leaves nothing but zeros after end. The sync keeps the batches of a
-// torn write from coming back among new ones.
+// prepare leaves nothing but zeros after end. Without the fsync, a power cut could bring the
+// batches of a torn write back among the new ones.
 func (w *Writer) prepare(f vfs.File, end int64) error {
 	if err := f.Truncate(end); err != nil {
 		return err
@@ -300,7 +301,8 @@ func (w *Writer) Abandon() {
 }
 
 func (w *Writer) release() {
-	if w.closed = true; w.idle != nil {
+	w.closed = true
+	if w.idle != nil {
 		w.idle.Stop()
 	}
 	w.file.Close()
@@ -313,7 +315,8 @@ func (w *Writer) err() error {
 	return nil
 }
 
-// fail keeps the first error for good. It passes nil through.
+// fail records the writer's first error, which every later call then gives. It returns err, even if
+// nil.
 func (w *Writer) fail(err error) error {
 	if err != nil {
 		first := err
