@@ -13,6 +13,7 @@ import (
 	"time"
 
 	. "github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -26,7 +27,7 @@ type simBench struct {
 
 func onSimBench(t *testing.T, test func(*simBench)) {
 	t.Helper()
-	inBubble(t, func(t *testing.T) { test(&simBench{T: t, disk: simfs.New(*simSeed)}) })
+	inBubble(t, func(t *testing.T) { test(&simBench{T: t, disk: simfs.New(sweep.Seed())}) })
 }
 
 // open starts a writer's process, which is closed when the test ends, if not sooner.

@@ -22,10 +22,11 @@ const module = "github.com/daybook/daybook"
 
 // layers is the table in docs/architecture.md. A name stands for the packages below it too.
 var layers = []string{
+	"internal/tests/must", "internal/tests/sweep",
 	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/codec",
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
 	"internal/store", "internal/snapshot", "internal/cursor",
-	"seglog", ".", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/command", "cli",
+	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/command", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
 }
 

@@ -170,5 +170,5 @@ func TestSimCrashDuringRebuild(t *testing.T) {
 			return err
 		}
 		return opensRight(fsys)
-	})
+	}, "sync snapshots/SNAPSHOT.tmp after *", "syncdir snapshots after rename SNAPSHOT")
 }

@@ -299,7 +299,10 @@ func TestBadSnapshotsAreSkipped(t *testing.T) {
 		wantEqual(t, "whether it warned", log.has(filepath.Base(snapshots[2-i])), true)
 		wantEqual(t, "the kept snapshots", len(statusOf(j.Reader()).Snapshots), 2-i)
 		wantEqual(t, "verify's problems", len(must(j.Reader().Verify(t.Context(), VerifyOptions{})).Problems), i+1)
-		wantEqual(t, "check's warnings", len(must(j.Reader().Check(t.Context(), chainDef, CheckOptions{})).Warnings), i+1)
+		report, err := j.Reader().Check(t.Context(), chainDef, CheckOptions{})
+		wantDamage(t, err)
+		wantEqual(t, "check's problems", len(report.Problems), i+1)
+		wantEqual(t, "the inputs checked", report.Inputs, 300)
 	}
 }
 

@@ -10,24 +10,71 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/cryptotest"
+	"time"
 
 	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
-var (
-	simSeed = flag.Uint64("sim.seed", 0, "run the simulations with this seed alone")
-	simSoak = flag.Duration("sim.soak", 0, "try every crash in every recovery, and new seeds for this long")
-)
+var simSoak = flag.Duration("sim.soak", 0, "try every crash in every recovery, and new seeds for this long")
+
+// exhaustive reports whether every crash point is tried, and not a sample of them.
+func exhaustive() bool { return sweep.Full() || *simSoak > 0 }
+
+// sampleRate is the OneIn of a scenario that is sampled at one in n. With -short it is sparser still.
+func sampleRate(n int) int {
+	switch {
+	case exhaustive():
+		return 1
+	case testing.Short():
+		return 4 * n
+	}
+	return n
+}
+
+// simulate runs f on a simulated clock and with seeded ids, so that timers fire only where the
+// work sleeps, and each run does the same operations however busy the machine is.
+func simulate(t *testing.T, f func()) {
+	t.Helper()
+	cryptotest.SetGlobalRandom(t, sweep.Seed())
+	inBubble(t, func(*testing.T) { f() })
+}
+
+// survivesCrashes stops a scenario's work before each of its changes to the disk.
+func survivesCrashes[P simfs.Promises[P]](t *testing.T, s simfs.Scenario[P]) (report simfs.Report) {
+	t.Helper()
+	var err error
+	simulate(t, func() { report, err = s.Crash() })
+	if t.Log(report); err != nil {
+		t.Fatal(err)
+	}
+	return report
+}
+
+// survivesFaults gives the fault to each operation that picks accepts, one in each run.
+func survivesFaults[P simfs.Promises[P]](t *testing.T, s simfs.Scenario[P], fault simfs.Fault, picks func(simfs.Op) bool) {
+	t.Helper()
+	var report simfs.Report
+	var err error
+	simulate(t, func() { report, err = s.Fail(fault, picks) })
+	if t.Log(report); err != nil {
+		t.Fatal(err)
+	}
+	if report.Points == 0 {
+		t.Fatal("no operation was given the fault")
+	}
+}
 
 // simScenario puts work through crashes from which a restart is the way back.
 func simScenario(work func(*simfs.Disk, *simPromises) error) simfs.Scenario[*simPromises] {
 	s := simfs.Scenario[*simPromises]{
 		Disk: simfs.New(0), Promises: newSimPromises(),
 		Work: work, Recover: restart, Audit: auditRecovered,
-		Seed: *simSeed, Cuts: 1, Again: 1,
+		Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(12), Generalize: kindOfFile,
 	}
 	switch {
 	case *simSoak > 0:
@@ -37,6 +84,9 @@ func simScenario(work func(*simfs.Disk, *simPromises) error) simfs.Scenario[*sim
 	}
 	return s
 }
+
+// idleLongEnough is a pause in which a writer appends and syncs a mark.
+const idleLongEnough = 150 * time.Millisecond
 
 // wholeLife does a little of everything that writes. It carries on after an error, as
 // a service that is restarted would.
@@ -63,7 +113,9 @@ func wholeLife(disk *simfs.Disk, p *simPromises) error {
 		submit(j, 1, 1, 2, 1, 1, 3)
 		note(p.moveCursor(ctx, j.Reader(), "slow", 2))
 		note(p.takeSnapshot(ctx, j))
-		submit(j, 1, 2)
+		submit(j, 1)
+		time.Sleep(idleLongEnough)
+		submit(j, 2)
 		note(p.takeSnapshot(ctx, j))
 		note(p.archive(ctx, j))
 		submit(j, 1)
@@ -113,55 +165,43 @@ func gzipByHand(disk *simfs.Disk, p *simPromises) error {
 	return errors.Join(err, f.Close())
 }
 
-func wantSurvived(t *testing.T) func(simfs.Report, error) {
-	return func(report simfs.Report, err error) {
-		t.Helper()
-		if t.Log(report); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
 func TestSimCrashAtEveryOperation(t *testing.T) {
-	t.Parallel()
-	s := simScenario(wholeLife)
 	if testing.Short() {
-		s = simScenario(shortLife)
+		survivesCrashes(t, simScenario(shortLife))
+		return
 	}
-	report, err := s.Crash()
-	wantSurvived(t)(report, err)
-	if !testing.Short() {
-		wantTeeth(t, s, report.Syncs, needlessSyncs)
-	}
+	s := simScenario(wholeLife)
+	report := survivesCrashes(t, s)
+	requireEverySyncNeeded(t, s, report.Syncs, excusedInWholeLife...)
+	requireSyncsNeeded(t, s, namesakesOfExcused...)
 }
 
 // failingScenario is for [simfs.Scenario.Fail], which runs the work once for each fault.
 func failingScenario() simfs.Scenario[*simPromises] {
 	s := simScenario(wholeLife)
-	if s.Promises.syncsFail = true; *simSoak == 0 {
+	s.Promises.syncsFail = true
+	if *simSoak == 0 {
 		s.Cuts, s.Again = 0, 0
 	}
 	return s
 }
 
-// oneIn picks every nth operation of some kind. With -short it picks fewer still.
-func oneIn(n int, kind func(simfs.Kind) bool) func(simfs.Op) bool {
-	if *simSoak > 0 {
-		n = 1
-	} else if testing.Short() {
-		n *= 13
-	}
+func changes(op simfs.Op) bool { return op.Kind.Changes() }
+
+// someReads picks one in n of the operations that change nothing. There are so many that only a
+// soak run tries them all.
+func someReads(n uint32) func(simfs.Op) bool {
 	return func(op simfs.Op) bool {
-		return kind(op.Kind) && int(crc32.ChecksumIEEE(fmt.Append(nil, op, op.Offset, *simSeed)))%n == 0
+		return !changes(op) && (*simSoak > 0 || crc32.ChecksumIEEE(fmt.Append(nil, op, op.Offset, sweep.Seed()))%n == 0)
 	}
 }
 
 func TestSimFailureOfEveryChangeBreaksNoPromise(t *testing.T) {
-	t.Parallel()
-	wantSurvived(t)(failingScenario().Fail(simfs.Fail, oneIn(1, simfs.Kind.Changes)))
+	s := failingScenario()
+	s.OneIn = sampleRate(40)
+	survivesFaults(t, s, simfs.Fail, changes)
 }
 
 func TestSimReadErrorsBreakNoPromise(t *testing.T) {
-	t.Parallel()
-	wantSurvived(t)(failingScenario().Fail(simfs.Fail, oneIn(23, func(k simfs.Kind) bool { return !k.Changes() })))
+	survivesFaults(t, failingScenario(), simfs.Fail, someReads(23))
 }

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"time"
 
 	. "github.com/daybook/daybook"
 )
@@ -125,6 +126,7 @@ func numberOfOffer(data []byte) (number int) {
 
 // submit gives j some new inputs, and notes what it says of them.
 func (p *simPromises) submit(ctx context.Context, j *Journal, count int) error {
+	time.Sleep(time.Microsecond) // so that the simulated clock gives these inputs a time of their own
 	numbers, inputs := make([]int, count), make([]Input, count)
 	for i := range inputs {
 		numbers[i], inputs[i] = p.offer()

@@ -18,6 +18,7 @@ import (
 
 	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -32,14 +33,12 @@ type storm struct {
 }
 
 func TestSimRandomFaultsBesideConcurrentUsersBreakNoPromise(t *testing.T) {
-	first, count := uint64(1), uint64(8)
+	first, count := uint64(1), sweep.Size[uint64](2, 8)
 	switch {
-	case *simSeed != 0:
-		first, count = *simSeed, 1
+	case sweep.Seed() != 0:
+		first, count = sweep.Seed(), 1
 	case *simSoak > 0:
 		first, count = rand.Uint64N(1<<40), 1<<40
-	case testing.Short():
-		count = 2
 	}
 	total, began := map[string]int{}, time.Now()
 	for seed := first; seed < first+count && !t.Failed() && (*simSoak == 0 || time.Since(began) < *simSoak); seed++ {
@@ -47,7 +46,7 @@ func TestSimRandomFaultsBesideConcurrentUsersBreakNoPromise(t *testing.T) {
 		t.Run(fmt.Sprint("seed=", seed), func(sub *testing.T) {
 			defer func() {
 				if sub.Failed() {
-					sub.Logf("to see it again: go test -run %s -count 10 -failfast . -sim.seed %d", t.Name(), seed)
+					sub.Logf("to see it again: DAYBOOK_TEST_SEED=%d go test -run %s -count 10 -failfast ./internal/tests/crash", seed, t.Name())
 				}
 			}()
 			for what, n := range runStorm(sub, seed).counts {

@@ -26,39 +26,43 @@ func remoteLife(disk *simfs.Disk, p *simPromises) error {
 }
 
 // remoteScenario begins with archives, and a bucket that the journal has yet to hear of.
-func remoteScenario() simfs.Scenario[*simPromises] {
+func remoteScenario(t *testing.T) simfs.Scenario[*simPromises] {
 	s := simScenario(remoteLife)
-	check(shortLife(s.Disk, s.Promises))
+	simulate(t, func() { check(shortLife(s.Disk, s.Promises)) })
 	s.Disk.PowerCut(simfs.LoseAll)
 	s.Promises.bucket = newMemBucket()
 	return s
 }
 
-// uploadSyncs are those that only a journal with a bucket has.
-func uploadSyncs(sites []simfs.Site) []simfs.Site {
-	return slices.DeleteFunc(sites, func(site simfs.Site) bool {
-		return !slices.ContainsFunc([]string{"Remote", "Catalog", "catalog", "Log.record"}, func(word string) bool { return strings.Contains(site.Name(), word) })
-	})
+// excusedInRemoteLife is like [excusedInWholeLife], for the syncs that only a journal with a
+// bucket has.
+var excusedInRemoteLife = []syncName{
+	// The copy of a torn catalog is evidence for an operator. Nobody was told of it.
+	"sync remote/CATALOG.aside-N.tmp after *",
+	"syncdir remote after rename CATALOG.aside-N",
+	// The journal's folder is synced again, for the next segment, before anything is evicted.
+	"syncdir . after mkdir remote",
+	// It takes a move to another bucket to miss this one, and the test of that fails without it.
+	"syncdir remote after nothing",
 }
 
 func TestSimCrashDuringUploadAndEviction(t *testing.T) {
-	t.Parallel()
-	s := remoteScenario()
-	report, err := s.Crash()
-	wantSurvived(t)(report, err)
-	if !testing.Short() {
-		wantTeeth(t, s, uploadSyncs(report.Syncs), []string{syncOfTheLocation})
+	s := remoteScenario(t)
+	report := survivesCrashes(t, s)
+	if testing.Short() {
+		return
 	}
+	sites := slices.DeleteFunc(report.Syncs, func(site simfs.Site) bool {
+		// The search for a crash that misses the sync of a rewritten entry is long.
+		return !strings.Contains(site.Name(), "remote") || site.After == "rewrite" && !exhaustive()
+	})
+	requireEverySyncNeeded(t, s, sites, excusedInRemoteLife...)
 }
-
-// It takes a move to another bucket to miss this one.
-const syncOfTheLocation = "syncdir in store.Log.secureCatalog"
 
 func TestSimCrashWhileUploadsMoveToAnotherBucket(t *testing.T) {
 	if testing.Short() {
 		t.Skip("long, and not concurrent")
 	}
-	t.Parallel()
 	s := simScenario(func(disk *simfs.Disk, p *simPromises) error {
 		return simArchive(disk.Start(), ArchiveOptions{Remote: p.remote()})
 	})
@@ -66,53 +70,38 @@ func TestSimCrashWhileUploadsMoveToAnotherBucket(t *testing.T) {
 	opts := simOptions(s.Disk.Start())
 	opts.Remote = s.Promises.remote()
 	opts.Remote.URL = "mem://old"
-	j := must(Open(t.Context(), simDir, chainDef, opts))
-	must(j.Archive(t.Context()))
-	check(errors.Join(s.Promises.submit(t.Context(), j, 9), s.Promises.close(j)))
+	simulate(t, func() {
+		ctx := context.Background()
+		j := must(Open(ctx, simDir, chainDef, opts))
+		must(j.Archive(ctx))
+		check(errors.Join(s.Promises.submit(ctx, j, 9), s.Promises.close(j)))
+	})
 	s.Disk.PowerCut(simfs.LoseAll)
 
-	report, err := s.Crash()
-	wantSurvived(t)(report, err)
-	wantTeeth(t, s, []simfs.Site{report.Syncs[slices.IndexFunc(report.Syncs, func(site simfs.Site) bool {
-		return strings.HasPrefix(site.Name(), syncOfTheLocation)
-	})]}, nil)
+	survivesCrashes(t, s)
+	requireSyncsNeeded(t, s, "syncdir remote after nothing")
 }
 
 func TestSimFailureDuringUploadAndEviction(t *testing.T) {
-	t.Parallel()
-	s := remoteScenario()
+	s := remoteScenario(t)
 	s.Promises.syncsFail, s.Cuts, s.Again = true, 0, 0
-	wantSurvived(t)(s.Fail(simfs.Fail, func(op simfs.Op) bool {
-		return strings.Contains(op.Path, "/remote") && (op.Kind.Changes() || oneIn(5, func(simfs.Kind) bool { return true })(op))
-	}))
+	survivesFaults(t, s, simfs.Fail, func(op simfs.Op) bool {
+		return strings.Contains(op.Path, "/remote") && (changes(op) || someReads(5)(op))
+	})
 }
 
 func TestSimFailsWithoutTheRewriteOfTheCatalogsLastEntry(t *testing.T) {
 	if testing.Short() {
 		t.Skip("long, and not concurrent")
 	}
-	t.Parallel()
-	s := remoteScenario()
+	s := remoteScenario(t)
 	s.Promises.syncsFail, s.Cuts, s.Again = true, 6, 0 // a cut must spare the eviction
-	s.Hook = func(op simfs.Op) simfs.Fault {
-		if op.Kind == simfs.Write && op.Site().Func == "store.Log.secureCatalog" {
-			return simfs.Skip
-		}
-		return simfs.None
-	}
-	// Whether a failed sync loses the pages is up to the seed.
-	for range 10 {
-		if _, err := s.Fail(simfs.Fail, func(op simfs.Op) bool { return op.Kind == simfs.Sync && op.Site().Func == "store.Log.record" }); err != nil {
-			t.Log(err)
-			return
-		}
-		s.Seed++
-	}
-	t.Fatal("nothing failed without the rewrite")
+	rewrites := func(op simfs.Op) bool { return op.Rewrite && strings.HasSuffix(op.Path, ".catalog") }
+	syncsOfNewEntries := func(op simfs.Op) bool { return strings.HasSuffix(op.Path, ".catalog") && op.Site().After == "write" }
+	requireFailureWithout(t, s, rewrites, simfs.Fail, syncsOfNewEntries)
 }
 
 func TestSimCrashDuringRepairOfTheCatalogs(t *testing.T) {
-	t.Parallel()
 	ctx, b, sound := context.Background(), newMemBucket(), simfs.New(1)
 	opts := b.options()
 	opts = vfs.With(opts, sound.Start())
@@ -152,7 +141,7 @@ func TestSimCrashDuringRepairOfTheCatalogs(t *testing.T) {
 			crashWayBack(t, disk, repair, resume, func(fsys vfs.FS) error {
 				_, err := holdsWith(vfs.With(ReadOptions{Connect: b.connect}, fsys), specimenDir, want)
 				return err
-			}, "sync in vfs.Publish from store.publishRemote")
+			}, "sync remote/CATALOG.tmp after write", "sync remote/location.tmp after write")
 		})
 	}
 }

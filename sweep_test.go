@@ -14,6 +14,7 @@ import (
 	. "github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -211,9 +212,10 @@ func (s *specimen) mend(disk *simfs.Disk, name string) error {
 func TestDamageSweep(t *testing.T) {
 	// Every case is verified and read. One in repairEvery also gets a status, a replay
 	// check and a repair.
-	stride, repairEvery := 1, 13
+	const repairEvery = 13
+	stride := 47
 	if testing.Short() {
-		stride = 29
+		stride = 211
 	}
 	for what, killed := range map[string]bool{"closed": false, "killed": true} {
 		t.Run(what, func(t *testing.T) {
@@ -243,7 +245,10 @@ func TestDamageSweep(t *testing.T) {
 							t.Fatalf("%s at %d: verify passes: %v; %v", how, offset, passes, err)
 						}
 					}
-					for offset := 0; offset < len(content); offset += stride {
+					for offset := range len(content) {
+						if !sweep.Picks(offset, len(content), stride) {
+							continue
+						}
 						try("a flipped bit", offset, flipped(content, offset), offset >= from)
 						try("a cut", offset, new(content[:offset]), offset >= from)
 					}

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"testing"
 
 	. "github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -25,10 +25,9 @@ func (v *verdict) Clone() *verdict { return new(*v) }
 // Leaving out any of the needed syncs must fail. The other syncs of this work are the
 // writer's own, which its simulation covers, or are of a folder that a later step syncs
 // again, or guard against a writer that had crashed before.
-func crashWayBack(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs.FS) error, needed ...string) {
-	t.Parallel()
+func crashWayBack(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs.FS) error, needed ...syncName) {
 	s := simfs.Scenario[*verdict]{
-		Disk: disk, Promises: new(verdict), Seed: *simSeed, Cuts: 1, Again: 1,
+		Disk: disk, Promises: new(verdict), Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(12), Generalize: kindOfFile,
 		Work: func(d *simfs.Disk, v *verdict) error {
 			err := work(d.Start())
 			v.done = err == nil
@@ -46,16 +45,12 @@ func crashWayBack(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs.F
 		s.Cuts, s.Again = 3, 20
 	} else if testing.Short() {
 		s.Cuts, s.Again = 0, 0
+	} else if !exhaustive() {
+		s.Again = 0
 	}
-	report, err := s.Crash()
-	if wantSurvived(t)(report, err); !testing.Short() {
-		sites := slices.DeleteFunc(report.Syncs, func(site simfs.Site) bool {
-			return !slices.ContainsFunc(needed, func(prefix string) bool { return strings.HasPrefix(site.Name(), prefix) })
-		})
-		if len(sites) < len(needed) {
-			t.Errorf("of the syncs %q, only %v ran", needed, sites)
-		}
-		wantTeeth(t, s, sites, nil)
+	survivesCrashes(t, s)
+	if !testing.Short() {
+		requireSyncsNeeded(t, s, needed...)
 	}
 }
 
@@ -128,7 +123,12 @@ func TestSimCrashDuringRepair(t *testing.T) {
 			}
 		}
 		return wantMarkers(status, "map[reader:0] 140 200 207")
-	}, "sync in vfs.Publish from ", "syncdir in vfs.Publish from vfs.CopyAside", "syncdir in vfs.Publish from snapshot.")
+	},
+		"sync SEGMENT.tmp after *", "sync snapshots/SNAPSHOT.tmp after *", "sync cursors/reader.tmp after *",
+		"sync SEGMENT.aside-N.tmp after *", "sync snapshots/SNAPSHOT.aside-N.tmp after *", "sync cursors/.reader.aside-N.tmp after *",
+		"syncdir . after rename SEGMENT.aside-N", "syncdir snapshots after rename SNAPSHOT.aside-N", "syncdir cursors after rename .reader.aside-N",
+		"syncdir snapshots after rename SNAPSHOT", "syncdir cursors after rename reader",
+	)
 }
 
 func keptAside(fsys vfs.FS, name, content string) bool {
@@ -182,7 +182,7 @@ func TestSimCrashDuringBackup(t *testing.T) {
 				// A dropped snapshot may come back.
 				status.Snapshots = slices.DeleteFunc(status.Snapshots, func(s Snapshot) bool { return s.InputSeq < 280 })
 				return errors.Join(err, wantMarkers(status, "map[other:300] 280 300"))
-			}, "sync in vfs.Publish from ")
+			}, "sync *SEGMENT.tmp after *", "sync *ARCHIVE.tmp after *", "sync *SNAPSHOT.tmp after *", "sync */cursors/other.tmp after *")
 		})
 	}
 }
@@ -206,5 +206,5 @@ func TestSimCrashDuringRestore(t *testing.T) {
 		}
 		status, err := holds(fsys, to, s.inputs[:until])
 		return errors.Join(err, wantMarkers(status, "map[reader:20] 100"))
-	}, "syncdir in vfs.Publish from daybook.folder.restore", "syncdir in daybook.folder.restore")
+	}, "syncdir /restored after rename RESTORING", "syncdir /restored after remove RESTORING")
 }

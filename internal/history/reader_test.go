@@ -31,7 +31,7 @@ func TestTailIsFoundBesideAWriterThatKeepsEndingSegments(t *testing.T) {
 		logtest.AppendSized(w, 1, 3000)
 		left := ends
 		disk.SetHook(func(op simfs.Op) simfs.Fault {
-			if op.Process == reader.Folder.FS && op.Kind == simfs.Open && op.Site().Func == "history.Folder.Open" && left > 0 {
+			if op.Process == reader.Folder.FS && op.Kind == simfs.Open && strings.HasSuffix(op.Path, ".log") && left > 0 {
 				left--
 				logtest.AppendSized(w, 1, 3000)
 				logtest.ArchiveAll(writer, codec.All[0])
@@ -118,7 +118,7 @@ func TestACachedListingDoesNotLoseTheSuccessorOfAnUntrimmedSeal(t *testing.T) {
 	logtest.Must(reader.Tail(t.Context()))
 	var tail *wal.Tail
 	disk.SetHook(func(op simfs.Op) simfs.Fault {
-		if op.Kind == simfs.Truncate && op.Site().Func == "wal.seal" {
+		if op.Kind == simfs.Truncate {
 			tail = logtest.Must(reader.Tail(t.Context()))
 		}
 		return simfs.None

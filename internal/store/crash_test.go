@@ -45,14 +45,14 @@ func appendAndClose(disk *simfs.Disk, c *closedWell) error {
 
 func TestTornBatchesDoNotComeBackAmongNewOnes(t *testing.T) {
 	disk, _ := tornLog()
-	wantSyncNeeded(t, "sync in store.Writer.prepare", disk, appendAndClose, func(disk *simfs.Disk, _ *closedWell) error {
+	wantSyncNeeded(t, "sync /test-N.log after allocate, truncate", disk, appendAndClose, func(disk *simfs.Disk, _ *closedWell) error {
 		_, err := logIn(disk.Start(), "/").Tail(context.Background())
 		return err
 	})
 }
 
 func TestDamageToTheLastRecordOfAClosedLogIsNoTornTail(t *testing.T) {
-	wantSyncNeeded(t, "sync in store.Writer.Close", simfs.New(0), appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
+	wantSyncNeeded(t, "sync /test-N.log after tiny write, truncate", simfs.New(0), appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
 		if !c.closed {
 			return nil
 		}
@@ -69,7 +69,7 @@ func TestSegmentWhoseMakerWasKilledIsDurableBeforeItIsUsed(t *testing.T) {
 	disk := simfs.New(0)
 	maker := disk.Start()
 	disk.SetHook(func(op simfs.Op) simfs.Fault {
-		if op.Kind == simfs.SyncDir && op.Site().Func == "vfs.Publish" {
+		if op.Kind == simfs.SyncDir && strings.HasPrefix(op.Site().After, "rename") {
 			maker.Kill()
 		}
 		return simfs.None
@@ -77,7 +77,7 @@ func TestSegmentWhoseMakerWasKilledIsDurableBeforeItIsUsed(t *testing.T) {
 	if _, err := must(logIn(maker, "/").Tail(t.Context())).OpenWriter(store.WriterOptions{}); !errors.Is(err, simfs.ErrKilled) {
 		t.Fatalf("the maker got %v", err)
 	}
-	wantSyncNeeded(t, "syncdir in store.Tail.Secure", disk, appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
+	wantSyncNeeded(t, "syncdir / after nothing", disk, appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
 		records, err := readFrom(logIn(disk.Start(), "/"), 1)
 		if c.closed && len(records) == 0 {
 			return errors.New("the record is gone")

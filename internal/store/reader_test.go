@@ -39,7 +39,7 @@ func TestTailIsFoundBesideAWriterThatKeepsEndingSegments(t *testing.T) {
 		appendSized(w, 1, 3000)
 		left := ends
 		disk.SetHook(func(op simfs.Op) simfs.Fault {
-			if op.Process == reader.FS && op.Kind == simfs.Open && op.Site().Func == "store.Log.openAny" && left > 0 {
+			if op.Process == reader.FS && op.Kind == simfs.Open && strings.HasSuffix(op.Path, ".log") && left > 0 {
 				left--
 				appendSized(w, 1, 3000)
 				archiveAll(writer, codec.All[0])
@@ -126,7 +126,7 @@ func TestACachedListingDoesNotLoseTheSuccessorOfAnUntrimmedSeal(t *testing.T) {
 	must(reader.Tail(t.Context()))
 	var tail *store.Tail
 	disk.SetHook(func(op simfs.Op) simfs.Fault {
-		if op.Kind == simfs.Truncate && op.Site().Func == "store.seal" {
+		if op.Kind == simfs.Truncate {
 			tail = must(reader.Tail(t.Context()))
 		}
 		return simfs.None

@@ -52,14 +52,14 @@ func appendAndClose(disk *simfs.Disk, c *closedWell) error {
 
 func TestTornBatchesDoNotComeBackAmongNewOnes(t *testing.T) {
 	disk, _ := logtest.TornLog()
-	requireSyncNeeded(t, "sync in wal.Writer.prepare", disk, appendAndClose, func(disk *simfs.Disk, _ *closedWell) error {
+	requireSyncNeeded(t, "sync /test-N.log after allocate, truncate", disk, appendAndClose, func(disk *simfs.Disk, _ *closedWell) error {
 		_, err := logtest.LogIn(disk.Start(), "/").Tail(context.Background())
 		return err
 	})
 }
 
 func TestDamageToTheLastRecordOfAClosedLogIsNoTornTail(t *testing.T) {
-	requireSyncNeeded(t, "sync in wal.Writer.Close", simfs.New(0), appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
+	requireSyncNeeded(t, "sync /test-N.log after tiny write, truncate", simfs.New(0), appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
 		if !c.closed {
 			return nil
 		}
@@ -76,7 +76,7 @@ func TestSegmentWhoseMakerWasKilledIsDurableBeforeItIsUsed(t *testing.T) {
 	disk := simfs.New(0)
 	maker := disk.Start()
 	disk.SetHook(func(op simfs.Op) simfs.Fault {
-		if op.Kind == simfs.SyncDir && op.Site().Func == "vfs.Publish" {
+		if op.Kind == simfs.SyncDir && strings.HasPrefix(op.Site().After, "rename") {
 			maker.Kill()
 		}
 		return simfs.None
@@ -85,7 +85,7 @@ func TestSegmentWhoseMakerWasKilledIsDurableBeforeItIsUsed(t *testing.T) {
 	if _, err := l.Folder.OpenWriter(logtest.Must(l.Tail(t.Context())), wal.WriterOptions{}); !errors.Is(err, simfs.ErrKilled) {
 		t.Fatalf("the maker got %v", err)
 	}
-	requireSyncNeeded(t, "syncdir in wal.Files.Secure", disk, appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
+	requireSyncNeeded(t, "syncdir / after nothing", disk, appendAndClose, func(disk *simfs.Disk, c *closedWell) error {
 		records, err := logtest.ReadFrom(logtest.LogIn(disk.Start(), "/"), 1)
 		if c.closed && len(records) == 0 {
 			return errors.New("the record is gone")

@@ -18,10 +18,12 @@ type handle struct {
 	// failedSyncs is how many of the file's this handle has been told of, or came
 	// too late for.
 	failedSyncs int
+	// changes are the kinds of change since the last sync, for [Site].
+	changes []string
 }
 
 func (h *handle) do(op Op, run func(Fault) error) error {
-	op.Path = h.name
+	op.Path, op.handle = h.name, h
 	return h.process.do(op, func(fault Fault) error {
 		switch {
 		case h.closed:
@@ -48,7 +50,7 @@ func (h *handle) ReadAt(p []byte, offset int64) (n int, err error) {
 }
 
 func (h *handle) WriteAt(p []byte, offset int64) (written int, err error) {
-	err = h.do(Op{Kind: Write, Offset: offset, Length: len(p)}, func(fault Fault) error {
+	err = h.do(Op{Kind: Write, Offset: offset, Length: len(p), data: p}, func(fault Fault) error {
 		if offset < 0 {
 			return syscall.EINVAL
 		}
@@ -114,7 +116,7 @@ func (h *handle) resize(size int64) error {
 
 // Sync tells of a failure each handle that was open at the time, once, as Linux does.
 func (h *handle) Sync() error {
-	return h.do(Op{Kind: Sync}, func(fault Fault) error {
+	return h.do(Op{Kind: Sync, line: callingLine()}, func(fault Fault) error {
 		d, f, err := h.process.disk, h.file, fault.err()
 		if fault == Skip {
 			f.owed = len(f.writes)+len(f.sizes) > 0

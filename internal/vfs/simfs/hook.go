@@ -1,12 +1,5 @@
 package simfs
 
-import (
-	"fmt"
-	"path"
-	"runtime"
-	"strings"
-)
-
 // A Kind names a method of [vfs.FS] or [vfs.File].
 type Kind string
 
@@ -56,6 +49,13 @@ type Op struct {
 	Offset int64
 	// Length is the size of a read or a write.
 	Length int
+	// Rewrite is set for a write of the very bytes that the file has there. Such a write
+	// makes the next sync cover pages that a failed sync has dropped.
+	Rewrite bool
+
+	handle      *handle
+	data        []byte
+	after, line string
 }
 
 func (op Op) String() string { return string(op.Kind) + " " + op.Path }
@@ -89,47 +89,4 @@ func (d *Disk) SetHook(hook Hook) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.hook = hook
-}
-
-// A Site is a place in the code that asks for an operation. It includes the caller,
-// because one line of a shared function can serve several protocols.
-type Site struct {
-	Kind         Kind
-	Func, Caller string
-	Line         int
-}
-
-// Name leaves out the line, so it survives edits.
-func (s Site) Name() string { return fmt.Sprintf("%s in %s from %s", s.Kind, s.Func, s.Caller) }
-
-// Site finds the place that asked for op. It may be called only by the [Hook] that
-// was given op.
-func (op Op) Site() Site {
-	var stack [24]uintptr
-	frames := runtime.CallersFrames(stack[:runtime.Callers(2, stack[:])])
-	site, hooked := Site{Kind: op.Kind}, false
-	for more := true; more && site.Caller == ""; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		switch name := funcName(frame.Function); {
-		case strings.HasPrefix(name, "simfs.") && site.Func == "":
-			hooked = hooked || name == "simfs.Process.do"
-		case !hooked, strings.HasPrefix(name, "io."), strings.HasPrefix(name, "slices."), strings.HasPrefix(name, "bufio."):
-		case site.Func == "":
-			site.Func, site.Line = name, frame.Line
-		case name != site.Func && !strings.HasPrefix(name, site.Func+"."):
-			site.Caller = name
-		}
-	}
-	return site
-}
-
-var receiverMarks = strings.NewReplacer("(*", "", ")", "")
-
-// funcName shortens a name to package.Type.Method, and counts a closure or a loop's body
-// as part of the function around it.
-func funcName(full string) string {
-	name, _, _ := strings.Cut(path.Base(full), ".func")
-	name, _, _ = strings.Cut(name, "-range")
-	return receiverMarks.Replace(name)
 }

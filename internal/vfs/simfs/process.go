@@ -21,6 +21,8 @@ type Process struct {
 	disk *Disk
 	dead bool
 	open int
+	// lastChange holds the latest change in each folder since its last sync, for [Site].
+	lastChange map[string]string
 }
 
 var _ vfs.FS = (*Process)(nil)
@@ -29,7 +31,7 @@ var _ vfs.FS = (*Process)(nil)
 func (d *Disk) Start() *Process {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	p := &Process{disk: d}
+	p := &Process{disk: d, lastChange: map[string]string{}}
 	d.processes = append(d.processes, p)
 	return p
 }
@@ -63,6 +65,7 @@ func (p *Process) do(op Op, run func(Fault) error) error {
 	op.Process, op.Path = p, absolute(op.Path)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	p.track(&op)
 	fault := None
 	if hook := d.hook; hook != nil && !p.dead {
 		func() {
@@ -230,7 +233,7 @@ func (p *Process) List(dir string) (names []string, err error) {
 
 // SyncDir implements [vfs.FS].
 func (p *Process) SyncDir(dir string) error {
-	return p.do(Op{Kind: SyncDir, Path: dir}, func(fault Fault) error {
+	return p.do(Op{Kind: SyncDir, Path: dir, line: callingLine()}, func(fault Fault) error {
 		f, err := find[*folder](p.disk, dir)
 		switch {
 		case err != nil:

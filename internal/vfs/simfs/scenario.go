@@ -43,6 +43,15 @@ type Scenario[P Promises[P]] struct {
 	Again int
 	// Hook, if set, is called for every operation but those of Audit.
 	Hook Hook
+
+	// OneIn, if over 1, samples Work: of each kind of operation on each kind of file, the first
+	// is tried and then one in so many. Omit does not sample.
+	OneIn int
+	// Generalize, if set, rewrites a path that has N for its numbers into the name of its kind of
+	// file. Files of one kind share their sites, and are sampled together.
+	Generalize func(string) string
+	// Limit, if set, ends Omit's search after about so many recoveries.
+	Limit int
 }
 
 // A Report counts what a scenario was put through.
@@ -67,6 +76,8 @@ func (s Scenario[P]) Crash() (Report, error) {
 	x := s.begin()
 	points, err := x.record(x.start(), s.Work)
 	if err == nil {
+		sample := x.newSampler()
+		points = slices.DeleteFunc(points, func(s state[P]) bool { return !sample(s.next) })
 		x.report.Points = len(points)
 		err = x.recoverEach(x.crashes(points), false)
 	}
@@ -78,12 +89,12 @@ func (s Scenario[P]) Crash() (Report, error) {
 func (s Scenario[P]) Fail(fault Fault, picks func(Op) bool) (Report, error) {
 	x := s.begin()
 	for nth := 0; ; nth++ {
-		run, seen := x.start(), 0
+		run, seen, sample := x.start(), 0, x.newSampler()
 		var mu sync.Mutex
 		run.disk.SetHook(func(op Op) Fault {
 			mu.Lock()
 			defer mu.Unlock()
-			if picks(op) {
+			if picks(op) && sample(op) {
 				if seen++; seen == nth+1 {
 					run.story = fmt.Sprintf("a fault in operation %d (%s)", nth, op)
 					return fault
@@ -109,8 +120,13 @@ func (s Scenario[P]) Fail(fault Fault, picks func(Op) bool) (Report, error) {
 // Work and in recoveries, at which that has left something unsynced. If it returns nil
 // then the promises do not rest on that sync, or the scenario is too weak to tell.
 func (s Scenario[P]) Omit(site Site) error {
+	return s.OmitAll(func(other Site) bool { return other == site })
+}
+
+// OmitAll is [Scenario.Omit] for all the sites that picks accepts, at once.
+func (s Scenario[P]) OmitAll(picks func(Site) bool) error {
 	x := s.begin()
-	x.omitted, x.Cuts = site, max(s.Cuts, 16)
+	x.omits, x.Cuts = picks, max(s.Cuts, 16)
 	points, err := x.record(x.start(), s.Work)
 	if err != nil {
 		return err
@@ -129,9 +145,9 @@ func (s Scenario[P]) Omit(site Site) error {
 // An exploration is one run of a scenario.
 type exploration[P Promises[P]] struct {
 	Scenario[P]
-	random  *rand.Rand
-	omitted Site
-	report  Report
+	random *rand.Rand
+	omits  func(Site) bool
+	report Report
 
 	mu    sync.Mutex
 	syncs map[Site]bool
@@ -142,6 +158,8 @@ type state[P Promises[P]] struct {
 	disk     *Disk
 	promises P
 	story    string
+	// next is the operation that Work was about to do, if any.
+	next Op
 }
 
 func (s Scenario[P]) begin() *exploration[P] {
@@ -164,13 +182,35 @@ func (x *exploration[P]) finish() Report {
 	return x.report
 }
 
+func (s Scenario[P]) generalize(name string) string {
+	if s.Generalize == nil {
+		return name
+	}
+	return s.Generalize(name)
+}
+
+// newSampler returns a function that is shown the operations of one run of Work, in order, and
+// says which to try. The seed decides which those are.
+func (s Scenario[P]) newSampler() func(Op) bool {
+	if s.OneIn <= 1 {
+		return func(Op) bool { return true }
+	}
+	seen := map[string]uint64{}
+	return func(op Op) bool {
+		class := string(op.Kind) + " " + s.generalize(pattern(op.Path))
+		seen[class]++
+		return seen[class] == 1 || (seen[class]+s.Seed)%uint64(s.OneIn) == 0
+	}
+}
+
 func (x *exploration[P]) hook(op Op) Fault {
 	if op.Kind == Sync || op.Kind == SyncDir {
 		site := op.Site()
+		site.Path, site.After = x.generalize(site.Path), x.generalize(site.After)
 		x.mu.Lock()
 		x.syncs[site] = true
 		x.mu.Unlock()
-		if site == x.omitted {
+		if x.omits != nil && x.omits(site) {
 			return Skip
 		}
 	}
@@ -187,7 +227,9 @@ func (x *exploration[P]) record(s state[P], do func(*Disk, P) error) (points []s
 	s.disk.SetHook(func(op Op) Fault {
 		if op.Kind.Changes() {
 			mu.Lock()
-			points = append(points, x.fork(s, fmt.Sprintf("\n  before change %d (%s)", len(points), op)))
+			point := x.fork(s, fmt.Sprintf("\n  before change %d (%s)", len(points), op))
+			point.next = Op{Kind: op.Kind, Path: op.Path}
+			points = append(points, point)
 			mu.Unlock()
 		}
 		return x.hook(op)
@@ -227,6 +269,9 @@ func (x *exploration[P]) crashes(points []state[P]) (crashes []crash[P]) {
 func (x *exploration[P]) recoverEach(crashes []crash[P], last bool) error {
 	seen := map[uint64]P{}
 	for _, c := range crashes {
+		if x.omits != nil && x.Limit > 0 && x.report.Crashes+x.report.Again >= x.Limit {
+			break
+		}
 		s, count := x.fork(c.point, ", a kill"), &x.report.Crashes
 		if last {
 			count = &x.report.Again
@@ -254,7 +299,7 @@ func (x *exploration[P]) recoverEach(crashes []crash[P], last bool) error {
 
 // pick chooses the crashes to try in a recovery.
 func (x *exploration[P]) pick(points []state[P]) []crash[P] {
-	if x.omitted != (Site{}) {
+	if x.omits != nil {
 		return slices.DeleteFunc(x.crashes(lastOwing(points)), func(c crash[P]) bool { return c.kill })
 	}
 	crashes := x.crashes(points)

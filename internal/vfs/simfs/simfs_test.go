@@ -231,7 +231,7 @@ func TestCorruptWriteShowsOnceItLeavesTheCache(t *testing.T) {
 	}
 }
 
-func TestHookKnowsTheCallSiteAndCanLeaveTheCallOut(t *testing.T) {
+func TestHookKnowsWhatASyncFollowsAndCanLeaveTheCallOut(t *testing.T) {
 	d := simfs.New(1)
 	var sites []string
 	d.SetHook(func(op simfs.Op) simfs.Fault {
@@ -242,7 +242,7 @@ func TestHookKnowsTheCallSiteAndCanLeaveTheCallOut(t *testing.T) {
 		return simfs.Skip
 	})
 	check(vfs.Publish(d.Start(), vfs.Draft{Path: "/f", Write: vfs.Bytes(sectors("a"))}))
-	if want := "sync in vfs.Publish from simfs_test." + t.Name(); !slices.Equal(sites, []string{want}) {
+	if want := "sync /f.tmp after write"; !slices.Equal(sites, []string{want}) {
 		t.Fatalf("the sites are %q, want %q", sites, want)
 	}
 	wantOutcomes(t, d, "f=", "f=0", "f=a")
