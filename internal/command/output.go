@@ -5,8 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
+	"math/big"
 	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/daybook/daybook"
 )
@@ -58,19 +61,12 @@ type integer interface{ int | int64 | uint64 }
 
 // Count writes n, which is not negative, with commas between its thousands.
 func Count[T integer](n T) string {
-	text := strconv.FormatUint(uint64(n), 10)
-	for i := len(text) - 3; i > 0; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
+	return humanize.BigComma(new(big.Int).SetUint64(uint64(n)))
 }
 
-// Plural writes a count of things whose plural ends in s.
+// Plural writes a count of things.
 func Plural[T integer](n T, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return Count(n) + " " + noun
+	return Count(n) + " " + english.PluralWord(int(min(n, 2)), noun, "")
 }
 
 // Ratio writes how many times smaller than the original its stored form is.

@@ -3,9 +3,12 @@ package command
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"regexp"
 	"strings"
+
+	"github.com/dustin/go-humanize"
 )
 
 var sizePattern = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([a-z]*)$`)
@@ -41,7 +44,8 @@ func parseSize(text string) (int64, error) {
 	return size.Num().Int64(), nil
 }
 
-// Size writes a number of bytes in binary units, to one decimal place.
+// Size writes a number of bytes in binary units, to one decimal place. [humanize.IBytes]
+// would drop that place from 10 on, and so hide differences of up to a tenth.
 func Size(bytes int64) string {
 	size, unit := float64(bytes), "B"
 	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB", "PiB"} {
@@ -50,5 +54,5 @@ func Size(bytes int64) string {
 		}
 		size, unit = size/1024, larger
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%.1f", size), ".0") + " " + unit
+	return humanize.Ftoa(math.Round(size*10)/10) + " " + unit
 }
