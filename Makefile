@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build dist test race e2e soak fuzz lint bench bench-docs
+.PHONY: build dist test test-full race e2e soak fuzz lint bench bench-docs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o daybook ./cmd/daybook
@@ -11,9 +11,15 @@ TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist:
 	go run ./packaging $(TARGETS)
 
+# Every test, with a sample of each exhaustive sweep. DAYBOOK_TEST_SEED picks another sample.
 # Needs only Go. The tests on real order flow skip unless DAYBOOK_DATA is set.
 test:
-	go test -timeout 20m ./...
+	go test -timeout 30m ./...
+
+# The same with every case of each sweep. After `make test`, Go's test cache answers for the
+# packages that have no sweep, since they never read the variable.
+test-full:
+	DAYBOOK_TEST_FULL=1 go test -timeout 30m ./...
 
 # The race detector needs a C compiler. -short and -skip leave out the tests that are
 # large without being concurrent.
@@ -27,7 +33,7 @@ e2e:
 # New seeds of the crash simulator, for SOAK. A failure prints the command that repeats it.
 SOAK ?= 30m
 soak:
-	go test -timeout 0 -run TestSimRandom . -sim.soak $(SOAK)
+	go test -timeout 0 -run TestSimRandom ./internal/tests/crash -sim.soak $(SOAK)
 
 # Every fuzz target in turn, each for FUZZ. Their seeds run in `make test`.
 FUZZ ?= 30s

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log"
 	"os"
 	"strings"
 
@@ -21,35 +22,42 @@ func (t *tally) Apply(in daybook.Input, emit func([]byte)) {
 }
 
 func (t *tally) Snapshot() (io.WriterTo, error) { return strings.NewReader(fmt.Sprint(t.words)), nil }
-func (t *tally) Restore(r io.Reader) error      { _, err := fmt.Fscan(r, &t.words); return err }
+
+func (t *tally) Restore(r io.Reader) error { _, err := fmt.Fscan(r, &t.words); return err }
 
 var tallyDef = daybook.Definition{
 	Name: "tally",
 	New:  func([]byte) (daybook.Machine, error) { return new(tally), nil },
 }
 
+func exitOn(err error) {
+	if err != nil {
+		log.Panic(err)
+	}
+}
+
 func Example() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "journal")
-	check(err)
+	exitOn(err)
 	defer os.RemoveAll(dir)
 
 	// Each Open goes on from the state that the last one left.
 	for _, input := range []string{"good morning", "goodbye"} {
 		j, err := daybook.Open(ctx, dir, tallyDef, daybook.Options{})
-		check(err)
+		exitOn(err)
 		res, err := j.Submit(ctx, []byte(input))
-		check(err)
+		exitOn(err)
 		for _, event := range res.Events {
 			fmt.Printf("input %d gave %s\n", res.Seq, event.Data)
 		}
-		check(j.Close())
+		exitOn(j.Close())
 	}
 
 	r, err := daybook.OpenReader(dir, daybook.ReadOptions{})
-	check(err)
+	exitOn(err)
 	report, err := r.Check(ctx, tallyDef, daybook.CheckOptions{})
-	check(err)
+	exitOn(err)
 	fmt.Println("the replay gives the same", report.Events, "events")
 	// Output:
 	// input 1 gave 1:good
@@ -62,13 +70,13 @@ func Example() {
 func ExampleReader_FollowEvents() {
 	ctx := context.Background()
 	dir, err := os.MkdirTemp("", "journal")
-	check(err)
+	exitOn(err)
 	defer os.RemoveAll(dir)
 	j, err := daybook.Open(ctx, dir, tallyDef, daybook.Options{})
-	check(err)
+	exitOn(err)
 	_, err = j.SubmitBatch(ctx, []daybook.Input{{Data: []byte("a b")}, {Data: []byte("c")}, {Data: []byte("d e f")}, {Data: []byte("g")}})
-	check(err)
-	check(j.Close())
+	exitOn(err)
+	exitOn(j.Close())
 
 	const most = 3
 	var batch []string
@@ -81,7 +89,7 @@ func ExampleReader_FollowEvents() {
 		if caughtUp := event.Seq >= j.Durable().Event; event.Last && (caughtUp || len(batch) >= most) {
 			fmt.Println("commit", batch) // in one piece with event.Seq
 			batch = batch[:0]
-			check(j.Reader().SetCursor(ctx, "words", event.Seq))
+			exitOn(j.Reader().SetCursor(ctx, "words", event.Seq))
 		}
 	}
 	// Output:

@@ -15,7 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	. "github.com/daybook/daybook"
+	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 const module = "github.com/daybook/daybook"
@@ -41,7 +42,7 @@ func under(name string) func(string) bool {
 // sources parses this module's files, but for tests, by their paths.
 func sources() map[string]*ast.File {
 	files := map[string]*ast.File{}
-	check(filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
+	must.Do(filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
 		switch {
 		case err != nil, name == ".":
 		case d.IsDir():
@@ -64,7 +65,7 @@ func TestPackagesImportOnlyThoseAboveThem(t *testing.T) {
 			continue
 		}
 		for _, spec := range file.Imports {
-			imported := must(strconv.Unquote(spec.Path.Value))
+			imported := must.Get(strconv.Unquote(spec.Path.Value))
 			host, _, _ := strings.Cut(imported, "/")
 			if rest, ours := strings.CutPrefix(imported, module); ours {
 				if slices.IndexFunc(layers, under(path.Join(".", rest))) > layer {
@@ -85,7 +86,7 @@ func TestExportedTypesAreOurOwn(t *testing.T) {
 		}
 		allowed := map[string]bool{"prometheus": file.Name.Name == "metrics", "daybook": true}
 		for _, spec := range file.Imports {
-			if imported := must(strconv.Unquote(spec.Path.Value)); !strings.Contains(imported, ".") {
+			if imported := must.Get(strconv.Unquote(spec.Path.Value)); !strings.Contains(imported, ".") {
 				allowed[path.Base(imported)] = true
 			}
 		}
@@ -107,7 +108,7 @@ func TestExportedTypesAreOurOwn(t *testing.T) {
 	}
 
 	// That one is an alias, so what it gains in its own package is public without showing.
-	damage := reflect.TypeFor[*DamageError]()
-	wantEqual(t, "the number of DamageError's methods", damage.NumMethod(), 1)
-	wantEqual(t, "the number of its fields", damage.Elem().NumField(), 4)
+	damage := reflect.TypeFor[*daybook.DamageError]()
+	must.Equal(t, "the number of DamageError's methods", damage.NumMethod(), 1)
+	must.Equal(t, "the number of its fields", damage.Elem().NumField(), 4)
 }

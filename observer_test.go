@@ -7,25 +7,27 @@ import (
 	"sync"
 	"testing"
 
-	. "github.com/daybook/daybook"
+	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/fixture"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // An observation is all that an Observer has been told.
 type observation struct {
 	mu      sync.Mutex
-	commits []Commit
-	runs    []TaskRun
+	commits []daybook.Commit
+	runs    []daybook.TaskRun
 }
 
-func (o *observation) options() Options {
-	opts := smallOptions()
-	opts.Observer = Observer{
-		Commit: func(c Commit) {
+func (o *observation) options() daybook.Options {
+	opts := fixture.SmallOptions()
+	opts.Observer = daybook.Observer{
+		Commit: func(c daybook.Commit) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			o.commits = append(o.commits, c)
 		},
-		Task: func(r TaskRun) {
+		Task: func(r daybook.TaskRun) {
 			o.mu.Lock()
 			defer o.mu.Unlock()
 			o.runs = append(o.runs, r)
@@ -34,7 +36,7 @@ func (o *observation) options() Options {
 	return opts
 }
 
-func (o *observation) told() ([]Commit, []TaskRun) {
+func (o *observation) told() ([]daybook.Commit, []daybook.TaskRun) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return slices.Clone(o.commits), slices.Clone(o.runs)
@@ -42,26 +44,26 @@ func (o *observation) told() ([]Commit, []TaskRun) {
 
 func TestObserverCountsEachInputOnce(t *testing.T) {
 	var o observation
-	j := openChain(t, history(t, smallOptions(), 20), o.options())
-	must(j.SubmitBatch(t.Context(), []Input{{Data: nthInput(2)}, {Data: nthInput(3)}, {Data: nthInput(4)}}))
+	j := fixture.OpenChain(t, fixture.History(t, fixture.SmallOptions(), 20), o.options())
+	must.Get(j.SubmitBatch(t.Context(), []daybook.Input{{Data: fixture.NthInput(2)}, {Data: fixture.NthInput(3)}, {Data: fixture.NthInput(4)}}))
 	commits, _ := o.told()
-	wantEqual(t, "the number of commits", len(commits), 1)
-	wantEqual(t, "the commit's inputs and events", [2]int{commits[0].Inputs, commits[0].Events}, [2]int{3, 5})
+	must.Equal(t, "the number of commits", len(commits), 1)
+	must.Equal(t, "the commit's inputs and events", [2]int{commits[0].Inputs, commits[0].Events}, [2]int{3, 5})
 
 	_, err := j.Submit(t.Context(), []byte("invalid"))
-	wantError(t, err, ErrInvalid)
+	must.Fail(t, err, daybook.ErrInvalid)
 	var writers sync.WaitGroup
 	for range 8 {
 		writers.Go(func() {
 			for range 25 {
-				must(j.Submit(t.Context(), nthInput(2)))
+				must.Get(j.Submit(t.Context(), fixture.NthInput(2)))
 			}
 		})
 	}
 	writers.Wait()
-	must(j.Snapshot(t.Context()))
+	must.Get(j.Snapshot(t.Context()))
 	_, err = j.Submit(t.Context(), []byte("panic"))
-	wantError(t, err, ErrStopped)
+	must.Fail(t, err, daybook.ErrStopped)
 
 	commits, _ = o.told()
 	var inputs, events int
@@ -71,15 +73,15 @@ func TestObserverCountsEachInputOnce(t *testing.T) {
 		}
 		inputs, events = inputs+c.Inputs, events+c.Events
 	}
-	wantEqual(t, "the inputs and events in all", [2]int{inputs, events}, [2]int{203, 405})
+	must.Equal(t, "the inputs and events in all", [2]int{inputs, events}, [2]int{203, 405})
 }
 
 func TestObserverIsToldOfEachRun(t *testing.T) {
 	var o observation
-	j := openChain(t, t.TempDir(), o.options())
-	submitThrough(j, 300)
-	must(j.Snapshot(t.Context()))
-	report := must(j.Archive(t.Context()))
+	j := fixture.OpenChain(t, t.TempDir(), o.options())
+	fixture.SubmitThrough(j, 300)
+	must.Get(j.Snapshot(t.Context()))
+	report := must.Get(j.Archive(t.Context()))
 
 	_, runs := o.told()
 	for i, run := range runs {
@@ -88,25 +90,25 @@ func TestObserverIsToldOfEachRun(t *testing.T) {
 		}
 		runs[i].Duration = 0
 	}
-	if want := []TaskRun{{Task: "snapshot"}, {Task: "archive", Segments: report.Archived}}; !slices.Equal(runs, want) || report.Archived == 0 {
+	if want := []daybook.TaskRun{{Task: "snapshot"}, {Task: "archive", Segments: report.Archived}}; !slices.Equal(runs, want) || report.Archived == 0 {
 		t.Errorf("told of the runs %+v, want %+v", runs, want)
 	}
 }
 
 var errUnfreezable = errors.New("cannot freeze")
 
-type unfreezable struct{ chain }
+type unfreezable struct{ fixture.Chain }
 
 func (*unfreezable) Snapshot() (io.WriterTo, error) { return nil, errUnfreezable }
 
 func TestObserverIsToldOfAFailedRun(t *testing.T) {
 	var o observation
-	def := Definition{Name: "unfreezable", New: func([]byte) (Machine, error) { return new(unfreezable), nil }}
-	j := must(Open(t.Context(), t.TempDir(), def, o.options()))
+	def := daybook.Definition{Name: "unfreezable", New: func([]byte) (daybook.Machine, error) { return new(unfreezable), nil }}
+	j := must.Get(daybook.Open(t.Context(), t.TempDir(), def, o.options()))
 	defer j.Close()
-	submitThrough(j, 3)
+	fixture.SubmitThrough(j, 3)
 	_, err := j.Snapshot(t.Context())
-	wantError(t, err, errUnfreezable)
+	must.Fail(t, err, errUnfreezable)
 	if _, runs := o.told(); len(runs) == 0 || runs[0].Task != "snapshot" || !errors.Is(runs[0].Err, errUnfreezable) {
 		t.Errorf("told of the runs %+v", runs)
 	}
