@@ -100,8 +100,8 @@ func TestMain(m *testing.M) {
 	}
 	testscript.Main(m, map[string]func(){
 		"daybook":    func() { os.Exit(exchange.Program("test").Main()) },
-		"counter":    ExampleMain,
-		"shop":       ExampleMain_subcommand,
+		"counter":    func() { os.Exit(cli.Main(definition, cli.Options{Commands: []cli.Command{addCommand()}})) },
+		"shop":       func() { os.Exit(shop(os.Args[1:]...)) },
 		"own-status": with(definition, echo),
 		"own-reader": with(definition, oldest),
 		"no-machine": with(daybook.Definition{}),

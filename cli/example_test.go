@@ -5,16 +5,35 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/cli"
 )
 
-// This program has a command of its own, add, beside the operator's.
+// This program has a command of its own, add, beside the operator's. Its main function would
+// leave Args unset, and pass the status to os.Exit.
 func ExampleMain() {
+	dir, err := os.MkdirTemp("", "journal")
+	if err != nil {
+		log.Panic(err)
+	}
+	defer os.RemoveAll(dir)
+
+	for _, args := range [][]string{
+		{"add", "hello", "--times", "3"},
+		{"cursor", "set", "mailer", "3"}, // this would fail without three events
+	} {
+		cli.Main(definition, cli.Options{Commands: []cli.Command{addCommand()}, Args: append(args, "--dir", dir)})
+	}
+	// Output:
+	// The cursor mailer stands at event 3.
+}
+
+func addCommand() cli.Command {
 	var times int
-	os.Exit(cli.Main(definition, cli.Options{Commands: []cli.Command{{
+	return cli.Command{
 		Name: "add", Summary: "Submit one input", Args: []string{"INPUT"}, Writes: true,
 		Flags: func(flags *flag.FlagSet) { flags.IntVar(&times, "times", 1, "how often") },
 		Run: func(ctx context.Context, call cli.Call) error {
@@ -27,13 +46,23 @@ func ExampleMain() {
 			}
 			return errors.Join(err, j.Close())
 		},
-	}}}))
+	}
 }
 
 // This program has a command line of its own, and "shop journal status" is a part of it.
 func ExampleMain_subcommand() {
-	if len(os.Args) > 1 && os.Args[1] == "journal" {
-		os.Exit(cli.Main(definition, cli.Options{Name: "shop journal", Args: os.Args[2:]}))
+	shop()
+	shop("journal", "--version")
+	// Output:
+	// The shop is open.
+	// shop journal version 1.4.0
+}
+
+// shop is the program. Its main function is os.Exit(shop(os.Args[1:]...)).
+func shop(args ...string) (status int) {
+	if len(args) > 0 && args[0] == "journal" {
+		return cli.Main(definition, cli.Options{Name: "shop journal", Version: "1.4.0", Args: args[1:]})
 	}
 	fmt.Println("The shop is open.")
+	return 0
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // A tally is a sound machine that counts words, until one of its hooks spoils it.
@@ -175,7 +176,7 @@ func TestFaultIsFoundAtItsInput(t *testing.T) {
 		for _, size := range []struct{ n, odd int }{{5, 3}, {1500, 1000}} {
 			t.Run(fmt.Sprint(name, "/", size.n), func(t *testing.T) {
 				err := check(t, c.flaw.definition(), words(size.n, size.odd), Options{})
-				wantError(t, err, append(c.want, fmt.Sprintf("at input %d,", size.odd+c.late))...)
+				must.Fail(t, err, nil, append(c.want, fmt.Sprintf("at input %d,", size.odd+c.late))...)
 			})
 		}
 	}
@@ -187,7 +188,7 @@ func TestOrderOfSmallestMapIsFound(t *testing.T) {
 		return strings.NewReader(fmt.Sprint(slices.Collect(maps.Keys(m.Counts)))), nil
 	}}
 	for range 20 {
-		wantError(t, check(t, unsorted.definition(), words(2, 2), Options{}), "at input 2,", "order of a map")
+		must.Fail(t, check(t, unsorted.definition(), words(2, 2), Options{}), nil, "at input 2,", "order of a map")
 	}
 }
 
@@ -208,20 +209,20 @@ func TestSnapshotFaults(t *testing.T) {
 			return json.Unmarshal(bytes.TrimRight(data, "\x00"), m)
 		}},
 	} {
-		wantError(t, check(t, f.definition(), words(1, 1), Options{}), "at input 1,", want)
+		must.Fail(t, check(t, f.definition(), words(1, 1), Options{}), nil, "at input 1,", want)
 	}
 }
 
 func TestMisuse(t *testing.T) {
 	def := flaw{}.definition()
-	wantError(t, check(t, def, nil, Options{}), "no inputs")
-	wantError(t, check(t, daybook.Definition{}, words(1, 1), Options{}), "needs a Name and New")
+	must.Fail(t, check(t, def, nil, Options{}), nil, "no inputs")
+	must.Fail(t, check(t, daybook.Definition{}, words(1, 1), Options{}), nil, "needs a Name and New")
 
 	def.Validate = func(input []byte) error { return map[string]error{"odd": errors.New("too odd")}[string(input)] }
-	wantError(t, check(t, def, words(3, 2), Options{}), "refuse input 2", "too odd")
+	must.Fail(t, check(t, def, words(3, 2), Options{}), nil, "refuse input 2", "too odd")
 
 	def.New = func(setup []byte) (daybook.Machine, error) { return nil, fmt.Errorf("bad setup %s", setup) }
-	wantError(t, check(t, def, words(3, 3)[:2], Options{Setup: []byte("x")}), "New failed: bad setup x")
+	must.Fail(t, check(t, def, words(3, 3)[:2], Options{Setup: []byte("x")}), nil, "New failed: bad setup x")
 }
 
 func TestInputsAreStampedLikeAJournals(t *testing.T) {
@@ -247,14 +248,5 @@ func TestCheckFailsItsTest(t *testing.T) {
 	if err == nil {
 		t.Fatalf("a faulty machine passed:\n%s", out)
 	}
-	wantError(t, errors.New(string(out)), "daybooktest_test.go", "daybooktest: at input 2,")
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Fatalf("want %q in: %v", part, err)
-		}
-	}
+	must.Fail(t, errors.New(string(out)), nil, "daybooktest_test.go", "daybooktest: at input 2,")
 }

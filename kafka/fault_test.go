@@ -23,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // failProduce makes these partitions, or all, answer with err until it is removed.
@@ -83,7 +84,7 @@ func TestALeaderThatMovesIsNoFailureAtFirst(t *testing.T) {
 	fault := r.failProduce(kerr.NotLeaderForPartition)
 	r.fill(10)
 	p := r.start()
-	r.must(fault.Wait(t.Context(), 12))
+	must.Succeed(r, fault.Wait(t.Context(), 12))
 	r.stop(p)
 	r.wantLogged("level=WARN", 0)
 
@@ -104,10 +105,10 @@ func TestStopBetweenTwoEventsOfOneInput(t *testing.T) {
 	r.wantReceived(1)
 
 	fault.Remove()
-	r.must(r.journal.Close())
+	must.Succeed(r, r.journal.Close())
 	var err error
 	r.reader, err = daybook.OpenReader(r.dir, daybook.ReadOptions{})
-	r.must(err)
+	must.Succeed(r, err)
 	r.start()
 	r.wantAll()
 }
@@ -118,7 +119,7 @@ func (r *rig) stopAtOnce(p *running) {
 	p.cancel()
 	select {
 	case <-p.ended:
-		r.must(p.err)
+		must.Succeed(r, p.err)
 	case <-time.After(5 * time.Second):
 		r.Fatal("Run waits for the broker")
 	}
@@ -148,15 +149,15 @@ func TestShutdownDoesNotWaitForASilentBroker(t *testing.T) {
 	t.Run("while connecting", func(t *testing.T) {
 		r := newRig(t)
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		r.must(err)
+		must.Succeed(r, err)
 		defer listener.Close()
 		r.opts.Brokers = []string{listener.Addr().String()}
 		p := r.start()
 		conn, err := listener.Accept()
-		r.must(err)
+		must.Succeed(r, err)
 		defer conn.Close()
 		_, err = io.ReadFull(conn, make([]byte, 4))
-		r.must(err)
+		must.Succeed(r, err)
 		r.stopAtOnce(p)
 	})
 }
@@ -212,12 +213,12 @@ func TestOutageHoldsTheLogAndNotTheMemory(t *testing.T) {
 		r.fill(1000)
 	}
 	_, err := r.journal.Snapshot(t.Context())
-	r.must(err)
+	must.Succeed(r, err)
 	_, err = r.journal.Archive(t.Context())
-	r.must(err)
+	must.Succeed(r, err)
 	r.awaitFailure(p, "cannot reach the Kafka topic daybook.events")
 	status, err := r.reader.Status(t.Context(), daybook.StatusOptions{})
-	r.must(err)
+	must.Succeed(r, err)
 	if status.Events.HeldBy != "cursor:kafka" || status.Events.Archived.Segments > 0 || status.Input.Archived.Segments == 0 {
 		t.Errorf("in an outage the status is %+v", status)
 	}
@@ -239,7 +240,7 @@ func TestOneLiveBrokerInTheListIsEnough(t *testing.T) {
 	dead := new(gate)
 	dead.shut.Store(true)
 	other, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.ListenFn(dead.listen))
-	r.must(err)
+	must.Succeed(r, err)
 	t.Cleanup(other.Close)
 	r.opts.Brokers = append(other.ListenAddrs(), r.opts.Brokers...)
 	r.fill(10)
@@ -249,7 +250,7 @@ func TestOneLiveBrokerInTheListIsEnough(t *testing.T) {
 
 func TestBatchesShrinkToTheTopicsLimit(t *testing.T) {
 	r := newRig(t)
-	r.must(r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "2000"}))
+	must.Succeed(r, r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "2000"}))
 	for i := range 60 {
 		r.submit(fmt.Sprintf("k%d:%s", i%2, noise(i*617%1500)))
 	}
@@ -260,7 +261,7 @@ func TestBatchesShrinkToTheTopicsLimit(t *testing.T) {
 
 func TestAnEventLargerThanARoundGoesAlone(t *testing.T) {
 	r := newRig(t)
-	r.must(r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "4000000"}))
+	must.Succeed(r, r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "4000000"}))
 	r.submit("a:before", "a:"+noise(3*roundSize), "a:after", "", ":no key")
 	r.start()
 	r.wantAll()
@@ -274,7 +275,7 @@ func TestAnUnpublishableEventStopsThePublisher(t *testing.T) {
 		cause   error
 	}{
 		"over the topic's limit": {func(r *rig) {
-			r.must(r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "2000"}))
+			must.Succeed(r, r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "2000"}))
 		}, kerr.MessageTooLarge},
 		"invalid to the broker": {func(r *rig) {
 			r.cluster.Fault(kfake.Fault{
@@ -319,7 +320,7 @@ func TestAnUnpublishableEventStopsThePublisher(t *testing.T) {
 			}
 
 			// This is what the error advises.
-			r.must(r.reader.SetCursor(t.Context(), "kafka", 21))
+			must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 21))
 			r.start()
 			r.awaitCursor(41)
 			r.wantReceived(append(span(1, 20), span(22, 41)...)...)
@@ -332,7 +333,7 @@ func TestWaitsForATopicThatItMayNotCreate(t *testing.T) {
 	r.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: kerr.TopicAuthorizationFailed, Count: -1})
 	r.fill(10)
 	r.awaitFailure(r.start(), "it is missing, and cannot be created: TOPIC_AUTHORIZATION_FAILED")
-	r.must(r.cluster.CreateTopic(topic, 3, nil))
+	must.Succeed(r, r.cluster.CreateTopic(topic, 3, nil))
 	r.wantAll()
 }
 
@@ -341,15 +342,15 @@ func TestDamageInTheEventLogStopsThePublisher(t *testing.T) {
 	for range 40 {
 		r.fill(100)
 	}
-	r.must(r.journal.Close())
+	must.Succeed(r, r.journal.Close())
 	files, err := filepath.Glob(filepath.Join(r.dir, "events-*.log"))
-	r.must(err)
+	must.Succeed(r, err)
 	data, err := os.ReadFile(files[0])
-	r.must(err)
+	must.Succeed(r, err)
 	data[bytes.Index(data, []byte("event 350"))] ^= 1
-	r.must(os.WriteFile(files[0], data, 0o600))
+	must.Succeed(r, os.WriteFile(files[0], data, 0o600))
 	r.reader, err = daybook.OpenReader(r.dir, daybook.ReadOptions{})
-	r.must(err)
+	must.Succeed(r, err)
 
 	if err := r.end(r.start()); !isDamage(err) {
 		t.Fatalf("Run returned %v", err)
@@ -368,7 +369,7 @@ func TestEveryEventArrivesInOrderThroughRandomFaults(t *testing.T) {
 	for seed := range uint64(4) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r := newRig(t, kfake.NumBrokers(3))
-			r.must(r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "600"}))
+			must.Succeed(r, r.cluster.CreateTopic(topic, 4, map[string]string{"max.message.bytes": "600"}))
 			random := mathrand.New(mathrand.NewPCG(seed, 0))
 			tried := make(chan struct{}, 1)
 			r.opts.Observer.Task = func(daybook.TaskRun) { wake(tried) }
@@ -378,7 +379,7 @@ func TestEveryEventArrivesInOrderThroughRandomFaults(t *testing.T) {
 				case 0:
 					behind := r.cursor()
 					r.stop(p)
-					r.must(r.reader.SetCursor(t.Context(), "kafka", uint64(behind)))
+					must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", uint64(behind)))
 					p = r.start()
 				case 1:
 					r.cluster.ShufflePartitionLeaders()

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,6 +16,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/fixture"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -28,19 +28,13 @@ const (
 	patience = time.Minute
 )
 
-// splitter emits each line of its input as an event. An event's key is what stands
+// The machine emits each line of its input as an event. An event's key is what stands
 // before its first colon.
-type splitter struct{}
-
-func (splitter) Apply(in daybook.Input, emit func([]byte)) {
+var definition = fixture.Stateless(func(in daybook.Input, emit func([]byte)) {
 	for line := range bytes.SplitSeq(in.Data, []byte("\n")) {
 		emit(line)
 	}
-}
-func (splitter) Snapshot() (io.WriterTo, error) { return new(bytes.Buffer), nil }
-func (splitter) Restore(io.Reader) error        { return nil }
-
-var definition = daybook.Definition{Name: "splitter", New: func([]byte) (daybook.Machine, error) { return splitter{}, nil }}
+}).Define("splitter")
 
 func keyOf(dst []byte, event daybook.Event) ([]byte, error) {
 	key, _, _ := bytes.Cut(event.Data, []byte(":"))
@@ -54,7 +48,7 @@ type rig struct {
 	journal *daybook.Journal
 	reader  *daybook.Reader
 	cluster *kfake.Cluster
-	log     *logBuffer
+	log     *fixture.Log
 	opts    Options
 	timing  timing
 	// consumer has what a consumer needs to get in.
@@ -65,13 +59,13 @@ type rig struct {
 
 func newRig(t *testing.T, opts ...kfake.Opt) *rig {
 	t.Parallel()
-	r := &rig{T: t, dir: t.TempDir(), log: new(logBuffer), timing: defaultTiming}
+	r := &rig{T: t, dir: t.TempDir(), log: new(fixture.Log), timing: defaultTiming}
 	r.timing.checkpoint, r.timing.linger = 5*time.Millisecond, 0
 	r.timing.retry.First, r.timing.retry.Max, r.timing.remind = time.Millisecond, 20*time.Millisecond, time.Hour
 	r.opts = Options{Topic: topic, Key: keyOf, Logger: slog.New(slog.NewTextHandler(r.log, nil))}
 	var err error
 	r.journal, err = daybook.Open(t.Context(), r.dir, definition, daybook.Options{SegmentSize: 64 << 10, Logger: r.opts.Logger})
-	r.must(err)
+	must.Succeed(r, err)
 	r.reader = r.journal.Reader()
 	t.Cleanup(func() { r.journal.Close() })
 	r.startCluster(opts...)
@@ -80,23 +74,16 @@ func newRig(t *testing.T, opts ...kfake.Opt) *rig {
 
 func (r *rig) startCluster(opts ...kfake.Opt) {
 	cluster, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(1), kfake.DefaultNumPartitions(4)}, opts...)...)
-	r.must(err)
+	must.Succeed(r, err)
 	r.Cleanup(cluster.Close)
 	r.cluster, r.opts.Brokers = cluster, cluster.ListenAddrs()
-}
-
-func (r *rig) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
 }
 
 // submit adds one input with these events.
 func (r *rig) submit(events ...string) {
 	r.Helper()
 	_, err := r.journal.Submit(r.Context(), []byte(strings.Join(events, "\n")))
-	r.must(err)
+	must.Succeed(r, err)
 	r.events = append(r.events, events...)
 }
 
@@ -122,7 +109,7 @@ type running struct {
 func (r *rig) start() *running {
 	r.Helper()
 	p, err := New(r.Context(), r.reader, r.opts)
-	r.must(err)
+	must.Succeed(r, err)
 	p.timing, p.health.remind = r.timing, r.timing.remind
 	ctx, cancel := context.WithCancel(r.Context())
 	run := &running{Publisher: p, cancel: cancel, ended: make(chan struct{})}
@@ -148,7 +135,7 @@ func (r *rig) end(p *running) error {
 func (r *rig) stop(p *running) {
 	r.Helper()
 	p.cancel()
-	r.must(r.end(p))
+	must.Succeed(r, r.end(p))
 }
 
 func (r *rig) await(what string, holds func() bool) {
@@ -199,14 +186,14 @@ func (r *rig) consume() []*kgo.Record {
 	}
 	client, err := kgo.NewClient(append(r.consumer, kgo.SeedBrokers(r.cluster.ListenAddrs()...), kgo.ConsumeTopics(r.opts.Topic),
 		kgo.DisableClientMetrics(), kgo.DisableFetchSessions(), kgo.FetchMaxWait(50*time.Millisecond))...)
-	r.must(err)
+	must.Succeed(r, err)
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	defer cancel()
 	var records []*kgo.Record
 	for int64(len(records)) < total {
 		fetches := client.PollFetches(ctx)
-		r.must(fetches.Err())
+		must.Succeed(r, fetches.Err())
 		records = append(records, fetches.Records()...)
 	}
 	return records
@@ -217,7 +204,7 @@ func (r *rig) consume() []*kgo.Record {
 func (r *rig) received() []int {
 	r.Helper()
 	info, err := r.reader.Info(r.Context())
-	r.must(err)
+	must.Succeed(r, err)
 	var seqs []int
 	byKey, byPartition := map[string]int{}, map[int32]int{}
 	for _, record := range r.consume() {
@@ -226,7 +213,7 @@ func (r *rig) received() []int {
 			r.Fatalf("a record has the headers %q", h)
 		}
 		seq, err := strconv.Atoi(string(h[1].Value))
-		r.must(err)
+		must.Succeed(r, err)
 		if event := r.events[seq-1]; string(record.Value) != event || record.Value == nil || !strings.HasPrefix(event, string(record.Key)) {
 			r.Fatalf("event %d is %.40q, and came as %.40q with the key %.40q", seq, event, record.Value, record.Key)
 		}
@@ -262,23 +249,6 @@ func (r *rig) wantAll() {
 	r.Helper()
 	r.awaitCursor(len(r.events))
 	r.wantReceived(span(1, len(r.events))...)
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logBuffer) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 func (r *rig) wantLogged(text string, times int) {

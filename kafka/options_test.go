@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestBadOptionsAreRefused(t *testing.T) {
@@ -45,7 +46,7 @@ func TestBadOptionsAreRefused(t *testing.T) {
 	if _, err := New(t.Context(), r.reader, Options{Brokers: brokers, Cursor: "../kafka"}); !errors.Is(err, daybook.ErrCursorName) {
 		t.Errorf("a bad cursor name gave %v", err)
 	}
-	r.must(Options{Brokers: []string{"a", "b.example:9093", "[::1]:9092"}}.Validate())
+	must.Succeed(r, Options{Brokers: []string{"a", "b.example:9093", "[::1]:9092"}}.Validate())
 }
 
 func TestTopicAndCursorCanBeNamed(t *testing.T) {
@@ -53,8 +54,8 @@ func TestTopicAndCursorCanBeNamed(t *testing.T) {
 	r.opts.Topic, r.opts.Cursor = "audit", "second"
 	r.fill(3)
 	p := r.start()
-	r.must(r.journal.Close())
-	r.must(r.end(p))
+	must.Succeed(r, r.journal.Close())
+	must.Succeed(r, r.end(p))
 	if seq, err := r.reader.Cursor(t.Context(), "second"); seq != 3 || r.cursor() != -1 || r.cluster.TopicInfo("audit") == nil {
 		t.Errorf("the cursor is %d, %v", seq, err)
 	}
@@ -71,7 +72,7 @@ func certificates() (server, client *tls.Config) {
 
 func (r *rig) letConsumerIn(config *tls.Config, login SASL) {
 	mechanism, err := login.mechanism()
-	r.must(err)
+	must.Succeed(r, err)
 	r.consumer = []kgo.Opt{kgo.DialTLSConfig(config), kgo.SASL(mechanism)}
 }
 

@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/fixture"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestCreatesTheTopicAndFollowsTheLog(t *testing.T) {
@@ -48,7 +50,7 @@ func TestWithoutAKeyAllEventsShareAPartition(t *testing.T) {
 	r.opts.Key = nil
 	began := time.Now().Add(-time.Second)
 	_, err := r.journal.SubmitBatch(t.Context(), []daybook.Input{{Time: time.Unix(1e9, 0), Data: []byte("old")}})
-	r.must(err)
+	must.Succeed(r, err)
 	r.events = []string{"old"}
 	for range 3 {
 		r.fill(100)
@@ -82,8 +84,8 @@ func TestRunEndsAfterAClosedJournalsLastEvent(t *testing.T) {
 	r := newRig(t)
 	r.fill(100)
 	p := r.start()
-	r.must(r.journal.Close())
-	r.must(r.end(p))
+	must.Succeed(r, r.journal.Close())
+	must.Succeed(r, r.end(p))
 	r.wantCursor(100)
 	r.wantAll()
 }
@@ -97,8 +99,8 @@ func TestTheCursorIsNotStoredForEachEvent(t *testing.T) {
 		r.await("the event", func() bool { return len(r.consume()) == len(r.events) })
 	}
 	r.wantCursor(0)
-	r.must(r.journal.Close())
-	r.must(r.end(p))
+	must.Succeed(r, r.journal.Close())
+	must.Succeed(r, r.end(p))
 	r.wantCursor(5)
 }
 
@@ -111,10 +113,10 @@ func TestAnOperatorMovesTheCursor(t *testing.T) {
 		r.start()
 		r.wantAll()
 		_, err := r.journal.Snapshot(t.Context())
-		r.must(err)
+		must.Succeed(r, err)
 		_, err = r.journal.Archive(t.Context())
-		r.must(err)
-		r.must(r.reader.SetCursor(t.Context(), "kafka", 100))
+		must.Succeed(r, err)
+		must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 100))
 		r.wantAll()
 		if got := len(r.consume()); got != 4000+3900 {
 			t.Errorf("the topic has %d records", got)
@@ -126,7 +128,7 @@ func TestAnOperatorMovesTheCursor(t *testing.T) {
 		fault := r.failProduce(kerr.NotEnoughReplicas)
 		r.fill(20)
 		r.awaitFailure(r.start(), "NOT_ENOUGH_REPLICAS")
-		r.must(r.reader.SetCursor(t.Context(), "kafka", 15))
+		must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 15))
 		r.await("the publisher to notice", func() bool { return strings.Contains(r.log.String(), "from=16") })
 		fault.Remove()
 		r.awaitCursor(20)
@@ -143,9 +145,9 @@ func TestAnOperatorMovesTheCursor(t *testing.T) {
 		for range 8 {
 			r.fill(500)
 		}
-		r.must(r.reader.DropCursor(t.Context(), "kafka"))
+		must.Succeed(r, r.reader.DropCursor(t.Context(), "kafka"))
 		_, err := r.journal.Snapshot(t.Context())
-		r.must(err)
+		must.Succeed(r, err)
 		r.await("many checkpoints", func() bool { f := p.Failure(); return f != nil && f.Count > 10 })
 		r.await("the event log to be archived", func() bool {
 			status, err := r.reader.Status(t.Context(), daybook.StatusOptions{})
@@ -160,12 +162,14 @@ func TestAnOperatorMovesTheCursor(t *testing.T) {
 func TestADamagedCursor(t *testing.T) {
 	r := newRig(t)
 	r.fill(10)
-	damage := func() { r.must(os.WriteFile(filepath.Join(r.dir, "cursors", "kafka"), []byte("rubbish"), 0o600)) }
-	r.must(r.reader.SetCursor(t.Context(), "kafka", 5))
+	damage := func() {
+		must.Succeed(r, os.WriteFile(filepath.Join(r.dir, "cursors", "kafka"), []byte("rubbish"), 0o600))
+	}
+	must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 5))
 	damage()
 	p := r.start()
 	r.awaitFailure(p, `cannot read the cursor "kafka"`)
-	r.must(r.reader.SetCursor(t.Context(), "kafka", 0))
+	must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 0))
 	r.wantAll()
 
 	// A running publisher knows where it stands.
@@ -183,13 +187,13 @@ func TestOutlastsAFailureToRead(t *testing.T) {
 	}
 	// A link to itself in a segment's place cannot be opened, and is not damage.
 	files, err := filepath.Glob(filepath.Join(r.dir, "events-*.log"))
-	r.must(err)
+	must.Succeed(r, err)
 	aside := filepath.Join(t.TempDir(), "segment")
-	r.must(os.Rename(files[1], aside))
-	r.must(os.Symlink(files[1], files[1]))
+	must.Succeed(r, os.Rename(files[1], aside))
+	must.Succeed(r, os.Symlink(files[1], files[1]))
 	p := r.start()
 	r.awaitFailure(p, "cannot read event")
-	r.must(os.Rename(aside, files[1]))
+	must.Succeed(r, os.Rename(aside, files[1]))
 	r.wantAll()
 	if got := len(r.consume()); got != 4000 || p.Failure() != nil {
 		t.Errorf("the topic has %d records, and the failure is %+v", got, p.Failure())
@@ -206,7 +210,7 @@ func TestFailuresAreLoggedOnceAMinute(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := rig{T: t, log: new(logBuffer)}
+				r := rig{T: t, log: new(fixture.Log)}
 				h := health{logger: slog.New(slog.NewTextHandler(r.log, nil)), remind: defaultTiming.remind}
 				for second := range 600 {
 					if c.failsAt(second) {

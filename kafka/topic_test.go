@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // Kafka 2.4 has no topic ids, 3.9 has them in metadata, and the newest checks them in each batch.
@@ -46,12 +47,12 @@ func (r *rig) wantRecords(n int) {
 // fillWithOthers puts n records of another journal into the topic.
 func (r *rig) fillWithOthers(n int) {
 	r.Helper()
-	r.must(r.cluster.CreateTopic(r.opts.Topic, 4, nil))
+	must.Succeed(r, r.cluster.CreateTopic(r.opts.Topic, 4, nil))
 	client, err := kgo.NewClient(append(r.consumer, kgo.SeedBrokers(r.opts.Brokers...), kgo.DisableClientMetrics(), kgo.DisableIdempotentWrite())...)
-	r.must(err)
+	must.Succeed(r, err)
 	defer client.Close()
 	for seq := 1; seq <= n; seq++ {
-		r.must(client.ProduceSync(r.Context(), &kgo.Record{Topic: r.opts.Topic, Headers: []kgo.RecordHeader{
+		must.Succeed(r, client.ProduceSync(r.Context(), &kgo.Record{Topic: r.opts.Topic, Headers: []kgo.RecordHeader{
 			{Key: "journal", Value: []byte("another")}, {Key: "seq", Value: fmt.Append(nil, seq)},
 		}}).FirstErr())
 	}
@@ -61,9 +62,9 @@ func (r *rig) fillWithOthers(n int) {
 func (r *rig) asInRelease1() {
 	r.Helper()
 	files, err := filepath.Glob(filepath.Join(r.dir, "cursors", "kafka?*"))
-	r.must(err)
+	must.Succeed(r, err)
 	for _, file := range files {
-		r.must(os.RemoveAll(file))
+		must.Succeed(r, os.RemoveAll(file))
 	}
 }
 
@@ -80,7 +81,7 @@ func TestAnotherTopicGetsAllHistoryAndTheOldOneGoesOn(t *testing.T) {
 		r.wantAll()
 		r.wantRecords(45)
 		status, err := r.reader.Status(r.Context(), daybook.StatusOptions{})
-		if r.must(err); len(status.Cursors) != 1 {
+		if must.Succeed(r, err); len(status.Cursors) != 1 {
 			r.Errorf("the event log is held by %v", status.Cursors)
 		}
 	})
@@ -104,7 +105,7 @@ func TestATopicOfTheSameNameInAnotherClusterGetsAllHistory(t *testing.T) {
 func TestATopicThatIsMadeAgainGetsAllHistory(t *testing.T) {
 	inEachVersion(t, func(r *rig) {
 		remake := func() {
-			r.must(r.cluster.DeleteTopic(topic))
+			must.Succeed(r, r.cluster.DeleteTopic(topic))
 			_ = r.cluster.CreateTopic(topic, 4, nil) // the publisher may have been quicker
 		}
 		r.timing.probe = time.Hour
@@ -118,7 +119,7 @@ func TestATopicThatIsMadeAgainGetsAllHistory(t *testing.T) {
 		remake()
 		r.fill(10)
 		r.wantAll()
-		r.must(r.cluster.DeleteTopic(topic))
+		must.Succeed(r, r.cluster.DeleteTopic(topic))
 		r.fill(10)
 		r.wantAll()
 		r.stop(p)
@@ -136,12 +137,12 @@ func TestATopicThatIsMadeAgainGetsAllHistory(t *testing.T) {
 func TestTheOperatorSaysWhereATopicBegins(t *testing.T) {
 	r := newRig(t)
 	r.fill(10)
-	r.must(r.reader.SetCursor(t.Context(), "kafka", 4))
+	must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 4))
 	r.publish(10)
 	r.wantReceived(span(5, 20)...)
 
 	// Setting the cursor to where it stands counts too.
-	r.must(r.reader.SetCursor(t.Context(), "kafka", 20))
+	must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 20))
 	r.opts.Topic = "second"
 	r.publish(5)
 	r.publish(5)
@@ -185,7 +186,7 @@ func TestUpgradeFromACursorThatNamesNoTopic(t *testing.T) {
 	t.Run("the same topic, with repeats", func(t *testing.T) {
 		r := newRig(t)
 		r.publish(30)
-		r.must(r.reader.SetCursor(t.Context(), "kafka", 25))
+		must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", 25))
 		r.publish(0)
 		r.asInRelease1()
 		r.publish(10)
@@ -222,9 +223,9 @@ func TestABackupRemembersTheCursorsTopic(t *testing.T) {
 	r.publish(30)
 	backup := filepath.Join(t.TempDir(), "backup")
 	_, err := r.reader.Backup(t.Context(), backup, daybook.BackupOptions{})
-	r.must(err)
+	must.Succeed(r, err)
 	r.reader, err = daybook.OpenReader(backup, daybook.ReadOptions{})
-	r.must(err)
+	must.Succeed(r, err)
 	r.opts.Topic = "second"
 	r.publish(0)
 	r.wantAll()
@@ -244,11 +245,11 @@ func TestAProgramSaysWhereItsOwnCursorBegins(t *testing.T) {
 	r := newRig(t)
 	r.opts.Cursor = "fills"
 	r.fill(10)
-	r.must(r.reader.SetCursor(t.Context(), "fills", 2))
+	must.Succeed(r, r.reader.SetCursor(t.Context(), "fills", 2))
 	p, err := New(t.Context(), r.reader, r.opts)
-	r.must(err)
-	r.must(r.reader.SetCursor(t.Context(), "fills", 6))
-	r.must(r.journal.Close())
-	r.must(p.Run(t.Context()))
+	must.Succeed(r, err)
+	must.Succeed(r, r.reader.SetCursor(t.Context(), "fills", 6))
+	must.Succeed(r, r.journal.Close())
+	must.Succeed(r, p.Run(t.Context()))
 	r.wantReceived(span(7, 10)...)
 }

@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -21,14 +20,18 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/fixture"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // An echo emits each input twice. Its snapshots fail while broken is set.
-type echo struct{ broken atomic.Bool }
+type echo struct {
+	fixture.Stateless
+	broken atomic.Bool
+}
 
-func (*echo) Apply(in daybook.Input, emit func([]byte)) {
+func emitTwice(in daybook.Input, emit func([]byte)) {
 	if string(in.Data) == "panic" {
 		panic("told to")
 	}
@@ -43,8 +46,6 @@ func (e *echo) Snapshot() (io.WriterTo, error) {
 	return new(bytes.Buffer), nil
 }
 
-func (*echo) Restore(io.Reader) error { return nil }
-
 // A rig is a watched journal.
 type rig struct {
 	*testing.T
@@ -52,11 +53,11 @@ type rig struct {
 	machine echo
 	journal *daybook.Journal
 	metrics *Metrics
-	log     logBuffer
+	log     fixture.Log
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{T: t, dir: t.TempDir(), metrics: New()}
+	r := &rig{T: t, dir: t.TempDir(), machine: echo{Stateless: emitTwice}, metrics: New()}
 	def := daybook.Definition{Name: "echo", New: func([]byte) (daybook.Machine, error) { return &r.machine, nil }}
 	var err error
 	r.journal, err = daybook.Open(t.Context(), r.dir, def, daybook.Options{
@@ -134,23 +135,6 @@ func want(t *testing.T, m *Metrics, values page) page {
 		}
 	}
 	return p
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (l *logBuffer) Write(b []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(b)
-}
-
-func (l *logBuffer) String() string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.String()
 }
 
 func TestFailureCountersBeginAtZero(t *testing.T) {

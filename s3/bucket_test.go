@@ -17,6 +17,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/s3test"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/s3"
 )
 
@@ -35,7 +36,7 @@ func startServer(t *testing.T) *s3test.Server {
 func connect(t *testing.T, url string) daybook.Bucket {
 	t.Helper()
 	b, err := s3.Connect(daybook.Location{URL: url})
-	must(t, err)
+	must.Succeed(t, err)
 	return b
 }
 
@@ -57,13 +58,6 @@ func list(ctx context.Context, b daybook.Bucket, prefix string) (found []string,
 	return found, err
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func wantError(t *testing.T, err error, words string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), words) {
@@ -79,7 +73,7 @@ func wantError(t *testing.T, err error, words string) {
 func TestEachRangeIsOneRequest(t *testing.T) {
 	server := startServer(t)
 	b := connect(t, "s3://"+s3test.Bucket+"/a b/é+%2F#&/")
-	must(t, put(t.Context(), b, "j/k", []byte("0123456789")))
+	must.Succeed(t, put(t.Context(), b, "j/k", []byte("0123456789")))
 	if keys := server.Keys(); !slices.Equal(keys, []string{"a b/é+%2F#&/j/k"}) {
 		t.Fatalf("the bucket has %q", keys)
 	}
@@ -268,12 +262,12 @@ func TestLargeObjectsStream(t *testing.T) {
 	b := connect(t, bucketURL)
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	must(t, b.Put(t.Context(), "k", io.NewSectionReader(zeros{}, 0, size), size))
+	must.Succeed(t, b.Put(t.Context(), "k", io.NewSectionReader(zeros{}, 0, size), size))
 	body, err := b.Get(t.Context(), "k", 0, size)
-	must(t, err)
+	must.Succeed(t, err)
 	defer body.Close()
 	read, err := io.Copy(io.Discard, body)
-	must(t, err)
+	must.Succeed(t, err)
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; received.Load() != size || read != size || allocated > 4<<20 {
 		t.Errorf("sent %d bytes and read %d, and allocated %d", received.Load(), read, allocated)
@@ -293,7 +287,7 @@ func TestRegionFollowsTheServer(t *testing.T) {
 	for region, want := range map[string]int64{"": 3, "eu-north-1": 2} {
 		t.Setenv("AWS_REGION", region)
 		b, before := connect(t, bucketURL), server.Requests.Load()
-		must(t, put(t.Context(), b, "k", []byte("content")))
+		must.Succeed(t, put(t.Context(), b, "k", []byte("content")))
 		got, err := get(t.Context(), b, "k", 0, 7)
 		if requests := server.Requests.Load() - before; err != nil || string(got) != "content" || requests != want {
 			t.Errorf("from %q: got %q and %v in %d requests", region, got, err, requests)

@@ -14,13 +14,14 @@ import (
 	"testing"
 
 	"github.com/daybook/daybook/internal/s3test"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // setFile writes a file, and names it in a variable.
 func setFile(t *testing.T, variable, text string) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, []byte(text), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(text), 0o600))
 	t.Setenv(variable, path)
 }
 
@@ -53,7 +54,7 @@ func TestCredentialsComeFromVariablesAndThenFiles(t *testing.T) {
 	signs := func(words ...string) {
 		t.Helper()
 		server.Set(admit(words...))
-		must(t, put(t.Context(), connect(t, bucketURL), "k", []byte("content")))
+		must.Succeed(t, put(t.Context(), connect(t, bucketURL), "k", []byte("content")))
 	}
 	signs(s3test.KeyID, "us-east-1")
 	dropKeys(t)
@@ -71,7 +72,7 @@ func TestRenewedCredentialsAreReadAfterADenial(t *testing.T) {
 	setFile(t, "AWS_SHARED_CREDENTIALS_FILE", profile("default", "old"))
 	wantError(t, put(t.Context(), b, "k", nil), "denies access")
 	setFile(t, "AWS_SHARED_CREDENTIALS_FILE", profile("default", "new"))
-	must(t, put(t.Context(), b, "k", []byte("content")))
+	must.Succeed(t, put(t.Context(), b, "k", []byte("content")))
 }
 
 func TestNoRequestGoesUnsigned(t *testing.T) {
@@ -108,7 +109,7 @@ func TestPrivateCertificateNeedsItsBundle(t *testing.T) {
 	t.Setenv("AWS_ENDPOINT_URL", secure.URL)
 	wantError(t, put(t.Context(), connect(t, bucketURL), "k", []byte("content")), "certificate")
 	trust(t, secure)
-	must(t, put(t.Context(), connect(t, bucketURL), "k", []byte("content")))
+	must.Succeed(t, put(t.Context(), connect(t, bucketURL), "k", []byte("content")))
 }
 
 func trust(t *testing.T, secure *httptest.Server) {

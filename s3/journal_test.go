@@ -22,18 +22,13 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/retry"
 	"github.com/daybook/daybook/internal/s3test"
+	"github.com/daybook/daybook/internal/tests/fixture"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/s3"
 )
 
-// echo gives each input back as its event.
-type echo struct{}
-
-func (echo) Apply(in daybook.Input, emit func([]byte)) { emit(in.Data) }
-func (echo) Snapshot() (io.WriterTo, error)            { return strings.NewReader("echo"), nil }
-func (echo) Restore(io.Reader) error                   { return nil }
-
 var (
-	echoDef = daybook.Definition{Name: "echo", New: func([]byte) (daybook.Machine, error) { return echo{}, nil }}
+	echoDef = fixture.Echo.Define("echo")
 	quiet   = slog.New(slog.DiscardHandler)
 )
 
@@ -63,16 +58,16 @@ func newJournal(t *testing.T, inputs uint64) *journal {
 		batch[i].Data = nthInput(uint64(i + 1))
 	}
 	_, err := w.SubmitBatch(t.Context(), batch)
-	must(t, errors.Join(err, w.Close()))
+	must.Succeed(t, errors.Join(err, w.Close()))
 	_, err = daybook.Archive(t.Context(), j.dir, daybook.ArchiveOptions{})
-	must(t, err)
+	must.Succeed(t, err)
 	return j
 }
 
 func (j *journal) open(remote daybook.Remote) *daybook.Journal {
 	j.t.Helper()
 	w, err := daybook.Open(j.t.Context(), j.dir, echoDef, daybook.Options{SegmentSize: 4 << 10, KeepSnapshots: 1, Remote: remote, Logger: quiet})
-	must(j.t, err)
+	must.Succeed(j.t, err)
 	return w
 }
 
@@ -87,14 +82,14 @@ func (j *journal) upload() error {
 func (j *journal) reader() *daybook.Reader {
 	j.t.Helper()
 	r, err := daybook.OpenReader(j.dir, daybook.ReadOptions{Connect: s3.Connect})
-	must(j.t, err)
+	must.Succeed(j.t, err)
 	return r
 }
 
 func (j *journal) status() daybook.Status {
 	j.t.Helper()
 	status, err := j.reader().Status(j.t.Context(), daybook.StatusOptions{Segments: true})
-	must(j.t, err)
+	must.Succeed(j.t, err)
 	return status
 }
 
@@ -119,7 +114,7 @@ func (j *journal) read() error {
 func (j *journal) archives() []string {
 	j.t.Helper()
 	paths, err := filepath.Glob(filepath.Join(j.dir, "archive", "*"))
-	must(j.t, err)
+	must.Succeed(j.t, err)
 	return paths
 }
 
@@ -158,7 +153,7 @@ func TestShutdownDoesNotWaitForAnUploadThatHangs(t *testing.T) {
 	began := time.Now()
 	j.inputs++
 	_, err := w.Submit(t.Context(), nthInput(j.inputs))
-	must(t, errors.Join(err, w.Close()))
+	must.Succeed(t, errors.Join(err, w.Close()))
 	if took := time.Since(began); took > 25*time.Second {
 		t.Errorf("it took %v, which is long enough for the upload to time out", took)
 	}
@@ -166,9 +161,9 @@ func TestShutdownDoesNotWaitForAnUploadThatHangs(t *testing.T) {
 		t.Fatalf("after the shutdown: %+v, %q", s.Snapshots, j.archives())
 	}
 	j.server.Set(nil)
-	must(t, j.upload())
+	must.Succeed(t, j.upload())
 	j.wantEvicted()
-	must(t, j.read())
+	must.Succeed(t, j.read())
 }
 
 func TestFailedUploadKeepsEveryArchive(t *testing.T) {
@@ -199,9 +194,9 @@ func TestFailedUploadKeepsEveryArchive(t *testing.T) {
 			t.Errorf("it took %d requests to give up", requests)
 		}
 		j.server.Set(nil)
-		must(t, j.upload())
+		must.Succeed(t, j.upload())
 		j.wantEvicted()
-		must(t, j.read())
+		must.Succeed(t, j.read())
 	})
 }
 
@@ -215,11 +210,11 @@ func TestBucketThatFailsIsNeverTakenForLostHistory(t *testing.T) {
 	}, func(t *testing.T, fault s3test.Fault) {
 		j := newJournal(t, 20)
 		ctx := j.ctx()
-		must(t, j.upload())
+		must.Succeed(t, j.upload())
 		j.server.Set(fault)
 
 		requests := j.server.Requests.Load()
-		must(t, j.open(daybook.Remote{Connect: s3.Connect}).Close())
+		must.Succeed(t, j.open(daybook.Remote{Connect: s3.Connect}).Close())
 		report, err := j.reader().Verify(ctx, daybook.VerifyOptions{Local: true})
 		if s := j.status(); err != nil || !report.OK || len(s.Problems) > 0 || j.server.Requests.Load() != requests {
 			t.Fatalf("a start, the status or a local verify needs the bucket: %v, %+v, %+v", err, report, s.Problems)
@@ -250,7 +245,7 @@ func TestBucketThatFailsIsNeverTakenForLostHistory(t *testing.T) {
 		}
 		running.Wait()
 		j.server.Set(nil)
-		must(t, j.read())
+		must.Succeed(t, j.read())
 	})
 }
 
@@ -265,10 +260,10 @@ func TestPassingFaultsGoUnnoticed(t *testing.T) {
 	}, func(t *testing.T, fault s3test.Fault) {
 		j := newJournal(t, 13)
 		j.server.Set(s3test.Once(fault))
-		must(t, j.upload())
+		must.Succeed(t, j.upload())
 		j.wantEvicted()
 		j.server.Set(s3test.Once(fault))
-		must(t, j.read())
+		must.Succeed(t, j.read())
 	})
 }
 
@@ -281,7 +276,7 @@ func TestBadObjectIsDamage(t *testing.T) {
 		"swapped": func(s *s3test.Server, key string) { s.Write(key, s.Read(s.Keys()[0])) },
 	}, func(t *testing.T, spoil func(*s3test.Server, string)) {
 		j := newJournal(t, 20)
-		must(t, j.upload())
+		must.Succeed(t, j.upload())
 		file := j.status().Events.Segments[1].File
 		spoil(j.server, "p/"+file)
 		if damage, ok := errors.AsType[*daybook.DamageError](j.read()); !ok || damage.File != file {
@@ -291,14 +286,14 @@ func TestBadObjectIsDamage(t *testing.T) {
 		if err != nil || !report.OK {
 			t.Fatalf("repair gives %+v and %v", report, err)
 		}
-		must(t, j.read())
+		must.Succeed(t, j.read())
 	})
 }
 
 func TestCatalogAndJournalComeBackFromALongListing(t *testing.T) {
 	startServer(t)
 	j := newJournal(t, 60)
-	must(t, j.upload())
+	must.Succeed(t, j.upload())
 	// Strangers' objects come first, so that the end of a page falls among each log's own.
 	status := j.status()
 	for i := range 995 {
@@ -307,18 +302,18 @@ func TestCatalogAndJournalComeBackFromALongListing(t *testing.T) {
 	}
 	want := status.Bucket
 
-	must(t, os.RemoveAll(filepath.Join(j.dir, "remote")))
+	must.Succeed(t, os.RemoveAll(filepath.Join(j.dir, "remote")))
 	report, err := daybook.Repair(t.Context(), j.dir, echoDef, daybook.RepairOptions{Apply: true, Remote: j.remote})
 	if got := j.status().Bucket; err != nil || !report.OK || got == nil || *got != *want {
 		t.Fatalf("repair gives %v and %+v, and the status %+v, want %+v", err, report.Problems, got, want)
 	}
-	must(t, j.read())
+	must.Succeed(t, j.read())
 
-	must(t, os.RemoveAll(j.dir))
+	must.Succeed(t, os.RemoveAll(j.dir))
 	restored, err := daybook.RestoreFromBucket(t.Context(), j.remote, "", j.dir, echoDef, daybook.RestoreOptions{})
 	if err != nil || restored.Inputs != want.InputSeq || restored.Inputs < j.inputs-8 {
 		t.Fatalf("got %+v and %v, want %d inputs", restored, err, want.InputSeq)
 	}
 	j.inputs = restored.Inputs
-	must(t, j.read())
+	must.Succeed(t, j.read())
 }

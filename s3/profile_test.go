@@ -14,6 +14,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/s3test"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/s3"
 )
 
@@ -47,7 +48,7 @@ func assumeRole(keyID string) http.HandlerFunc {
 // script writes a program whose path has a space in it.
 func script(t *testing.T, text string) string {
 	path := filepath.Join(t.TempDir(), "get keys")
-	must(t, os.WriteFile(path, []byte("#!/bin/sh\n"+text+"\n"), 0o700))
+	must.Succeed(t, os.WriteFile(path, []byte("#!/bin/sh\n"+text+"\n"), 0o700))
 	return path
 }
 
@@ -66,8 +67,8 @@ func TestAProfileAssumesItsRoleOnce(t *testing.T) {
 			asked := startMock(t, "AWS_ENDPOINT_URL_STS", assumeRole("base"))
 			setFile(t, "AWS_CONFIG_FILE", "[default]\nsource_profile = base\n"+role+source)
 			b := connect(t, bucketURL)
-			must(t, put(t.Context(), b, "k", nil))
-			must(t, put(t.Context(), b, "k", nil))
+			must.Succeed(t, put(t.Context(), b, "k", nil))
+			must.Succeed(t, put(t.Context(), b, "k", nil))
 			if asked.Load() != 1 {
 				t.Errorf("STS was asked %d times", asked.Load())
 			}
@@ -146,9 +147,9 @@ func TestTheInstancesRoleIsUsedOnlyIfAskedFor(t *testing.T) {
 			}
 			if c.keyID != "" {
 				b, err := s3.Options{InstanceRole: true}.Connect(daybook.Location{URL: bucketURL})
-				must(t, err)
+				must.Succeed(t, err)
 				server.Set(admit(c.keyID))
-				must(t, put(t.Context(), b, "k", nil))
+				must.Succeed(t, put(t.Context(), b, "k", nil))
 			}
 		})
 	}
@@ -159,7 +160,7 @@ func TestAHugeSettingsFileIsRefused(t *testing.T) {
 		startServer(t)
 		dropKeys(t)
 		setFile(t, variable, "")
-		must(t, os.Truncate(os.Getenv(variable), 1<<30))
+		must.Succeed(t, os.Truncate(os.Getenv(variable), 1<<30))
 		b, err := s3.Connect(daybook.Location{URL: bucketURL})
 		if err == nil {
 			err = put(t.Context(), b, "k", nil)
@@ -186,8 +187,8 @@ func TestRequestsUseNothingThatOtherServersRefuse(t *testing.T) {
 	for _, endpoint := range []string{server.URL, secure.URL} {
 		t.Setenv("AWS_ENDPOINT_URL", endpoint)
 		b := connect(t, bucketURL)
-		must(t, put(t.Context(), b, "k", []byte("content")))
-		must(t, errOf(get(t.Context(), b, "k", 0, 7)))
-		must(t, errOf(list(t.Context(), b, "")))
+		must.Succeed(t, put(t.Context(), b, "k", []byte("content")))
+		must.Succeed(t, errOf(get(t.Context(), b, "k", 0, 7)))
+		must.Succeed(t, errOf(list(t.Context(), b, "")))
 	}
 }

@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -65,6 +67,7 @@ func TestCrashOrFailureAtEveryOperationLosesNoAcknowledgedRecord(t *testing.T) {
 		s := simfs.Scenario[*acknowledged]{
 			Disk: simfs.New(0), Promises: new(acknowledged),
 			Work: life(c, 7), Recover: life(c, 1), Audit: life(c, 0), Cuts: 3, Again: 2,
+			Seed: sweep.Seed(), OneIn: sweep.Size(6, 1),
 		}
 		if testing.Short() {
 			s.Work, s.Cuts, s.Again = life(c, 4), 0, 0
@@ -83,7 +86,7 @@ func TestCrashOrFailureAtEveryOperationLosesNoAcknowledgedRecord(t *testing.T) {
 func TestAppendsThatWaitTogetherShareOneFsyncAndItsFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, gate := simfs.New(0), make(chan struct{})
-		l := must(onDisk(disk, codec.All[0]))
+		l := must.Get(onDisk(disk, codec.All[0]))
 		var syncs, failures atomic.Int64
 		disk.SetHook(func(op simfs.Op) simfs.Fault {
 			if op.Kind != simfs.Sync {
@@ -108,8 +111,8 @@ func TestAppendsThatWaitTogetherShareOneFsyncAndItsFailure(t *testing.T) {
 		callers.Wait()
 
 		_, err := l.Append(nil)
-		wantError(t, err, syscall.EIO)
-		wantError(t, l.Close(), syscall.EIO)
+		must.Fail(t, err, syscall.EIO)
+		must.Fail(t, l.Close(), syscall.EIO)
 		if syncs.Load() != 2 || failures.Load() != 19 || l.LastSeq() != 1 {
 			t.Fatalf("there were %d fsyncs and %d failures, and the last seq is %d", syncs.Load(), failures.Load(), l.LastSeq())
 		}
@@ -119,7 +122,7 @@ func TestAppendsThatWaitTogetherShareOneFsyncAndItsFailure(t *testing.T) {
 func TestCloseEndsAnArchiverRun(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk, closed := simfs.New(0), make(chan error)
-		l := must(onDisk(disk, codec.Gzip))
+		l := must.Get(onDisk(disk, codec.Gzip))
 		appendThrough(l, 30)
 		disk.SetHook(func(op simfs.Op) simfs.Fault {
 			if op.Kind == simfs.Mkdir {
@@ -130,8 +133,8 @@ func TestCloseEndsAnArchiverRun(t *testing.T) {
 			return simfs.None
 		})
 		archived, err := l.Archive(t.Context(), 30)
-		wantError(t, err, ErrClosed)
-		if check(<-closed); archived > 0 {
+		must.Fail(t, err, ErrClosed)
+		if must.Do(<-closed); archived > 0 {
 			t.Fatalf("%d segments were archived after Close began", archived)
 		}
 	})

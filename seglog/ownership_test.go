@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -18,11 +19,11 @@ const firstSegment = "records-00000000000000000001.log"
 
 func TestDeletingTheLockFileLetsNoSecondWriterIn(t *testing.T) {
 	dir := t.TempDir()
-	l := must(Open(dir, small()))
+	l := must.Get(Open(dir, small()))
 	defer l.Close()
-	check(os.Remove(filepath.Join(dir, "LOCK")))
+	must.Do(os.Remove(filepath.Join(dir, "LOCK")))
 	_, err := Open(dir, small())
-	wantError(t, err, ErrLocked)
+	must.Fail(t, err, ErrLocked)
 }
 
 func TestAppendFailsOnceItsFileIsNotTheLog(t *testing.T) {
@@ -34,9 +35,9 @@ func TestAppendFailsOnceItsFileIsNotTheLog(t *testing.T) {
 		},
 	} {
 		dir := filepath.Join(t.TempDir(), "log")
-		l := must(Open(dir, small()))
-		must(l.Append(nth(1)))
-		check(slip(dir))
+		l := must.Get(Open(dir, small()))
+		must.Get(l.Append(nth(1)))
+		must.Do(slip(dir))
 		if _, err := l.Append(nth(2)); err == nil || !strings.Contains(err.Error(), "while it was in use") {
 			t.Errorf("with the file %s, Append gave %v", name, err)
 		}
@@ -49,22 +50,22 @@ func TestAppendFailsOnceItsFileIsNotTheLog(t *testing.T) {
 func TestIdleWriterVouchesForItsLastBatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := simfs.New(1)
-		l := must(onDisk(disk, codec.All[0]))
+		l := must.Get(onDisk(disk, codec.All[0]))
 		defer l.Close()
-		must(l.Append(nth(1), nth(2), nth(3)))
+		must.Get(l.Append(nth(1), nth(2), nth(3)))
 		killedAtOnce := disk.Clone(1)
 		time.Sleep(time.Second)
 		killedWhenIdle := disk.Clone(1)
 
 		// A writer that was killed before its mark has it written by the next one.
-		next := must(onDisk(killedAtOnce, codec.All[0]))
+		next := must.Get(onDisk(killedAtOnce, codec.All[0]))
 		defer next.Close()
 		time.Sleep(time.Second)
 
 		for _, disk := range []*simfs.Disk{killedWhenIdle, killedAtOnce.Clone(1)} {
 			path := "/var/log/" + firstSegment
 			at := bytes.Index([]byte(disk.Files()[path]), nth(2))
-			must(must(disk.Start().OpenWrite(path)).WriteAt([]byte{0xff}, int64(at)))
+			must.Get(must.Get(disk.Start().OpenWrite(path)).WriteAt([]byte{0xff}, int64(at)))
 			_, err := onDisk(disk, codec.All[0])
 			if damage, ok := errors.AsType[*DamageError](err); !ok || damage.Seq != 1 {
 				t.Errorf("Open gave %v, want damage at seq 1", err)

@@ -5,18 +5,19 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
 func TestPagesOfRecordsDoNotListTheFolder(t *testing.T) {
 	disk := simfs.New(0)
-	l := must(Open("/log", vfs.With(Options{SegmentSize: 4 << 10, Logger: slog.New(slog.DiscardHandler)}, disk.Start())))
+	l := must.Get(Open("/log", vfs.With(Options{SegmentSize: 4 << 10, Logger: slog.New(slog.DiscardHandler)}, disk.Start())))
 	defer l.Close()
 	for range 100 {
-		must(l.Append(make([]byte, 1000)))
+		must.Get(l.Append(make([]byte, 1000)))
 	}
-	must(l.Archive(t.Context(), 50))
+	must.Get(l.Archive(t.Context(), 50))
 	var listings atomic.Int64
 	disk.SetHook(func(op simfs.Op) simfs.Fault {
 		if op.Kind == simfs.List {

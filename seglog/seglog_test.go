@@ -15,32 +15,15 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got the error %v, want %v", err, want)
-	}
-}
-
 func small() Options { return Options{SegmentSize: 4 << 10, Logger: slog.New(slog.DiscardHandler)} }
 
 func open(t *testing.T, dir string, opts Options) *Log {
-	l := must(Open(dir, opts))
+	l := must.Get(Open(dir, opts))
 	t.Cleanup(func() { l.Close() })
 	return l
 }
@@ -49,7 +32,7 @@ func nth(seq uint64) []byte { return bytes.Repeat(fmt.Appendf(nil, "%07d ", seq)
 
 func appendThrough(l *Log, last uint64) {
 	for seq := l.LastSeq() + 1; seq <= last; seq++ {
-		must(l.Append(nth(seq)))
+		must.Get(l.Append(nth(seq)))
 	}
 }
 
@@ -73,9 +56,9 @@ func TestRecordsOutliveArchivingAndReopening(t *testing.T) {
 		l := open(t, dir, opts)
 		wantRecords(t, l, 1, 0)
 		appendThrough(l, 50)
-		left := must(l.Archive(t.Context(), 30))
+		left := must.Get(l.Archive(t.Context(), 30))
 		next := uint64(1)
-		for _, s := range must(l.Segments(t.Context())) {
+		for _, s := range must.Get(l.Segments(t.Context())) {
 			if s.FirstSeq != next || s.Archived != (s.LastSeq <= 30) || s.Archived != strings.HasSuffix(s.File, c.Ext) {
 				t.Fatalf("after seq %d comes %+v", next-1, s)
 			}
@@ -86,14 +69,14 @@ func TestRecordsOutliveArchivingAndReopening(t *testing.T) {
 		if next != 51 || left != 0 {
 			t.Fatalf("the segments end before %d, and the count of archived ones is off by %d", next, left)
 		}
-		check(l.Close())
+		must.Do(l.Close())
 
 		l = open(t, dir, Options{SegmentSize: 8 << 10})
 		appendThrough(l, 60)
 		for from := range uint64(61) {
 			wantRecords(t, l, from+1, 60)
 		}
-		check(l.Verify(t.Context()))
+		must.Do(l.Verify(t.Context()))
 	}
 }
 
@@ -116,19 +99,19 @@ func TestConcurrentAppendsReachAFollowerOnceAndInOrderBesideTheArchiver(t *testi
 		writing.Go(func() {
 			for i := range each {
 				a, b := fmt.Sprintf("%d %200d a", w, i), fmt.Sprintf("%d %d b", w, i)
-				last := must(l.Append([]byte(a), []byte(b)))
+				last := must.Get(l.Append([]byte(a), []byte(b)))
 				mu.Lock()
 				acknowledged[last-1], acknowledged[last] = a, b
 				mu.Unlock()
 				if w == 0 {
-					must(l.Archive(t.Context(), last))
-					check(l.Verify(t.Context()))
+					must.Get(l.Archive(t.Context(), last))
+					must.Do(l.Verify(t.Context()))
 				}
 			}
 		})
 	}
 	writing.Wait()
-	check(l.Close())
+	must.Do(l.Close())
 	following.Wait()
 	for seq := uint64(1); seq <= 2*writers*each; seq++ {
 		if seq >= uint64(len(followed)) || followed[seq] != acknowledged[seq] {
@@ -146,7 +129,7 @@ func TestFollowerEndsWithItsContext(t *testing.T) {
 	for _, last = range l.Follow(ctx, 1) {
 		cancel()
 	}
-	wantError(t, last, context.Canceled)
+	must.Fail(t, last, context.Canceled)
 }
 
 func TestOversizedRecordRefusesItsWholeCall(t *testing.T) {
@@ -154,8 +137,8 @@ func TestOversizedRecordRefusesItsWholeCall(t *testing.T) {
 	opts.MaxRecordSize = 10_000
 	l := open(t, t.TempDir(), opts)
 	_, err := l.Append(nil, make([]byte, 10_001))
-	wantError(t, err, ErrTooLarge)
-	if last := must(l.Append(nil, make([]byte, 10_000))); last != 2 || must(l.Append()) != 2 {
+	must.Fail(t, err, ErrTooLarge)
+	if last := must.Get(l.Append(nil, make([]byte, 10_000))); last != 2 || must.Get(l.Append()) != 2 {
 		t.Fatalf("the last seq is %d", last)
 	}
 }
@@ -167,10 +150,10 @@ func TestOpenRefusesBadOptionsAndForeignFoldersAndLeavesNothing(t *testing.T) {
 			t.Fatalf("%+v were accepted", opts)
 		}
 	}
-	check(os.WriteFile(filepath.Join(dir, "thesis.txt"), nil, 0o600))
+	must.Do(os.WriteFile(filepath.Join(dir, "thesis.txt"), nil, 0o600))
 	_, err := Open(dir, small())
-	wantError(t, err, ErrNotLog)
-	if files := must(os.ReadDir(dir)); len(files) != 1 {
+	must.Fail(t, err, ErrNotLog)
+	if files := must.Get(os.ReadDir(dir)); len(files) != 1 {
 		t.Fatalf("the folder holds %v", files)
 	}
 }
@@ -179,13 +162,13 @@ func TestLogHasOneOwnerUntilItIsClosed(t *testing.T) {
 	dir := t.TempDir()
 	l := open(t, dir, small())
 	_, err := Open(dir, small())
-	wantError(t, err, ErrLocked)
-	check(l.Close())
+	must.Fail(t, err, ErrLocked)
+	must.Do(l.Close())
 
 	_, errAppend := l.Append(nil)
 	_, errArchive := l.Archive(t.Context(), 1)
 	for _, err := range []error{errAppend, errArchive, l.Close()} {
-		wantError(t, err, ErrClosed)
+		must.Fail(t, err, ErrClosed)
 	}
 	open(t, dir, small())
 }
@@ -194,11 +177,11 @@ func TestDamagedSegmentIsNamedAndLeftWhileOthersAreArchived(t *testing.T) {
 	dir := t.TempDir()
 	l := open(t, dir, small())
 	appendThrough(l, 30)
-	segments := must(l.Segments(t.Context()))
+	segments := must.Get(l.Segments(t.Context()))
 	name := segments[1].File
-	b := must(os.ReadFile(filepath.Join(dir, name)))
+	b := must.Get(os.ReadFile(filepath.Join(dir, name)))
 	b[len(b)/2] ^= 1
-	check(os.WriteFile(filepath.Join(dir, name), b, 0o600))
+	must.Do(os.WriteFile(filepath.Join(dir, name), b, 0o600))
 
 	archived, errArchive := l.Archive(t.Context(), 30)
 	if archived != len(segments)-2 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // Each benchmark has compress/gzip beside the codecs, as "stdlib".
@@ -43,28 +44,28 @@ func stdlibGzip(b *testing.B, original []byte) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, err := w.Write(original)
-	check(b, err)
-	check(b, w.Close())
+	must.Succeed(b, err)
+	must.Succeed(b, w.Close())
 	return out.Bytes()
 }
 
 func stdlibGunzip(b *testing.B, stored []byte) {
 	r, err := gzip.NewReader(bytes.NewReader(stored))
-	check(b, err)
+	must.Succeed(b, err)
 	_, err = io.Copy(io.Discard, r)
-	check(b, err)
+	must.Succeed(b, err)
 }
 
 func open(b *testing.B, c *codec.Codec, stored []byte) *codec.Reader {
 	r, err := c.Open(bytes.NewReader(stored), int64(len(stored)))
-	check(b, err)
+	must.Succeed(b, err)
 	return r
 }
 
 func scan(b *testing.B, c *codec.Codec, stored []byte) {
 	r := open(b, c, stored)
 	defer r.Close()
-	check(b, codec.EachBatch(segment.NewScanner(r, r.Header(), r.Header().Start()), func(*segment.Batch) error { return nil }))
+	must.Succeed(b, codec.EachBatch(segment.NewScanner(r, r.Header(), r.Header().Start()), func(*segment.Batch) error { return nil }))
 }
 
 func BenchmarkArchiveAndReadBack(b *testing.B) {
@@ -98,7 +99,7 @@ func BenchmarkOneRecord(b *testing.B) {
 				r := open(b, c, stored)
 				for s := segment.NewScanner(r, r.Header(), r.Seek(seq)); s.Position().Next <= seq; {
 					_, err := s.Next(seq)
-					check(b, err)
+					must.Succeed(b, err)
 				}
 				r.Close()
 			}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
 // smallArchive has several blocks, and few enough bits to try them all.
@@ -16,15 +17,15 @@ func smallArchive(c *Codec) (original, stored []byte) {
 	return original, archive(withBlockSize(c, 2<<10), original)
 }
 
-// flips yields stored with each bit flipped in turn, in the same memory.
+// flips yields stored with each bit flipped in turn, in the same memory. The stride of a sample
+// is odd, so that it meets every bit of a byte.
 func flips(stored []byte) func(yield func(string, []byte) bool) {
-	step := 1
-	if testing.Short() {
-		step = 11
-	}
 	return func(yield func(string, []byte) bool) {
 		damaged := slices.Clone(stored)
-		for bit := 0; bit < 8*len(stored); bit += step {
+		for bit := range 8 * len(stored) {
+			if !sweep.Picks(bit, 8*len(stored), 23) {
+				continue
+			}
 			damaged[bit/8] ^= 1 << (bit % 8)
 			if !yield(fmt.Sprintf("bit %d of byte %d of %d flipped", bit%8, bit/8, len(stored)), damaged) {
 				return
@@ -70,6 +71,9 @@ func TestEveryTruncationIsNoticed(t *testing.T) {
 	eachCodec(t, func(t *testing.T, c *Codec) {
 		original, stored := smallArchive(c)
 		for size := range stored {
+			if !sweep.Picks(size, len(stored), 5) {
+				continue
+			}
 			checkNoticed(t, c, fmt.Sprintf("cut to %d of %d bytes", size, len(stored)), stored[:size], original)
 		}
 		checkNoticed(t, c, "a byte added", append(stored, 0), original)

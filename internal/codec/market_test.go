@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/exchange/orderfile"
 	"github.com/daybook/daybook/internal/exchange/simulate"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 const simulated = "simulated"
@@ -32,10 +33,10 @@ func marketLogs(t testing.TB, name string) []log {
 	inputs, dir := marketInputs(t, name), t.TempDir()
 	j, err := daybook.Open(t.Context(), dir, exchange.Definition(),
 		daybook.Options{Setup: exchange.DefaultSetup().Append(nil), NoArchive: true, MinFree: -1})
-	check(t, err)
+	must.Succeed(t, err)
 	_, err = j.Enqueue(t.Context(), inputs)
-	check(t, err)
-	check(t, j.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, j.Close())
 
 	files, err := filepath.Glob(filepath.Join(dir, "*.log"))
 	if err != nil || len(files) != 2 {
@@ -43,9 +44,9 @@ func marketLogs(t testing.TB, name string) []log {
 	}
 	for _, file := range files {
 		b, err := os.ReadFile(file)
-		check(t, err)
+		must.Succeed(t, err)
 		h, err := segment.ParseHeader(b)
-		check(t, err)
+		must.Succeed(t, err)
 		l, scanner := log{prefix: h.Prefix}, segment.NewScanner(codec.InMemory(b), h, h.Start())
 		for batch, err := scanner.Next(0); err == nil; batch, err = scanner.Next(0) {
 			for rest := batch.Records(); len(rest) > 0; {
@@ -77,12 +78,12 @@ func marketInputs(t testing.TB, name string) (inputs []daybook.Input) {
 		t.Fatalf("%s has %d files for %s", dir, len(files), name)
 	}
 	f, err := os.Open(files[0])
-	check(t, err)
+	must.Succeed(t, err)
 	defer f.Close()
 	r, err := orderfile.Open(f, orderfile.Options{Name: files[0]})
-	check(t, err)
+	must.Succeed(t, err)
 	for c, err := range r.Commands(orderfile.Journal{}) {
-		check(t, err)
+		must.Succeed(t, err)
 		inputs = append(inputs, daybook.Input{Time: c.Time, Data: slices.Clone(c.Data)})
 	}
 	return inputs
@@ -94,11 +95,4 @@ func segments(logs []log, size, perBatch int) (all [][]byte) {
 		all = append(all, codec.Segments(l.prefix, l.records, size, perBatch)...)
 	}
 	return all
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
 const (
@@ -29,7 +31,7 @@ func sizeBy(t *testing.T, segment []byte, program string, args ...string) int {
 	cmd := exec.CommandContext(t.Context(), program, args...)
 	cmd.Stdin = bytes.NewReader(segment)
 	out, err := cmd.Output()
-	check(t, err)
+	must.Succeed(t, err)
 	return len(out)
 }
 
@@ -40,8 +42,8 @@ func gzipSize(t *testing.T, segment []byte) int {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, err := w.Write(segment)
-	check(t, err)
-	check(t, w.Close())
+	must.Succeed(t, err)
+	must.Succeed(t, w.Close())
 	return out.Len()
 }
 
@@ -67,8 +69,8 @@ func TestSizeOfOrderFlow(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it compresses whole markets many times")
 	}
-	for _, market := range []string{"AAPL", "AMZN", simulated} {
-		for _, layout := range []struct {
+	for m, market := range []string{"AAPL", "AMZN", simulated} {
+		for l, layout := range []struct {
 			name           string
 			size, perBatch int
 			thanGzip       float64
@@ -77,6 +79,9 @@ func TestSizeOfOrderFlow(t *testing.T) {
 			{"small segments", smallSegment, bigBatch, 2.2},
 			{"one record a batch", fullSegment, 1, 3.5},
 		} {
+			if !sweep.Full() && uint64(l) != (uint64(m)+sweep.Seed())%3 {
+				continue // a sample has each market once, and each layout once
+			}
 			t.Run(market+"/"+layout.name, func(t *testing.T) {
 				all := segments(marketLogs(t, market), layout.size, layout.perBatch)
 				t.Parallel()
@@ -105,7 +110,7 @@ func TestSizeAgainstXz(t *testing.T) {
 	}
 	// Whole logs give much the same ratio, and take xz half a minute.
 	const firstRecords = 20_000
-	for _, market := range []string{"AAPL", "AMZN"} {
+	for _, market := range sweep.Size([]string{"AAPL"}, []string{"AAPL", "AMZN"}) {
 		t.Run(market, func(t *testing.T) {
 			logs := slices.Clone(marketLogs(t, market))
 			for i := range logs {
@@ -178,7 +183,7 @@ func TestSizeOfOtherRecords(t *testing.T) {
 			}
 			s := segments([]log{l}, fullSegment, max(1, c.n/100))[0]
 			plain, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
-			check(t, err)
+			must.Succeed(t, err)
 			checkSmaller(t, archiveSize(t, codec.Packed, s), len(plain.EncodeAll(s, nil)), "zstd", c.thanZstd)
 		})
 	}

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // This file is a second reader, which takes its offsets, sizes and magics from the docs.
@@ -33,9 +34,9 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 	m.checkCursorNote(journals[0])
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {
-		same(t, "a record", string(r.data), string(seglogRecord(seq)))
+		must.Equal(t, "a record", string(r.data), string(seglogRecord(seq)))
 	}
-	same(t, "the records", len(log.records), seglogRecords)
+	must.Equal(t, "the records", len(log.records), seglogRecords)
 
 	for table, l := range m.layouts {
 		for _, r := range l.rows {
@@ -74,13 +75,13 @@ var fileName = regexp.MustCompile(`^(?:(archive/)?([a-z]+)-(\d{20})|[0-9a-f]{32}
 // readLog reads every copy of a log's segments, and takes them out of all.
 func (m *manual) readLog(name string, all map[string][]byte) *log {
 	l := &log{name: name, records: map[uint64]record{}, segments: map[uint64]segment{}}
-	l.prefix = must(strconv.ParseUint("0"+m.says("\\| `"+name+"` \\| \\d \\| (\\d*)"), 10, 64))
+	l.prefix = must.Get(strconv.ParseUint("0"+m.says("\\| `"+name+"` \\| \\d \\| (\\d*)"), 10, 64))
 	for file, b := range all {
 		parts := fileName.FindStringSubmatch(file)
 		if parts == nil || parts[2]+parts[4] != name {
 			continue
 		}
-		first := must(strconv.ParseUint(parts[3]+parts[5], 10, 64))
+		first := must.Get(strconv.ParseUint(parts[3]+parts[5], 10, 64))
 		switch parts[6] {
 		case "":
 			l.segments[first] = m.readSegment(l, first, b)
@@ -96,8 +97,8 @@ func (m *manual) readLog(name string, all map[string][]byte) *log {
 	next := place{seq: uint64(m.number("\\| `" + name + "` \\| (\\d) \\|"))}
 	for i, first := range slices.Sorted(maps.Keys(l.segments)) {
 		s := l.segments[first]
-		same(m.T, "where a segment begins", place{0, first, s.batches[0].crc}, place{0, next.seq, next.crc})
-		same(m.T, "whether it is sealed", s.sealed, i+1 < len(l.segments))
+		must.Equal(m.T, "where a segment begins", place{0, first, s.batches[0].crc}, place{0, next.seq, next.crc})
+		must.Equal(m.T, "whether it is sealed", s.sealed, i+1 < len(l.segments))
 		next = s.end
 	}
 	return l
@@ -111,19 +112,19 @@ func (m *manual) readSegment(l *log, first uint64, b []byte) segment {
 	h.isHex("journal id", l.id)
 	h.is("first seq", first)
 	h.is("size of each record's prefix", l.prefix)
-	same(m.T, "the log's name", h.padded(h.row("the log's name")), l.name)
+	must.Equal(m.T, "the log's name", h.padded(h.row("the log's name")), l.name)
 	kind := func(name string) uint64 { return uint64(m.number(`kind:[^|]* (\d) ` + name)) }
 	lengthSize, seal, mark, records := m.number(`length of its data \((\d) bytes`), kind("seal"), kind("mark"), kind("records")
 
 	s := segment{bytes: b, header: b[:h.size]}
 	at := place{uint64(h.size), first, h.int("the running checksum before")}
 	for len(bytes.Trim(b[at.offset:], "\x00")) > 0 {
-		same(m.T, "whether something follows a seal", s.sealed, false)
+		must.Equal(m.T, "whether something follows a seal", s.sealed, false)
 		s.batches = append(s.batches, at)
 		batch := m.read("Segments 2", b[at.offset:])
 		batch.sumFrom(h.int("checksum of bytes") ^ at.offset)
 		batch.is("seq of its first record", at.seq)
-		same(m.T, "whether the durable mark is behind the batch", batch.int("durable mark") <= at.seq, true)
+		must.Equal(m.T, "whether the durable mark is behind the batch", batch.int("durable mark") <= at.seq, true)
 		size, count := batch.int("size of the records"), batch.int("their count")
 		rest := batch.field("records")[:size]
 		for range count {
@@ -132,7 +133,7 @@ func (m *manual) readSegment(l *log, first uint64, b []byte) segment {
 			l.records[at.seq] = record{rest[lengthSize:][:l.prefix], rest[lengthSize:n][l.prefix:], at.crc}
 			at.seq, rest = at.seq+1, rest[n:]
 		}
-		same(m.T, "the bytes after a batch's records", len(rest), 0)
+		must.Equal(m.T, "the bytes after a batch's records", len(rest), 0)
 		batch.is("the running checksum after", at.crc)
 		if s.sealed = batch.int("kind") == seal; count > 0 {
 			batch.is("kind", records)
@@ -145,13 +146,15 @@ func (m *manual) readSegment(l *log, first uint64, b []byte) segment {
 	return s
 }
 
-func gunzip(b []byte) []byte { return must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(b))))) }
+func gunzip(b []byte) []byte {
+	return must.Get(io.ReadAll(must.Get(gzip.NewReader(bytes.NewReader(b)))))
+}
 
 func unpack(b []byte) (original []byte) {
-	r := must(codec.Packed.Open(bytes.NewReader(b), int64(len(b))))
+	r := must.Get(codec.Packed.Open(bytes.NewReader(b), int64(len(b))))
 	defer r.Close()
 	for {
-		window := must(r.Window(int64(len(original)), 1))
+		window := must.Get(r.Window(int64(len(original)), 1))
 		if len(window) == 0 {
 			return original
 		}
@@ -185,8 +188,8 @@ func (m *manual) checkIndex(s segment, archive []byte, wrapping int, unwrap func
 		// Each checksum is in the row after its size.
 		for words, want := range map[string][]byte{"size of the block's original": b.original, "size of its stored": b.stored} {
 			r := e.rows[slices.Index(e.rows, e.row(words))+1]
-			same(m.T, "the row after "+words, r.words, "their checksum")
-			same(m.T, r.words, uint64(binary.LittleEndian.Uint32(entries[r.offset:][:r.size])), checksum(0, want))
+			must.Equal(m.T, "the row after "+words, r.words, "their checksum")
+			must.Equal(m.T, r.words, uint64(binary.LittleEndian.Uint32(entries[r.offset:][:r.size])), checksum(0, want))
 			r.checked = true
 		}
 		in := s.batches[0]
@@ -199,13 +202,13 @@ func (m *manual) checkIndex(s segment, archive []byte, wrapping int, unwrap func
 		e.is("the running checksum before", in.crc)
 		blocks, entries, original, stored = append(blocks, b), entries[e.size:], original[len(b.original):], stored[len(b.stored):]
 	}
-	same(m.T, "the bytes that no block has", len(original)+len(stored), 0)
+	must.Equal(m.T, "the bytes that no block has", len(original)+len(stored), 0)
 	return blocks
 }
 
 func (m *manual) checkGzip(s segment, archive []byte) {
 	unhex := func(pattern string) []byte {
-		return must(hex.DecodeString(strings.ReplaceAll(m.says(pattern), " ", "")))
+		return must.Get(hex.DecodeString(strings.ReplaceAll(m.says(pattern), " ", "")))
 	}
 	start, tag := unhex("``` (1f[0-9a-f ]+) N\\+4"), m.says(`\(2 bytes\) "(..)" N`)
 	if !bytes.HasPrefix(archive, start) {
@@ -217,13 +220,13 @@ func (m *manual) checkGzip(s segment, archive []byte) {
 	}
 	end := append(unhex("`([0-9 ]+)` and eight zeros"), make([]byte, 8)...)
 	wrapping := len(head(0)) + len(end)
-	same(m.T, "the size of the last member", m.layouts["Archives 2"].size+wrapping, m.number(`the file's last (\d+) bytes`))
+	must.Equal(m.T, "the size of the last member", m.layouts["Archives 2"].size+wrapping, m.number(`the file's last (\d+) bytes`))
 	for _, b := range m.checkIndex(s, archive, wrapping, func(member []byte) []byte {
 		content := member[len(head(0)) : len(member)-len(end)]
-		same(m.T, "a member", bytes.Equal(member, slices.Concat(head(len(content)), content, end)), true)
+		must.Equal(m.T, "a member", bytes.Equal(member, slices.Concat(head(len(content)), content, end)), true)
 		return content
 	}) {
-		same(m.T, "a block's member", bytes.HasPrefix(b.stored, head(0)) && bytes.Equal(gunzip(b.stored), b.original), true)
+		must.Equal(m.T, "a block's member", bytes.HasPrefix(b.stored, head(0)) && bytes.Equal(gunzip(b.stored), b.original), true)
 	}
 }
 
@@ -232,7 +235,7 @@ func (m *manual) checkPacked(s segment, archive []byte) {
 	preamble.isHex("the segment's header", hex.EncodeToString(s.header))
 	preamble.is("checksum of the bytes before", checksum(0, archive[:preamble.row("checksum of the bytes before").offset]))
 	for i, b := range m.checkIndex(s, archive, len(tag), func(piece []byte) []byte {
-		same(m.T, "what a piece follows", string(piece[:len(tag)]), tag)
+		must.Equal(m.T, "what a piece follows", string(piece[:len(tag)]), tag)
 		return piece[len(tag):]
 	}) {
 		if i == 0 {
@@ -256,17 +259,17 @@ func (m *manual) checkJournal(g journal) {
 		maps.Copy(all, objects)
 	}
 	inputs, events := m.readLog("input", all), m.readLog("events", all)
-	same(m.T, "the logs' ids", inputs.id+events.id, g.id+g.id)
+	must.Equal(m.T, "the logs' ids", inputs.id+events.id, g.id+g.id)
 	m.checkRecords(g, inputs, events)
 	for file, b := range all {
 		switch dir, name := path.Split(file); {
 		case dir == "snapshots/":
-			m.checkSnapshot(g, must(strconv.ParseUint(strings.TrimSuffix(name, ".snap"), 10, 64)), b, inputs, events)
+			m.checkSnapshot(g, must.Get(strconv.ParseUint(strings.TrimSuffix(name, ".snap"), 10, 64)), b, inputs, events)
 		case dir == "cursors/":
 			c := m.read("Cursors 1", b)
 			c.isHex("journal id", g.id)
 			c.is("seq of the last event", g.cursor)
-			same(m.T, "the size of a cursor", len(b), c.size)
+			must.Equal(m.T, "the size of a cursor", len(b), c.size)
 		case file == "remote/location":
 			m.checkLocation(g, b)
 		case file == "remote/input.catalog":
@@ -277,32 +280,32 @@ func (m *manual) checkJournal(g journal) {
 			m.Fatalf("the pages do not say what %s is", file)
 		}
 	}
-	same(m.T, "the objects that no catalog lists", len(objects), 0)
+	must.Equal(m.T, "the objects that no catalog lists", len(objects), 0)
 }
 
 func (m *manual) checkRecords(g journal, inputs, events *log) {
 	var zero map[string]any
-	check(json.Unmarshal(inputs.records[0].data, &zero))
-	same(m.T, "the machine", zero[m.says("JSON object: `(\\w+)` \\(a name")], any("exchange"))
-	same(m.T, "whether there is a setup", zero[m.says("`(\\w+)` \\(base64")] != nil, true)
+	must.Do(json.Unmarshal(inputs.records[0].data, &zero))
+	must.Equal(m.T, "the machine", zero[m.says("JSON object: `(\\w+)` \\(a name")], any("exchange"))
+	must.Equal(m.T, "whether there is a setup", zero[m.says("`(\\w+)` \\(base64")] != nil, true)
 	if g.parent != "" {
-		same(m.T, "the parent", zero[m.says("restored journal `(\\w+)`")], any(g.parent))
-		same(m.T, "the fork", zero[m.says("`(\\w+)` \\(the last input that")], any(float64(g.inputs)))
+		must.Equal(m.T, "the parent", zero[m.says("restored journal `(\\w+)`")], any(g.parent))
+		must.Equal(m.T, "the fork", zero[m.says("`(\\w+)` \\(the last input that")], any(float64(g.inputs)))
 	}
-	same(m.T, "the inputs", uint64(len(inputs.records)), g.inputs+1)
-	same(m.T, "the day of the first", timeOf(binary.LittleEndian.Uint64(inputs.records[1].prefix)).Format(time.DateOnly), "2025-01-06")
+	must.Equal(m.T, "the inputs", uint64(len(inputs.records)), g.inputs+1)
+	must.Equal(m.T, "the day of the first", timeOf(binary.LittleEndian.Uint64(inputs.records[1].prefix)).Format(time.DateOnly), "2025-01-06")
 
 	hash, input := sha256.New(), uint64(1) // the exchange gives each input an event
 	for seq := uint64(1); seq <= g.events; seq++ {
 		e := events.records[seq]
 		tie := binary.LittleEndian.Uint64(e.prefix[8:])
-		same(m.T, "an event's input", tie/2, input)
-		same(m.T, "its time", string(e.prefix[:8]), string(inputs.records[input].prefix))
+		must.Equal(m.T, "an event's input", tie/2, input)
+		must.Equal(m.T, "its time", string(e.prefix[:8]), string(inputs.records[input].prefix))
 		input += tie % 2
 		hash.Write(binary.LittleEndian.AppendUint32(nil, uint32(len(e.data))))
 		hash.Write(e.data)
 	}
-	same(m.T, "the replay check's hash", hex.EncodeToString(hash.Sum(nil)), g.sha256)
+	must.Equal(m.T, "the replay check's hash", hex.EncodeToString(hash.Sum(nil)), g.sha256)
 }
 
 func timeOf(nanos uint64) time.Time { return time.Unix(0, int64(nanos)).UTC() }
@@ -314,12 +317,12 @@ func (m *manual) checkSnapshot(g journal, input uint64, b []byte, inputs, events
 	s.is("size of the body", uint64(len(body)))
 	s.is("checksum of the body", checksum(0, body))
 	s.is("seq of the last input", input)
-	same(m.T, "what the last event says of its input", binary.LittleEndian.Uint64(events.records[event].prefix[8:]), 2*input+1)
+	must.Equal(m.T, "what the last event says of its input", binary.LittleEndian.Uint64(events.records[event].prefix[8:]), 2*input+1)
 	s.is("the input log's running checksum", inputs.records[input].crc)
 	s.is("the event log's running checksum", events.records[event].crc)
-	same(m.T, "the machine's version", string(body[:s.int("length of the machine's version")]), "1")
+	must.Equal(m.T, "the machine's version", string(body[:s.int("length of the machine's version")]), "1")
 	created := timeOf(binary.LittleEndian.Uint64(inputs.records[0].prefix))
-	same(m.T, "whether it was taken as the journal was made", timeOf(s.int("when it was taken")).Sub(created).Abs() < time.Minute, true)
+	must.Equal(m.T, "whether it was taken as the journal was made", timeOf(s.int("when it was taken")).Sub(created).Abs() < time.Minute, true)
 }
 
 func (m *manual) checkLocation(g journal, b []byte) {
@@ -330,14 +333,14 @@ func (m *manual) checkLocation(g journal, b []byte) {
 	l.is("length of the URL", uint64(len(location.URL)))
 	l.is("length of the endpoint", uint64(len(location.Endpoint)))
 	l.is("checksum of the body", checksum(0, body))
-	same(m.T, "the location", string(body), location.URL+location.Endpoint)
+	must.Equal(m.T, "the location", string(body), location.URL+location.Endpoint)
 }
 
 // checkCatalog takes the objects that it lists out of objects.
 func (m *manual) checkCatalog(l *log, b []byte, objects map[string][]byte) {
 	h := m.read("Catalogs 1", b)
 	h.isHex("journal id", l.id)
-	same(m.T, "the log's name", h.padded(h.row("the log's name")), l.name)
+	must.Equal(m.T, "the log's name", h.padded(h.row("the log's name")), l.name)
 	pattern, digestSize := m.says("``` (JOURNAL\\S+)\\.gz"), m.number(`DIGEST is the first (\d+) bytes`)
 	firsts := slices.Sorted(maps.Keys(l.segments))
 	for i, rest := 0, b[h.size:]; len(rest) > 0; i++ {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // A manual is the pages that describe the formats.
@@ -41,7 +43,7 @@ var (
 func readManual(t *testing.T, pages ...string) *manual {
 	m := &manual{T: t, layouts: map[string]*layout{}}
 	for _, page := range pages {
-		text := string(must(os.ReadFile(page)))
+		text := string(must.Get(os.ReadFile(page)))
 		m.prose += strings.Join(strings.Fields(text), " ")
 		heading, count, l := "", 0, (*layout)(nil)
 		for line := range strings.Lines(text) {
@@ -55,8 +57,8 @@ func readManual(t *testing.T, pages ...string) *manual {
 			case line == "":
 				l = nil
 			case l != nil && cells != nil:
-				r := &row{offset: must(strconv.Atoi(cells[1])), size: must(strconv.Atoi("0" + cells[2])), words: cells[3]}
-				same(t, "the offset of "+r.words, r.offset, l.size)
+				r := &row{offset: must.Get(strconv.Atoi(cells[1])), size: must.Get(strconv.Atoi("0" + cells[2])), words: cells[3]}
+				must.Equal(t, "the offset of "+r.words, r.offset, l.size)
 				l.rows, l.size = append(l.rows, r), l.size+r.size
 			}
 		}
@@ -74,7 +76,7 @@ func (m *manual) says(pattern string) string {
 	return found[1]
 }
 
-func (m *manual) number(pattern string) int { return must(strconv.Atoi(m.says(pattern))) }
+func (m *manual) number(pattern string) int { return must.Get(strconv.Atoi(m.says(pattern))) }
 
 // A part is some bytes, seen through a table.
 type part struct {
@@ -93,12 +95,12 @@ func (m *manual) read(table string, b []byte) part {
 	for _, r := range p.rows {
 		switch magic := magicRow.FindStringSubmatch(r.words); {
 		case magic != nil:
-			same(m.T, "the magic", string(p.field(r.words)), magic[1])
+			must.Equal(m.T, "the magic", string(p.field(r.words)), magic[1])
 		case r.words == "version", r.words == "version: 1":
 			p.is(r.words, uint64(m.number(`[Aa]ll formats are at version (\d+)`)))
 		case r.words == "zero":
 			r.checked = true
-			same(m.T, "the zeros of "+table, p.padded(r), "")
+			must.Equal(m.T, "the zeros of "+table, p.padded(r), "")
 		case checksumRow.FindString(r.words) == r.words:
 			p.sumFrom(0)
 		}
@@ -146,19 +148,19 @@ func (p part) int(words string) uint64 {
 
 func (p part) is(words string, want uint64) {
 	p.Helper()
-	same(p.T, words, p.int(words), want)
+	must.Equal(p.T, words, p.int(words), want)
 }
 
 func (p part) isHex(words, want string) {
 	p.Helper()
-	same(p.T, words, fmt.Sprintf("%x", p.field(words)), want)
+	must.Equal(p.T, words, fmt.Sprintf("%x", p.field(words)), want)
 }
 
 // sumFrom checks the checksum of a range of the part's own bytes.
 func (p part) sumFrom(seed uint64) {
 	p.Helper()
 	ends := checksumRow.FindStringSubmatch(p.row("checksum of bytes").words)
-	p.is("checksum of bytes", checksum(seed, p.bytes[must(strconv.Atoi(ends[1])):must(strconv.Atoi(ends[2]))+1]))
+	p.is("checksum of bytes", checksum(seed, p.bytes[must.Get(strconv.Atoi(ends[1])):must.Get(strconv.Atoi(ends[2]))+1]))
 }
 
 // checksum continues from the low 32 bits of seed.

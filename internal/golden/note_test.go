@@ -5,14 +5,15 @@ import (
 	"hash/crc32"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // checkCursorNote stores a note in a copy of a journal, since the stored journals have none.
 func (m *manual) checkCursorNote(g journal) {
 	const text = "where the events went"
 	ctx, dir := context.Background(), copyOf(m.T, g.name)
-	r := must(daybook.OpenReader(dir, daybook.ReadOptions{}))
-	must(r.SwapCursor(ctx, "noted", daybook.CursorState{}, daybook.CursorState{Note: text}))
+	r := must.Get(daybook.OpenReader(dir, daybook.ReadOptions{}))
+	must.Get(r.SwapCursor(ctx, "noted", daybook.CursorState{}, daybook.CursorState{Note: text}))
 	if err := r.SetCursor(ctx, "noted", 1); err != nil {
 		m.Fatal(err)
 	}
@@ -22,5 +23,5 @@ func (m *manual) checkCursorNote(g journal) {
 	note.is("flags", 1<<m.number(`flags: bit (\d) is set if`))
 	note.is("length of the text", uint64(len(text)))
 	note.is("checksum of the text", uint64(crc32.Checksum([]byte(text), crc32.MakeTable(crc32.Castagnoli))))
-	same(m.T, "the text", string(note.field("the text")), text)
+	must.Equal(m.T, "the text", string(note.field("the text")), text)
 }

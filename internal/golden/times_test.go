@@ -5,12 +5,13 @@ import (
 	"encoding/binary"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // checkTimeIndex has the archiver index a copy of a journal, which was stored without an index.
 func (m *manual) checkTimeIndex(g journal) {
 	dir := copyOf(m.T, g.name)
-	must(daybook.Archive(context.Background(), dir, daybook.ArchiveOptions{}))
+	must.Get(daybook.Archive(context.Background(), dir, daybook.ArchiveOptions{}))
 	all := files(dir)
 	inputs, head := m.readLog("input", all), m.read("The time index 1", all["input.times"])
 	head.isHex("journal id", g.id)

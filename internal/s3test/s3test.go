@@ -16,6 +16,8 @@ import (
 
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // The server has one bucket, and does not check the keys.
@@ -56,7 +58,7 @@ type Server struct {
 // Start returns a server that the caller must close.
 func Start() *Server {
 	s := &Server{objects: s3mem.New()}
-	check(s.objects.CreateBucket(Bucket))
+	must.Do(s.objects.CreateBucket(Bucket))
 	sound := gofakes3.New(s.objects).Server()
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.Requests.Add(1)
@@ -81,7 +83,7 @@ func (s *Server) Set(fault Fault) { s.fault.Store(&fault) }
 // Keys lists the bucket, in order.
 func (s *Server) Keys() (keys []string) {
 	list, err := s.objects.ListBucket(Bucket, nil, gofakes3.ListBucketPage{})
-	check(err)
+	must.Do(err)
 	for _, object := range list.Contents {
 		keys = append(keys, object.Key)
 	}
@@ -91,9 +93,9 @@ func (s *Server) Keys() (keys []string) {
 // Read returns an object that must exist.
 func (s *Server) Read(key string) []byte {
 	object, err := s.objects.GetObject(Bucket, key, nil)
-	check(err)
+	must.Do(err)
 	content, err := io.ReadAll(object.Contents)
-	check(err)
+	must.Do(err)
 	return content
 }
 
@@ -101,19 +103,13 @@ func (s *Server) Read(key string) []byte {
 func (s *Server) Write(key string, content []byte) {
 	meta := map[string]string{"Last-Modified": "Thu, 21 Jun 2012 13:30:00 GMT"}
 	_, err := s.objects.PutObject(Bucket, key, meta, bytes.NewReader(content), int64(len(content)), nil)
-	check(err)
+	must.Do(err)
 }
 
 // Delete removes an object.
 func (s *Server) Delete(key string) {
 	_, err := s.objects.DeleteObject(Bucket, key)
-	check(err)
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
+	must.Do(err)
 }
 
 // Refuse answers with one of S3's errors.

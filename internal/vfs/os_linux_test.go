@@ -8,6 +8,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // failSyncs makes the kernel answer fsync and fdatasync with EIO, on this thread alone.
@@ -34,7 +36,7 @@ func failSyncs() error {
 func TestEverySyncReachesTheKernel(t *testing.T) {
 	dir := t.TempDir()
 	lock, err := OS.Lock(dir)
-	check(t, err)
+	must.Succeed(t, err)
 	defer lock.Close()
 
 	runtime.LockOSThread() // and never unlocked, so that the thread ends with the test
@@ -44,11 +46,11 @@ func TestEverySyncReachesTheKernel(t *testing.T) {
 	for name, fsys := range map[string]FS{"the plain file system": OS, "a locked folder": lock} {
 		for i, open := range []func(string) (File, error){fsys.Create, fsys.OpenWrite, fsys.Open} {
 			f, err := open(filepath.Join(dir, "file"))
-			check(t, err)
+			must.Succeed(t, err)
 			if err := f.Sync(); !errors.Is(err, unix.EIO) {
 				t.Errorf("in %s, the sync of file %d gave %v", name, i, err)
 			}
-			check(t, f.Close())
+			must.Succeed(t, f.Close())
 		}
 		if err := fsys.SyncDir(dir); !errors.Is(err, unix.EIO) {
 			t.Errorf("in %s, the sync of a folder gave %v", name, err)

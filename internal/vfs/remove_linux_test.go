@@ -8,13 +8,15 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 var largeContent = bytes.Repeat([]byte("daybook\n"), 3*shrinkStep/8)
 
 func largeFile(t *testing.T) string {
 	name := filepath.Join(t.TempDir(), "large")
-	check(t, os.WriteFile(name, largeContent, fileMode))
+	must.Succeed(t, os.WriteFile(name, largeContent, fileMode))
 	return name
 }
 
@@ -23,21 +25,21 @@ func TestRemoveSlowlyLeavesWholeWhatCanStillBeRead(t *testing.T) {
 	for way, hold := range map[string]func(name string) (string, func() ([]byte, error)){
 		"an open file": func(name string) (string, func() ([]byte, error)) {
 			f, err := os.Open(name)
-			check(t, err)
+			must.Succeed(t, err)
 			t.Cleanup(func() { f.Close() })
 			return name, func() ([]byte, error) { return io.ReadAll(f) }
 		},
 		"a hard link": func(name string) (string, func() ([]byte, error)) {
-			check(t, os.Link(name, name+".link"))
+			must.Succeed(t, os.Link(name, name+".link"))
 			return name, func() ([]byte, error) { return os.ReadFile(name + ".link") }
 		},
 		"the target of a link": func(name string) (string, func() ([]byte, error)) {
-			check(t, os.Symlink(name, name+".link"))
+			must.Succeed(t, os.Symlink(name, name+".link"))
 			return name + ".link", func() ([]byte, error) { return os.ReadFile(name) }
 		},
 	} {
 		name, read := hold(largeFile(t))
-		check(t, RemoveSlowly(t.Context(), OS, name))
+		must.Succeed(t, RemoveSlowly(t.Context(), OS, name))
 		if _, err := os.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s: the name is still there: %v", way, err)
 		}
@@ -49,9 +51,9 @@ func TestRemoveSlowlyLeavesWholeWhatCanStillBeRead(t *testing.T) {
 
 func TestShrinkFreesAFileThatNobodyHolds(t *testing.T) {
 	f, err := os.OpenFile(largeFile(t), os.O_WRONLY, 0)
-	check(t, err)
+	must.Succeed(t, err)
 	defer f.Close()
-	check(t, os.Remove(f.Name()))
+	must.Succeed(t, os.Remove(f.Name()))
 	osFS{}.shrink(t.Context(), f)
 	if size, err := (&osFile{File: f}).Size(); err != nil || size > shrinkStep {
 		t.Errorf("%d bytes are left: %v", size, err)

@@ -88,7 +88,7 @@ func TestLongWorkWaitsOutAFailureThatPasses(t *testing.T) {
 				b = &loggingBucket{Bucket: mem}
 				b.Inject(failFor(c.after, 4*time.Minute, c.fail))
 				if err := do(t.Context()); err != nil || !b.log.Has("is being asked again") {
-					t.Errorf("%s gives %v, and logs %q", work, err, b.log.Text.String())
+					t.Errorf("%s gives %v, and logs %q", work, err, b.log.String())
 				}
 			}
 		})
@@ -134,7 +134,7 @@ func TestHowLongAFailureIsWaitedOut(t *testing.T) {
 			b.Inject(c.faults)
 			began := time.Now()
 			must.Fail(t, longWork(t, dir, b.connect)["cat"](ctx), want)
-			took, warnings := time.Since(began), strings.Count(b.log.Text.String(), "level=WARN")
+			took, warnings := time.Since(began), strings.Count(b.log.String(), "level=WARN")
 			if took > c.most || warnings > 1+int(took/(10*time.Second)) {
 				t.Errorf("it took %v, and warned %d times", took, warnings)
 			}
@@ -148,7 +148,7 @@ func TestATricklingBucketIsReportedAndWaitedFor(t *testing.T) {
 		b := &loggingBucket{Bucket: mem}
 		cat := longWork(t, dir, b.connect)["cat"]
 		must.Do(cat(t.Context()))
-		must.Equal(t, "the log of a quick bucket", b.log.Text.String(), "")
+		must.Equal(t, "the log of a quick bucket", b.log.String(), "")
 		b.Inject(fixture.BucketFaults{Serves: func(_ context.Context, r io.Reader) io.Reader {
 			return fixture.ReadFunc(func(p []byte) (int, error) {
 				time.Sleep(time.Second)
@@ -156,7 +156,7 @@ func TestATricklingBucketIsReportedAndWaitedFor(t *testing.T) {
 			})
 		}})
 		must.Do(cat(t.Context()))
-		if n := strings.Count(b.log.Text.String(), "bytes_so_far"); n < 2 {
+		if n := strings.Count(b.log.String(), "bytes_so_far"); n < 2 {
 			t.Errorf("progress is logged %d times", n)
 		}
 	})

@@ -81,8 +81,6 @@ var excusedInWholeLife = []syncName{
 	"syncdir . after create ROLE.primary",
 	// The time index is only a cache. This sync is for a folder that exists already.
 	"syncdir . after create input.times",
-	// A writer prunes snapshots only after it has synced a new one into the same folder.
-	"syncdir snapshots after nothing",
 
 	// It takes damage to the last inputs to miss the mark of a writer that falls idle, or that
 	// closes. TestSimDamageAfterAMarkIsNeverTakenForATornWrite fails without each.
@@ -93,9 +91,8 @@ var excusedInWholeLife = []syncName{
 	"sync SEGMENT after allocate, truncate",
 }
 
-// namesakesOfExcused are the names above that a needed sync has too: the one that an offline
-// archiver does before it trusts the newest snapshot, and the one that seals a full segment.
-var namesakesOfExcused = []syncName{"syncdir snapshots after nothing", "sync SEGMENT after tiny write, truncate"}
+// syncOfASeal ends a full segment. It is needed, though it shares its name with an excused sync.
+const syncOfASeal syncName = "sync SEGMENT after tiny write, truncate"
 
 // omit returns the error of a scenario that runs without some of its syncs.
 func omit[P simfs.Promises[P]](t *testing.T, s simfs.Scenario[P], picks func(simfs.Site) bool) (err error) {

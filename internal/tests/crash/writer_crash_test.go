@@ -174,7 +174,7 @@ func TestSimCrashAtEveryOperation(t *testing.T) {
 	s := restartScenario(wholeLife)
 	report := survivesCrashes(t, s)
 	requireEverySyncNeeded(t, s, report.Syncs, excusedInWholeLife...)
-	requireSyncsNeeded(t, s, namesakesOfExcused...)
+	requireSyncsNeeded(t, s, syncOfASeal)
 }
 
 // failingScenario is for [simfs.Scenario.Fail], which runs the work once for each fault.

@@ -20,6 +20,7 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
 // wantRefused checks that Open and every reader call a journal damaged, and that
@@ -59,12 +60,18 @@ func TestRestartReplaysOnlyWhatFollowsTheSnapshot(t *testing.T) {
 
 func TestLastWriteCutAtEveryByte(t *testing.T) {
 	const name = "input-00000000000000000000.log"
-	source := t.TempDir()
-	j := fixture.OpenChain(t, source, fixture.SmallOptions())
-	fixture.SubmitThrough(j, 10)
-	acknowledged, start := fixture.CloneDir(t, source), int(fixture.StatusOf(j.Reader()).Input.Live.Bytes)
-	fixture.SubmitThrough(j, 12)
-	written := []byte(fixture.Contents(source)[name][:fixture.StatusOf(j.Reader()).Input.Live.Bytes])
+	source, acknowledged := t.TempDir(), t.TempDir()
+	var start int
+	var written []byte
+	// The clock stands still here, so the writer never falls idle and appends no mark.
+	fixture.InBubble(t, func(t *testing.T) {
+		j := fixture.OpenChain(t, source, fixture.SmallOptions())
+		fixture.SubmitThrough(j, 10)
+		must.Do(os.CopyFS(acknowledged, os.DirFS(source)))
+		start = int(fixture.StatusOf(j.Reader()).Input.Live.Bytes)
+		fixture.SubmitThrough(j, 12)
+		written = []byte(fixture.Contents(source)[name][:fixture.StatusOf(j.Reader()).Input.Live.Bytes])
+	})
 
 	random := rand.NewChaCha8([32]byte{1})
 	for cut := start; cut < len(written); cut++ {
@@ -72,7 +79,7 @@ func TestLastWriteCutAtEveryByte(t *testing.T) {
 		must.Get(random.Read(noise))
 		noise[0] = ^written[cut]
 		for i, ending := range [][]byte{nil, make([]byte, 4096-cut), noise} {
-			if testing.Short() && cut%3 != i {
+			if !sweep.Picks(3*(cut-start)+i, 3*(len(written)-start), 7) {
 				continue
 			}
 			dir, torn := fixture.CloneDir(t, acknowledged), slices.Concat(written[:cut], ending)

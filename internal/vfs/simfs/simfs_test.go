@@ -13,20 +13,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
 
 // sectors returns one sector full of each letter.
 func sectors(letters string) (b []byte) {
@@ -55,10 +45,10 @@ func letters(content string) (s string) {
 func durableFile(content string) (*simfs.Disk, *simfs.Process, vfs.File) {
 	d := simfs.New(1)
 	p := d.Start()
-	f := must(p.Create("/f"))
-	must(f.WriteAt(sectors(content), 0))
-	check(f.Sync())
-	check(p.SyncDir("/"))
+	f := must.Get(p.Create("/f"))
+	must.Get(f.WriteAt(sectors(content), 0))
+	must.Do(f.Sync())
+	must.Do(p.SyncDir("/"))
 	return d, p, f
 }
 
@@ -91,49 +81,42 @@ func faultOn(kind simfs.Kind, fault simfs.Fault) simfs.Hook {
 	}
 }
 
-func wantError(t *testing.T, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got the error %v, want %v", err, want)
-	}
-}
-
 func TestPowerCutKeepsAnyStateOfEachSector(t *testing.T) {
 	d, _, f := durableFile("aa")
-	must(f.WriteAt(sectors("bb"), 0))
-	must(f.WriteAt(sectors("c"), 0))
+	must.Get(f.WriteAt(sectors("bb"), 0))
+	must.Get(f.WriteAt(sectors("c"), 0))
 	wantOutcomes(t, d, "f=aa", "f=ab", "f=ba", "f=bb", "f=ca", "f=cb")
-	check(f.Sync())
+	must.Do(f.Sync())
 	wantOutcomes(t, d, "f=cb")
 }
 
 func TestSizeAndBytesReachTheDiskSeparately(t *testing.T) {
 	d, _, f := durableFile("a")
-	must(f.WriteAt(sectors("b"), simfs.SectorSize))
+	must.Get(f.WriteAt(sectors("b"), simfs.SectorSize))
 	wantOutcomes(t, d, "f=a", "f=a0", "f=ab")
-	check(f.Sync())
-	check(f.Truncate(simfs.SectorSize))
-	check(f.Allocate(3 * simfs.SectorSize))
+	must.Do(f.Sync())
+	must.Do(f.Truncate(simfs.SectorSize))
+	must.Do(f.Allocate(3 * simfs.SectorSize))
 	wantOutcomes(t, d, "f=a", "f=a0", "f=ab", "f=a00", "f=ab0")
 }
 
 func TestPowerCutUndoesAnyChangeToAnUnsyncedFolder(t *testing.T) {
 	d, p, _ := durableFile("a")
-	g := must(p.Create("/tmp"))
-	must(g.WriteAt(sectors("b"), 0))
-	check(g.Sync())
-	check(p.Rename("/tmp", "/g"))
-	check(p.Remove("/f"))
+	g := must.Get(p.Create("/tmp"))
+	must.Get(g.WriteAt(sectors("b"), 0))
+	must.Do(g.Sync())
+	must.Do(p.Rename("/tmp", "/g"))
+	must.Do(p.Remove("/f"))
 	wantOutcomes(t, d, "", "f=a", "tmp=b", "g=b", "f=a tmp=b", "f=a g=b")
-	check(p.SyncDir("/"))
+	must.Do(p.SyncDir("/"))
 	wantOutcomes(t, d, "g=b")
 }
 
 func TestSyncedFolderIsLostWithItsUnsyncedName(t *testing.T) {
 	d := simfs.New(1)
 	p := d.Start()
-	check(p.Mkdir("/d"))
-	check(vfs.Publish(p, vfs.Draft{Path: "/d/f", Write: vfs.Bytes(sectors("a"))}))
+	must.Do(p.Mkdir("/d"))
+	must.Do(vfs.Publish(p, vfs.Draft{Path: "/d/f", Write: vfs.Bytes(sectors("a"))}))
 	wantOutcomes(t, d, "", "d/f=a")
 	if d.PowerCut(simfs.LoseAll); len(d.Files()) > 0 {
 		t.Fatal("a folder survived that was never synced")
@@ -143,54 +126,54 @@ func TestSyncedFolderIsLostWithItsUnsyncedName(t *testing.T) {
 func TestKilledProcessLosesItsLockAndLeavesItsWrites(t *testing.T) {
 	d, p, f := durableFile("a")
 	other := d.Start()
-	must(p.Lock("/")).Close()
-	check(p.SyncDir("/"))
-	stale := must(p.Lock("/"))
+	must.Get(p.Lock("/")).Close()
+	must.Do(p.SyncDir("/"))
+	stale := must.Get(p.Lock("/"))
 	_, err := other.Lock("/")
-	wantError(t, err, vfs.ErrLocked)
-	must(f.WriteAt(sectors("b"), 0))
+	must.Fail(t, err, vfs.ErrLocked)
+	must.Get(f.WriteAt(sectors("b"), 0))
 
 	p.Kill()
-	wantError(t, f.Sync(), simfs.ErrKilled)
-	must(other.Lock("/"))
-	check(stale.Close())
+	must.Fail(t, f.Sync(), simfs.ErrKilled)
+	must.Get(other.Lock("/"))
+	must.Do(stale.Close())
 	_, err = d.Start().Lock("/")
-	wantError(t, err, vfs.ErrLocked)
+	must.Fail(t, err, vfs.ErrLocked)
 	if got := letters(d.Files()["/f"]); got != "b" {
 		t.Fatalf("the file reads as %q", got)
 	}
 	wantOutcomes(t, d, "LOCK= f=a", "LOCK= f=b")
 	d.PowerCut(simfs.LoseAll)
-	wantError(t, other.SyncDir("/"), simfs.ErrKilled)
+	must.Fail(t, other.SyncDir("/"), simfs.ErrKilled)
 }
 
 func TestFailedSyncLosesPagesThatStillReadWell(t *testing.T) {
 	old := strings.Repeat("a", 8)
 	d, p, f := durableFile(old)
-	earlier := must(p.Open("/f"))
+	earlier := must.Get(p.Open("/f"))
 	for lost := false; !lost; {
-		must(f.WriteAt(sectors("b"), 0))
+		must.Get(f.WriteAt(sectors("b"), 0))
 		d.SetHook(faultOn(simfs.Sync, simfs.Fail))
-		wantError(t, f.Sync(), syscall.EIO)
+		must.Fail(t, f.Sync(), syscall.EIO)
 		d.SetHook(nil)
 		evicted := d.Clone(0)
 		evicted.Evict()
 		if lost = letters(evicted.Files()["/f"]) == old; !lost {
-			must(f.WriteAt(sectors("a"), 0))
-			check(f.Sync())
+			must.Get(f.WriteAt(sectors("a"), 0))
+			must.Do(f.Sync())
 		}
 	}
-	check(f.Sync())
-	check(must(p.Open("/f")).Sync())
-	wantError(t, earlier.Sync(), syscall.EIO)
-	check(earlier.Sync())
+	must.Do(f.Sync())
+	must.Do(must.Get(p.Open("/f")).Sync())
+	must.Fail(t, earlier.Sync(), syscall.EIO)
+	must.Do(earlier.Sync())
 	if got := letters(d.Files()["/f"]); got != "b"+old[1:] {
 		t.Fatalf("the file reads as %q", got)
 	}
 	wantOutcomes(t, d, "f="+old)
 
-	must(f.WriteAt([]byte("b"), 7))
-	check(f.Sync())
+	must.Get(f.WriteAt([]byte("b"), 7))
+	must.Do(f.Sync())
 	wantOutcomes(t, d, "f=b"+old[1:])
 }
 
@@ -199,7 +182,7 @@ func TestFailedWriteIsShort(t *testing.T) {
 	d.SetHook(faultOn(simfs.Write, simfs.Fail))
 	data := sectors("abcd")
 	n, err := f.WriteAt(data, 0)
-	wantError(t, err, syscall.EIO)
+	must.Fail(t, err, syscall.EIO)
 	if got := d.Files()["/f"]; n == 0 || n == len(data) || got != string(data[:n]) {
 		t.Fatalf("the write took %d bytes, and the file has %d", n, len(got))
 	}
@@ -208,13 +191,13 @@ func TestFailedWriteIsShort(t *testing.T) {
 func TestFullDiskTakesWhatFits(t *testing.T) {
 	d, p, f := durableFile("a")
 	d.SetFree(100)
-	wantError(t, f.Allocate(1000), syscall.ENOSPC)
+	must.Fail(t, f.Allocate(1000), syscall.ENOSPC)
 	n, err := f.WriteAt(sectors("bb"), 0)
-	if wantError(t, err, syscall.ENOSPC); n != simfs.SectorSize+100 {
+	if must.Fail(t, err, syscall.ENOSPC); n != simfs.SectorSize+100 {
 		t.Fatalf("the write took %d bytes", n)
 	}
-	check(p.Remove("/f"))
-	if free := must(p.Free("/")); free != int64(n) {
+	must.Do(p.Remove("/f"))
+	if free := must.Get(p.Free("/")); free != int64(n) {
 		t.Fatalf("%d bytes are free after the file has gone", free)
 	}
 }
@@ -222,8 +205,8 @@ func TestFullDiskTakesWhatFits(t *testing.T) {
 func TestCorruptWriteShowsOnceItLeavesTheCache(t *testing.T) {
 	d, _, f := durableFile("a")
 	d.SetHook(faultOn(simfs.Write, simfs.Corrupt))
-	must(f.WriteAt(sectors("b"), 0))
-	check(f.Sync())
+	must.Get(f.WriteAt(sectors("b"), 0))
+	must.Do(f.Sync())
 	cached := letters(d.Files()["/f"])
 	f.Uncache()
 	if stored := letters(d.Files()["/f"]); cached != "b" || stored != "?" {
@@ -241,7 +224,7 @@ func TestHookKnowsWhatASyncFollowsAndCanLeaveTheCallOut(t *testing.T) {
 		sites = append(sites, op.Site().Name())
 		return simfs.Skip
 	})
-	check(vfs.Publish(d.Start(), vfs.Draft{Path: "/f", Write: vfs.Bytes(sectors("a"))}))
+	must.Do(vfs.Publish(d.Start(), vfs.Draft{Path: "/f", Write: vfs.Bytes(sectors("a"))}))
 	if want := "sync /f.tmp after write"; !slices.Equal(sites, []string{want}) {
 		t.Fatalf("the sites are %q, want %q", sites, want)
 	}
@@ -251,7 +234,7 @@ func TestHookKnowsWhatASyncFollowsAndCanLeaveTheCallOut(t *testing.T) {
 func TestSameSeedGivesSamePowerCut(t *testing.T) {
 	d := simfs.New(1)
 	for name := range strings.FieldsSeq("a b c d e f") {
-		must(must(d.Start().Create(name)).WriteAt(sectors("abcdefgh"), 0))
+		must.Get(must.Get(d.Start().Create(name)).WriteAt(sectors("abcdefgh"), 0))
 	}
 	for seed := range uint64(20) {
 		a, b := d.Clone(seed), d.Clone(seed)
@@ -265,10 +248,10 @@ func TestSameSeedGivesSamePowerCut(t *testing.T) {
 func TestWithoutFaultsItBehavesLikeTheRealFileSystem(t *testing.T) {
 	base := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
-		root := must(vfs.UnusedName(vfs.OS, filepath.Join(base, "run"), "n"))
+		root := must.Get(vfs.UnusedName(vfs.OS, filepath.Join(base, "run"), "n"))
 		systems := []vfs.FS{vfs.OS, simfs.New(1).Start()}
 		for _, fsys := range systems {
-			check(vfs.MakeDir(fsys, root))
+			must.Do(vfs.MakeDir(fsys, root))
 		}
 		name := rapid.Custom(func(t *rapid.T) string {
 			return filepath.Join(root, rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "name"))
@@ -281,10 +264,10 @@ func TestWithoutFaultsItBehavesLikeTheRealFileSystem(t *testing.T) {
 			for i, fsys := range systems {
 				missing[i] = errors.Is(act(fsys, step, a, b, offset, data), fs.ErrNotExist)
 				files[i] = map[string]string{}
-				for _, name := range must(fsys.List(root)) {
-					f := must(fsys.Open(filepath.Join(root, name)))
-					files[i][name] = string(must(io.ReadAll(io.NewSectionReader(f, 0, must(f.Size())+1))))
-					check(f.Close())
+				for _, name := range must.Get(fsys.List(root)) {
+					f := must.Get(fsys.Open(filepath.Join(root, name)))
+					files[i][name] = string(must.Get(io.ReadAll(io.NewSectionReader(f, 0, must.Get(f.Size())+1))))
+					must.Do(f.Close())
 				}
 			}
 			if missing[0] != missing[1] || !maps.Equal(files[0], files[1]) {
