@@ -1,0 +1,104 @@
+// Package record encodes and decodes the records of the input log and the event log.
+//
+// An input record's prefix is its time. An event record's prefix is its input's time, and
+// then its input's seq shifted left by one, with the lowest bit set on that input's last event.
+package record
+
+import (
+	"encoding/binary"
+	"iter"
+	"math"
+	"time"
+
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// The sizes of the two prefixes.
+const (
+	InputPrefix = 8
+	EventPrefix = 16
+)
+
+const (
+	causeOffset = 8
+	lastFlag    = 1
+)
+
+var le = binary.LittleEndian
+
+// An Input is a decoded input record. Package daybook documents its fields.
+type Input struct {
+	Seq  uint64
+	Time time.Time
+	Data []byte
+}
+
+// An Event is a decoded event record. Package daybook documents its fields.
+type Event struct {
+	Seq   uint64
+	Input uint64
+	Time  time.Time
+	Last  bool
+	Data  []byte
+}
+
+// Storable reports whether a record can hold the time t.
+func Storable(t time.Time) bool {
+	return !t.Before(time.Unix(0, math.MinInt64)) && !t.After(time.Unix(0, math.MaxInt64))
+}
+
+// Time returns a stored time in UTC.
+func Time(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }
+
+// AppendInput appends an input record, with its length.
+func AppendInput(dst []byte, nanos int64, data []byte) []byte {
+	dst = segment.AppendLength(dst, len(data))
+	dst = le.AppendUint64(dst, uint64(nanos))
+	return append(dst, data...)
+}
+
+// AppendEvent appends an event record, with its length.
+func AppendEvent(dst []byte, nanos int64, input uint64, data []byte) []byte {
+	dst = segment.AppendLength(dst, len(data))
+	dst = le.AppendUint64(dst, uint64(nanos))
+	dst = le.AppendUint64(dst, input<<1)
+	return append(dst, data...)
+}
+
+// MarkLast marks the first of some event records as the last event of its input.
+func MarkLast(records []byte) { records[segment.LengthSize+causeOffset] |= lastFlag }
+
+// CutEvent splits the first of some event records from the rest, and drops its length.
+func CutEvent(records []byte) (event, rest []byte) { return segment.Cut(records, EventPrefix) }
+
+// Events yields each of some event records, without its length.
+func Events(records []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for len(records) > 0 {
+			var event []byte
+			event, records = CutEvent(records)
+			if !yield(event) {
+				return
+			}
+		}
+	}
+}
+
+// The functions below take a record without its length.
+
+// Nanos returns the time of a record of either log.
+func Nanos(record []byte) int64 { return int64(le.Uint64(record)) }
+
+// Cause returns the seq of an event's input.
+func Cause(event []byte) uint64 { return le.Uint64(event[causeOffset:]) >> 1 }
+
+// DecodeInput returns an input whose Data is part of record.
+func DecodeInput(seq uint64, record []byte) Input {
+	return Input{Seq: seq, Time: Time(Nanos(record)), Data: record[InputPrefix:]}
+}
+
+// DecodeEvent returns an event whose Data is part of record.
+func DecodeEvent(seq uint64, record []byte) Event {
+	cause := le.Uint64(record[causeOffset:])
+	return Event{Seq: seq, Input: cause >> 1, Time: Time(Nanos(record)), Last: cause&lastFlag != 0, Data: record[EventPrefix:]}
+}
