@@ -17,7 +17,6 @@ import (
 	"syscall"
 
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -58,7 +57,7 @@ type Cursor struct {
 	Name string
 	// Seq is 0 if Damage is set, so that a damaged cursor holds everything.
 	Seq    uint64
-	Damage *store.DamageError
+	Damage *segment.DamageError
 	Annotation
 }
 
@@ -78,7 +77,7 @@ func (d Folder) List() ([]Cursor, error) {
 	var cursors []Cursor
 	for _, name := range slices.Compact(names) {
 		s, err := d.state(name)
-		damage, damaged := errors.AsType[*store.DamageError](err)
+		damage, damaged := errors.AsType[*segment.DamageError](err)
 		switch {
 		case err == nil, damaged:
 			cursors = append(cursors, Cursor{Name: name, Seq: s.Seq, Damage: damage, Annotation: s.Annotation})
@@ -99,7 +98,7 @@ func (d Folder) Get(name string) (uint64, error) {
 		return 0, err
 	}
 	seq, err := d.parse(b)
-	return seq, store.Blame(File(name), 0, err)
+	return seq, segment.Blame(File(name), 0, err)
 }
 
 // read returns the start of a file in the folder.

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -45,7 +44,7 @@ func FuzzGet(f *testing.F) {
 		seq, err := d.Get(name)
 		if err != nil {
 			_, newer := errors.AsType[*segment.VersionError](err)
-			if !newer && !store.IsDamage(err) || !strings.Contains(err.Error(), File(name)) {
+			if !newer && !segment.IsDamage(err) || !strings.Contains(err.Error(), File(name)) {
 				t.Fatalf("it was refused with %v", err)
 			}
 			return

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/retry"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -64,7 +64,7 @@ func (d Folder) Swap(name string, old, next State) (swapped bool, _ error) {
 	}
 	err := d.locked(name, func() error {
 		now, err := d.state(name)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !store.IsDamage(err) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !segment.IsDamage(err) {
 			return err
 		}
 		if swapped = now == old; !swapped {

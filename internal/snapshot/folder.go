@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -37,7 +36,7 @@ func (d Folder) BesideWriter() Folder {
 }
 
 // Name returns the path, from the journal's folder, of the snapshot at an input.
-func Name(input uint64) string { return path.Join(dirName, store.FormatSeq(input)+ext) }
+func Name(input uint64) string { return path.Join(dirName, segment.FormatSeq(input)+ext) }
 
 func (d Folder) dir() string              { return filepath.Join(d.Dir, dirName) }
 func (d Folder) path(input uint64) string { return filepath.Join(d.Dir, Name(input)) }
@@ -47,7 +46,7 @@ func (d Folder) List() ([]uint64, error) {
 	names, err := vfs.ListIfExists(d.FS, d.dir())
 	var inputs []uint64
 	for _, name := range names {
-		if input, ok := store.ParseSeq(name, "", ext); ok {
+		if input, ok := segment.ParseSeq(name, "", ext); ok {
 			inputs = append(inputs, input)
 		}
 	}
@@ -71,7 +70,7 @@ func (d Folder) Open(input uint64) (*File, error) {
 		return f, nil
 	}
 	f.Close()
-	return nil, &store.DamageError{File: f.Name, Seq: input, Reason: reason}
+	return nil, &segment.DamageError{File: f.Name, Seq: input, Reason: reason}
 }
 
 func (d Folder) openAny(input uint64) (*File, error) {
@@ -82,7 +81,7 @@ func (d Folder) openAny(input uint64) (*File, error) {
 	f := &File{Name: Name(input), file: file}
 	if err := f.readHeader(); err != nil {
 		file.Close()
-		return nil, store.Blame(f.Name, input, err)
+		return nil, segment.Blame(f.Name, input, err)
 	}
 	return f, nil
 }
@@ -161,7 +160,7 @@ func (d Folder) Newest() (Point, error) {
 		case err == nil:
 			f.Close()
 			return f.Point, nil
-		case !store.IsDamage(err) && !errors.Is(err, fs.ErrNotExist):
+		case !segment.IsDamage(err) && !errors.Is(err, fs.ErrNotExist):
 			return Point{}, err
 		}
 	}
@@ -178,7 +177,7 @@ func (d Folder) LastInput() (uint64, error) {
 			if f.Close(); f.Journal == d.Journal && f.Input == input {
 				return input, nil
 			}
-		case store.IsDamage(err):
+		case segment.IsDamage(err):
 			return input, nil
 		case !errors.Is(err, fs.ErrNotExist):
 			return 0, err
@@ -203,12 +202,20 @@ func (d Folder) Claims() ([]segment.ID, error) {
 // Write makes a snapshot durable, and returns its size. A bad file that has its
 // name is set aside.
 func (d Folder) Write(ctx context.Context, h Header, state io.WriterTo) (size int64, err error) {
+	if size, err = d.publish(ctx, h, state); err != nil {
+		return 0, fmt.Errorf("write %s: %w", Name(h.Input), err)
+	}
+	d.recent.noteWritten(d, h)
+	return size, nil
+}
+
+func (d Folder) publish(ctx context.Context, h Header, state io.WriterTo) (size int64, err error) {
 	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
 		return 0, err
 	}
 	if old, err := d.OpenSound(ctx, h.Input); err == nil {
 		old.Close()
-	} else if store.IsDamage(err) {
+	} else if segment.IsDamage(err) {
 		// By copy, so that the name stays for an interrupted repair to find.
 		if err := vfs.CopyAside(d.FS, d.path(h.Input), d.path(h.Input)); err != nil {
 			return 0, err
@@ -221,9 +228,6 @@ func (d Folder) Write(ctx context.Context, h Header, state io.WriterTo) (size in
 		}
 		return err
 	}})
-	if err == nil {
-		d.recent.noteWritten(d, h)
-	}
 	return size, err
 }
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -50,7 +49,7 @@ func FuzzOpenSound(f *testing.F) {
 		file, err := d.OpenSound(t.Context(), input)
 		if err != nil {
 			_, newer := errors.AsType[*segment.VersionError](err)
-			if !newer && !store.IsDamage(err) || !strings.Contains(err.Error(), Name(input)) {
+			if !newer && !segment.IsDamage(err) || !strings.Contains(err.Error(), Name(input)) {
 				t.Fatalf("it was refused with %v", err)
 			}
 			return

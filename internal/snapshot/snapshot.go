@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -129,7 +128,7 @@ func (f *File) readHeader() error {
 // Verify reads the whole file and checks it. It must come before State.
 func (f *File) Verify(ctx context.Context) error {
 	damage := func(reason string) error {
-		return &store.DamageError{File: f.Name, Offset: headerSize, Seq: f.Input, Reason: reason}
+		return &segment.DamageError{File: f.Name, Offset: headerSize, Seq: f.Input, Reason: reason}
 	}
 	size, err := f.file.Size()
 	if err != nil {

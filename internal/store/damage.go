@@ -8,25 +8,10 @@ import (
 )
 
 // A DamageError says that stored history is not what was written, or is missing.
-// Packages daybook and seglog export it, with every field and method.
-type DamageError struct {
-	// File is a path from the journal's folder, with slashes. For a missing
-	// segment it is the name that the segment would have, and for an object its key.
-	File string
-	// Offset is where in the file the damage begins. If an archive is sound but
-	// holds a damaged segment, it counts the segment's bytes.
-	Offset int64
-	// Seq is the first record that cannot be read.
-	Seq    uint64
-	Reason string
-}
-
-func (e *DamageError) Error() string { return e.File + ": " + Detail(e) }
+type DamageError = segment.DamageError
 
 // Detail is e's message without the file.
-func Detail(e *DamageError) string {
-	return fmt.Sprintf("damage at offset %d, seq %d: %s", e.Offset, e.Seq, e.Reason)
-}
+func Detail(e *DamageError) string { return segment.Detail(e) }
 
 // IsDamage reports whether err is a [*DamageError].
 func IsDamage(err error) bool {
