@@ -1,0 +1,199 @@
+package journal
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/timeindex"
+	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/wal"
+)
+
+// RestoringFile is in a folder from before a restore's first file until its replay check
+// has passed. While it is there, the folder is no journal.
+const RestoringFile = "RESTORING"
+
+// A Site is where a journal's folder is, and how to reach the bucket that it may have.
+type Site struct {
+	FS  vfs.FS
+	Dir string
+	// Connect is nil if there is no way to reach a bucket.
+	Connect remote.Connector
+}
+
+// A Folder is one journal on a disk. It holds no open file.
+type Folder struct {
+	Site
+	ID segment.ID
+
+	Inputs, Events history.Local
+	Link           *remote.Link
+	Snapshots      snapshot.Folder
+	Cursors        cursor.Folder
+	Times          *timeindex.Index
+
+	// recent remembers the snapshots that were lately found intact.
+	recent snapshot.Recent
+	// pinned reports whether a running writer holds the folder, whatever takes its name.
+	pinned func() bool
+}
+
+// At returns the folder as that of the journal id, without looking at it. Its logs remember
+// nothing between calls, which suits one piece of work.
+func At(site Site, id segment.ID) *Folder {
+	site.FS = vfs.KeepOwner(site.FS, site.Dir)
+	f := &Folder{
+		Site: site, ID: id, Link: remote.NewLink(site.FS, site.Dir, id, site.Connect),
+		Snapshots: snapshot.Folder{FS: site.FS, Dir: site.Dir, Journal: id},
+		Cursors:   cursor.Folder{FS: site.FS, Dir: site.Dir, Journal: id},
+		pinned:    func() bool { return false },
+	}
+	f.openLogs(history.Config{}, history.Config{})
+	f.Times = timeindex.New(f.Inputs.Folder.Files)
+	return f
+}
+
+func (f *Folder) openLogs(inputs, events history.Config) {
+	open := func(log segment.Identity, config history.Config) history.Local {
+		return history.Open(history.Folder{Files: wal.Files{FS: f.FS, Dir: f.Dir, Identity: log}, Tier: f.Link.Tier(log)}, config)
+	}
+	inputs.Witness, events.Witness = f.inputProof, f.eventProof
+	f.Inputs, f.Events = open(inputLog(f.ID), inputs), open(eventLog(f.ID), events)
+}
+
+// Find finds out which journal is at a site. Its files vote, so that a stray one from
+// another journal is the one that gets reported.
+func Find(site Site) (*Folder, error) {
+	f := At(site, segment.ID{})
+	// Inputs are listed last, since a journal that is being created has them first.
+	snapshots, errSnapshots := f.Snapshots.Claims()
+	events, hasEvents, errEvents := f.Events.Folder.Claims()
+	inputs, hasInputs, err := f.Inputs.Folder.Claims()
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(errEvents, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w in %s: the folder does not exist", errVacant, site.Dir)
+	}
+	if err := cmp.Or(err, errEvents, errSnapshots); err != nil {
+		return nil, err
+	}
+	if !hasInputs && !hasEvents && len(snapshots) == 0 {
+		return nil, fmt.Errorf("%w in %s: the folder has no input log", errVacant, site.Dir)
+	}
+	if marker, err := site.FS.Open(filepath.Join(site.Dir, RestoringFile)); err == nil {
+		marker.Close()
+		return nil, fmt.Errorf("%w in %s: a restore into it is under way or was interrupted, in which case delete it and restore again", ErrNoJournal, site.Dir)
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	return At(site, history.Majority(slices.Concat(inputs, snapshots, events))), nil
+}
+
+// FindForReader is Find for a long-lived reader beside a writer in another process.
+func FindForReader(site Site) (*Folder, error) {
+	f, err := Find(site)
+	if err != nil {
+		return nil, err
+	}
+	// An input is synced before it is handed out, or a power cut could take it back. An event
+	// needs no such care: one that is lost is regenerated, the same.
+	f.openLogs(
+		history.Config{Limit: history.BesideWriterSynced(), Cache: history.ReaderCache(f.CheckUnchanged)},
+		history.Config{Cache: history.ReaderCache(f.CheckUnchanged)})
+	return f, nil
+}
+
+// FollowWriter limits the logs' readers to what this process's writer has committed. It must
+// be called before the folder is shared.
+func (f *Folder) FollowWriter(inputs, events *wal.Horizon, running func() bool) {
+	f.openLogs(
+		history.Config{Limit: history.BehindWriter(inputs), Cache: history.WriterCache(f.CheckUnchanged)},
+		history.Config{Limit: history.BehindWriter(events), Cache: history.WriterCache(f.CheckUnchanged)})
+	f.pinned = running
+}
+
+// Logs returns the input log and the event log.
+func (f *Folder) Logs() []history.Local { return []history.Local{f.Inputs, f.Events} }
+
+// History returns the folder's parts for reading.
+func (f *Folder) History() History {
+	return History{ID: f.ID, Place: f.Dir, Inputs: f.Inputs.Log, Events: f.Events.Log, Snapshots: f.Snapshots, Cursors: f.Cursors}
+}
+
+// RecentSnapshots is Snapshots without reading again those that were lately found intact.
+func (f *Folder) RecentSnapshots() snapshot.Folder { return f.Snapshots.Remembering(&f.recent) }
+
+// RecentMarkers is [History.Markers] with RecentSnapshots, for work that is done often.
+func (f *Folder) RecentMarkers(ctx context.Context) (Markers, error) {
+	h := f.History()
+	h.Snapshots = f.RecentSnapshots()
+	return h.Markers(ctx)
+}
+
+// eventProof rests on the event log being synced before each snapshot.
+func (f *Folder) eventProof(context.Context) (wal.Proof, error) {
+	newest, err := f.Snapshots.Newest()
+	return wal.Proof{Next: newest.Event + 1, Witness: snapshot.Name(newest.Input)}, err
+}
+
+// inputProof rests on no snapshot or event being written before its input is durable.
+func (f *Folder) inputProof(ctx context.Context) (wal.Proof, error) {
+	proof := setupProof
+	newest, err := f.Snapshots.LastInput()
+	if err != nil {
+		return proof, err
+	}
+	if newest > 0 {
+		proof = wal.Proof{Next: newest + 1, Witness: snapshot.Name(newest)}
+	}
+	event, err := lastEvent(ctx, f.Events.Offline())
+	if event.Input >= proof.Next {
+		proof = wal.Proof{Next: event.Input + 1, Witness: fmt.Sprintf("event %d", event.Seq)}
+	}
+	// The event log's own readers report its damage. An event that is only in the bucket is
+	// covered by a snapshot, and proves no more.
+	if segment.IsDamage(err) || errors.Is(err, remote.ErrBucket) {
+		return proof, nil
+	}
+	return proof, err
+}
+
+// CheckUnchanged gives [history.ErrChanged] if the folder now holds another journal, or
+// none. A folder that cannot be read passes, and whatever reads it next says why.
+func (f *Folder) CheckUnchanged() error {
+	if f.pinned() || f.Inputs.BeginsHere() {
+		return nil
+	}
+	switch found, err := Find(f.Site); {
+	case errors.Is(err, ErrNoJournal):
+		return fmt.Errorf("%w: journal %s is gone, and there is %w", history.ErrChanged, f.ID, err)
+	case err == nil && found.ID != f.ID && found.ID != segment.ID{}:
+		return fmt.Errorf("%w: %s now holds journal %s in place of %s", history.ErrChanged, f.Dir, found.ID, f.ID)
+	}
+	return nil
+}
+
+// CheckInPlace makes sure that a locked folder's path still leads to the journal that was
+// written there.
+func (f *Folder) CheckInPlace() error {
+	list, err := f.Inputs.Folder.List()
+	if err == nil && len(list) > 0 {
+		var file vfs.File
+		if file, err = f.FS.Open(filepath.Join(f.Dir, f.Inputs.File(list[len(list)-1].Copies[0]))); err == nil {
+			defer file.Close()
+			return file.CheckPath()
+		}
+	}
+	if err == nil || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", f.Dir, vfs.ErrDisplaced)
+	}
+	return err
+}
