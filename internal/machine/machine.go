@@ -1,0 +1,121 @@
+// Package machine runs a user's state machine: it applies inputs, and replays logged ones
+// while it compares the results with the event log and the snapshots.
+//
+// Submitting, recovery, the replay check, repair and restore all go through this one
+// package, so they cannot come to differ. No panic in the machine's code gets past it.
+package machine
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+
+	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/snapshot"
+)
+
+// A Machine is a deterministic state machine. Package daybook documents its contract.
+type Machine interface {
+	Apply(in record.Input, emit func(event []byte))
+	Snapshot() (io.WriterTo, error)
+	Restore(snapshot io.Reader) error
+}
+
+// A Definition says how to make one kind of [Machine].
+type Definition struct {
+	Name, Version string
+	New           func(setup []byte) (Machine, error)
+	// Explain turns a divergence into the error that the user gets.
+	Explain func(Divergence) error
+}
+
+// ErrGoexit is the failure of a machine that called [runtime.Goexit], as t.Fatal does.
+var ErrGoexit = errors.New("the machine ended its goroutine with runtime.Goexit")
+
+// Guard calls run on a goroutine of its own, so that a machine which calls
+// [runtime.Goexit] gives [ErrGoexit] and does not end the caller's goroutine.
+func Guard(run func() error) error {
+	done := make(chan error, 1)
+	go func() {
+		err := ErrGoexit
+		defer func() { done <- err }()
+		err = run()
+	}()
+	return <-done
+}
+
+// contain, deferred, turns a panic in a machine's code into an error.
+func contain(err *error) {
+	if v := recover(); v != nil {
+		*err = fmt.Errorf("the machine panicked: %v\n%s", v, debug.Stack())
+	}
+}
+
+// isolate runs a machine's code, and turns both a panic and a Goexit into an error.
+func isolate(run func() error) error {
+	return Guard(func() (err error) {
+		defer contain(&err)
+		return run()
+	})
+}
+
+// Start returns a machine in its initial state.
+func (d Definition) Start(setup []byte) (m Machine, _ error) {
+	err := isolate(func() (err error) {
+		if m, err = d.New(setup); err == nil && m == nil {
+			return errors.New("its New returned nil, and no error")
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("make the %s machine: %w", d.Name, err)
+	}
+	return m, nil
+}
+
+// Restore returns a machine in the state of a verified snapshot.
+func (d Definition) Restore(setup []byte, from *snapshot.File) (Machine, error) {
+	m, err := d.Start(setup)
+	if err != nil {
+		return nil, err
+	}
+	if err := isolate(func() error { return m.Restore(from.State()) }); err != nil {
+		return nil, fmt.Errorf("restore the machine: %w", err)
+	}
+	return m, nil
+}
+
+// Freeze returns a machine's state as it is now, which can be written while the machine goes on.
+func Freeze(m Machine) (io.WriterTo, error) {
+	var f frozen
+	err := isolate(func() (err error) {
+		if f.state, err = m.Snapshot(); err == nil && f.state == nil {
+			return errors.New("the machine's Snapshot returned nil, and no error")
+		}
+		return err
+	})
+	return f, err
+}
+
+type frozen struct{ state io.WriterTo }
+
+func (f frozen) WriteTo(w io.Writer) (n int64, _ error) {
+	err := isolate(func() (err error) {
+		n, err = f.state.WriteTo(w)
+		return err
+	})
+	return n, err
+}
+
+// hashState returns a value that is equal for equal states.
+func hashState(m Machine) (string, error) {
+	state, err := Freeze(m)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	_, err = state.WriteTo(hash)
+	return string(hash.Sum(nil)), err
+}
