@@ -14,10 +14,6 @@ const (
 	MaxSegmentSize     = 4 << 30
 
 	DefaultRecordSize = 16 << 20
-
-	// QueueBytes bounds the size of the records that wait for the next fsync. The last caller to be
-	// admitted may exceed it by the size of its own records.
-	QueueBytes = 2 << 20
 )
 
 // SegmentSize checks a user's segment size, with 0 for the default.

@@ -1,9 +1,11 @@
 package wal
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -12,7 +14,10 @@ import (
 // overwritten, and the records are then in no log that anyone will open. So a writer checks
 // that the file is still its own before it lets anything be acknowledged.
 
-var errOverwritten = errors.New("something else has cut or overwritten the file while it was in use")
+var errOverwritten = errors.New("something else has cut or written to the file while it was in use")
+
+// readBackBytes bounds one read of a check.
+const readBackBytes = 1 << 10
 
 // A fingerprint is the last header that a writer has written to its file, or found there.
 type fingerprint struct {
@@ -27,16 +32,35 @@ func (w *Writer) takeFingerprint(end int64) error {
 	return err
 }
 
-// checkContent makes sure that the file still holds what was last written to it.
+// checkContent makes sure that the file still holds the last header, and nothing after the
+// last batch. For a small batch that is one read.
 func (w *Writer) checkContent() error {
-	n, err := w.file.ReadAt(w.readBack[:], w.last.offset)
-	if err != nil && !errors.Is(err, io.EOF) {
+	const size = segment.BatchHeaderSize
+	span := w.at.Offset - w.last.offset
+	read, err := w.readBackAt(w.last.offset, span+size)
+	if err != nil {
 		return err
 	}
-	if n < len(w.readBack) || w.readBack != w.last.bytes {
+	intact := bytes.HasPrefix(read, w.last.bytes[:])
+	after := read[min(span, int64(len(read))):]
+	if span+size > readBackBytes {
+		if after, err = w.readBackAt(w.at.Offset, size); err != nil {
+			return err
+		}
+	}
+	if !intact || !bytes.Equal(after, zeros[:len(after)]) {
 		return fmt.Errorf("check %s: %w", w.files.path(w.header.First), errOverwritten)
 	}
 	return nil
+}
+
+// readBackAt returns as many of the bytes as the file has and the buffer holds.
+func (w *Writer) readBackAt(offset, length int64) ([]byte, error) {
+	n, err := w.file.ReadAt(w.readBack[:min(length, readBackBytes)], offset)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return w.readBack[:n], err
 }
 
 func (w *Writer) check() error {
@@ -57,8 +81,20 @@ func (w *Writer) Check() error {
 	return w.fail(w.check())
 }
 
-// CheckPath is the part of Check that [Writer.Append] does not do by itself. It belongs
-// between a sync and the acknowledgement that rests on it.
+// Commit appends records, makes them durable, and makes sure that they are in the log at the
+// writer's path. Only then may they be acknowledged. It returns how long the fsync took.
+func (w *Writer) Commit(records []byte) (fsync time.Duration, _ error) {
+	if err := w.Append(records); err != nil {
+		return 0, err
+	}
+	written := time.Now()
+	if err := w.Sync(); err != nil {
+		return 0, err
+	}
+	return time.Since(written), w.CheckPath()
+}
+
+// CheckPath is the part of Check that [Writer.Append] does not do by itself.
 func (w *Writer) CheckPath() error {
 	w.appending.lock()
 	defer w.appending.unlock()

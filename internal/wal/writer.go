@@ -67,7 +67,7 @@ type Writer struct {
 	zeroed, writtenBack int64
 	// last is what the file must still hold, and readBack is the buffer for checking that.
 	last     fingerprint
-	readBack [segment.BatchHeaderSize]byte
+	readBack [readBackBytes]byte
 	// idle is set while a mark is owed, and busy says that an append came since it was started.
 	idle         *time.Timer
 	busy, closed bool

@@ -1,0 +1,230 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/wal"
+)
+
+// shortHistory is how many inputs recovery is willing to replay only to check them. With
+// default settings, a restart after a crash may replay as many anyway.
+const shortHistory = 1_000_000
+
+// Recovered is a journal that is ready for a [Sequencer].
+type Recovered struct {
+	Disk  *Disk
+	State State
+	// From is the snapshot that was restored, or nil. Its file is closed.
+	From *snapshot.File
+	// Replayed counts the inputs after it, and ReplayedBytes their records and their events'.
+	Replayed      uint64
+	ReplayedBytes int64
+	// Regenerated counts the events that the event log had lost.
+	Regenerated uint64
+}
+
+// Recover takes a locked journal from whatever a crash has left to two writers and a machine
+// that agree. It changes no input before every check has passed.
+func Recover(ctx context.Context, f *journal.Folder, def machine.Definition, segmentSize int64, logger *slog.Logger) (_ Recovered, err error) {
+	r := &recovery{folder: f, logger: logger, segmentSize: segmentSize}
+	if r.program, err = machine.Load(ctx, f.History(), def); err != nil {
+		return Recovered{}, err
+	}
+	if err := r.run(ctx); err != nil {
+		if r.events != nil {
+			r.events.Abandon()
+		}
+		return Recovered{}, err
+	}
+	return r.Recovered, nil
+}
+
+type recovery struct {
+	Recovered
+	folder      *journal.Folder
+	program     machine.Program
+	segmentSize int64
+	logger      *slog.Logger
+
+	inputTail, eventTail *wal.Tail
+	events               *wal.Writer
+	// lost holds regenerated events that are yet to be written.
+	lost []byte
+}
+
+func (r *recovery) run(ctx context.Context) error {
+	f := r.folder
+	if err := r.findTails(ctx); err != nil {
+		return err
+	}
+	markers, err := f.RecentMarkers(ctx)
+	if err != nil {
+		return err
+	}
+	defer markers.Close()
+	if err := r.checkMarkers(markers); err != nil {
+		return err
+	}
+	plan := r.restore(markers.Snapshots.Sound)
+	if err := r.checkFromStart(ctx, plan.From); err != nil {
+		return err
+	}
+	if err := r.replay(ctx, plan, markers.Cursors); err != nil {
+		return err
+	}
+
+	if err := f.Snapshots.RemoveTemps(); err != nil {
+		return err
+	}
+	if err := f.Cursors.RemoveTemps(); err != nil {
+		return err
+	}
+	if err := r.writeLost(); err != nil {
+		return err
+	}
+	if err := f.SetRole(journal.RolePrimary); err != nil {
+		return err
+	}
+	inputs, err := f.Inputs.Folder.OpenWriter(r.inputTail, wal.WriterOptions{SegmentSize: r.segmentSize, SyncsOften: true, Logger: r.logger})
+	if err != nil {
+		return err
+	}
+	r.Disk = NewDisk(inputs, r.events)
+	r.State.At = r.Disk.Written()
+	return nil
+}
+
+func (r *recovery) findTails(ctx context.Context) (err error) {
+	if r.inputTail, err = r.folder.Inputs.Tail(ctx); err != nil {
+		return err
+	}
+	if r.inputTail.Lost != nil {
+		return r.inputTail.Lost
+	}
+	// Events that are lost after the newest snapshot are regenerated. Tail refuses a log
+	// that ends before it.
+	r.eventTail, err = r.folder.Events.Tail(ctx)
+	if segment.IsDamage(err) {
+		return fmt.Errorf("%w; repair can regenerate the event log from the inputs", err)
+	}
+	return err
+}
+
+// checkMarkers lets damaged snapshots and cursors pass with a warning, since they hold no history.
+func (r *recovery) checkMarkers(markers journal.Markers) error {
+	for _, bad := range markers.Snapshots.Bad {
+		if !segment.IsDamage(bad.Err) {
+			return bad.Err // a disk that fails reads may be hiding more than this file
+		}
+		r.logger.Warn("skipped a bad snapshot", "file", snapshot.Name(bad.Input), "error", bad.Err)
+	}
+	for _, c := range markers.Cursors {
+		if c.Damage != nil {
+			r.logger.Warn("a damaged cursor keeps the whole event log live until it is set again", "error", c.Damage)
+		}
+	}
+	return nil
+}
+
+// restore plans the replay from the best snapshot that the machine accepts, or else from input 1.
+func (r *recovery) restore(intact []*snapshot.File) machine.Plan {
+	p := r.program
+	plan := machine.Plan{LastLogged: r.eventTail.Next - 1, Ahead: intact, Rule: machine.MustNotContradict}
+	// The newest is the quickest. After a change of version, the oldest puts the new code
+	// through the most history.
+	choices := slices.Clone(intact)
+	if n := len(intact); n > 0 && intact[n-1].Version == p.Version {
+		slices.Reverse(choices)
+	}
+	for _, s := range choices {
+		m, err := p.Restore(p.Info.Setup, s)
+		if err == nil {
+			plan.From, plan.Machine, plan.Ahead = s, m, intact[slices.Index(intact, s)+1:]
+			break
+		}
+		r.logger.Warn("skipped a snapshot that the machine cannot restore", "file", s.Name, "error", err)
+	}
+	return plan
+}
+
+// checkFromStart compares a snapshot that another version wrote with this version's replay
+// from input 1, if that is quick. Otherwise a bug whose traces are all older than that
+// snapshot would stay in the state, and only the replay check would tell.
+func (r *recovery) checkFromStart(ctx context.Context, from *snapshot.File) error {
+	if from == nil || from.Version == r.program.Version {
+		return nil
+	}
+	unchecked := func() error {
+		r.logger.Warn("the state comes from another version's snapshot, and the history before it was not replayed: run the replay check",
+			"file", from.Name, "version", from.Version)
+		return nil
+	}
+	if from.Input > shortHistory {
+		return unchecked()
+	}
+	p := r.program
+	p.History = p.History.Offline()
+	replay, err := p.Replay(ctx, machine.Plan{LastLogged: from.Event, Ahead: []*snapshot.File{from}, Rule: machine.MustNotContradict})
+	if err != nil {
+		return err
+	}
+	defer replay.Close()
+	err = replay.RunTo(from.Input, func() error { return nil })
+	if segment.IsDamage(err) || errors.Is(err, remote.ErrBucket) {
+		return unchecked() // a start does not depend on history that old
+	}
+	return err
+}
+
+func (r *recovery) replay(ctx context.Context, plan machine.Plan, cursors []cursor.Cursor) error {
+	replay, err := r.program.Replay(ctx, plan)
+	if err != nil {
+		return err
+	}
+	defer replay.Close()
+	err = replay.RunTo(r.inputTail.Next-1, func() error {
+		r.Replayed++
+		r.ReplayedBytes += int64(len(replay.Record()) + len(replay.Events))
+		r.lost = append(r.lost, replay.Unlogged...)
+		if len(r.lost) < QueueBytes {
+			return nil
+		}
+		return r.writeLost()
+	})
+	if err != nil {
+		return err
+	}
+	r.From, r.Regenerated = plan.From, replay.Event-plan.LastLogged
+	r.State = State{Machine: replay.Machine, Stamp: replay.Stamp}
+	return replay.Finish(cursors)
+}
+
+// writeLost appends the regenerated events to the event log.
+func (r *recovery) writeLost() (err error) {
+	if r.events == nil {
+		// No event may be seen before its input is durable.
+		if err := r.folder.Inputs.Folder.Secure(r.inputTail); err != nil {
+			return err
+		}
+		if r.eventTail.Lost != nil {
+			r.logger.Warn("regenerating the end of the event log", "error", r.eventTail.Lost)
+		}
+		r.events, err = r.folder.Events.Folder.OpenWriter(r.eventTail, wal.WriterOptions{SegmentSize: r.segmentSize, Logger: r.logger})
+		if err != nil {
+			return err
+		}
+	}
+	err = r.events.Append(r.lost)
+	r.lost = r.lost[:0]
+	return err
+}

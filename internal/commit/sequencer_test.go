@@ -1,0 +1,118 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/tests/must"
+)
+
+// A slowStore takes a second for each commit, and counts them.
+type slowStore struct {
+	Store
+	receipt Receipt
+	commits int
+	err     error
+}
+
+func (s *slowStore) Commit(_, events []byte) (Receipt, error) {
+	time.Sleep(time.Second)
+	s.commits++
+	for event := range record.Events(events) {
+		s.receipt.End.Input, s.receipt.End.Event = record.Cause(event), s.receipt.End.Event+1
+	}
+	return s.receipt, s.err
+}
+
+func (*slowStore) End(error) {}
+
+// A counter gives one event for each input.
+type counter struct{ inputs uint64 }
+
+func (c *counter) Apply(_ record.Input, emit func([]byte)) { c.inputs++; emit(nil) }
+func (*counter) Snapshot() (io.WriterTo, error)            { return nil, errors.ErrUnsupported }
+func (*counter) Restore(io.Reader) error                   { return errors.ErrUnsupported }
+
+type unwatched struct{}
+
+func (unwatched) Admit() error        { return nil }
+func (unwatched) Applied(uint64, int) {}
+func (unwatched) Committed(Stats)     {}
+
+func submit(ctx context.Context, s *Sequencer, data []byte) error {
+	ticket, err := s.Submit(ctx, Batch{Len: 1, At: func(int) (time.Time, []byte) { return time.Time{}, data }}, nil)
+	if err != nil {
+		return err
+	}
+	return ticket.Group.Wait(ctx)
+}
+
+func TestManyViewsAndInputsShareTheirCommits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const callers, rounds = 50, 10
+		store := new(slowStore)
+		s := NewSequencer(store, State{Machine: new(counter)}, 100, unwatched{})
+		began := time.Now()
+		var all sync.WaitGroup
+		for range callers {
+			all.Go(func() {
+				for range rounds {
+					must.Do(submit(t.Context(), s, nil))
+					must.Do(s.View(t.Context(), func(now State) {
+						if applied := now.Machine.(*counter).inputs; applied != now.At.Input {
+							t.Errorf("a view saw %d inputs, and %d were durable", applied, now.At.Input)
+						}
+					}))
+				}
+			})
+		}
+		all.Wait()
+		s.Drain()
+		must.Equal(t, "the durable inputs", s.Durable().Input, callers*rounds)
+		// One at a time, they would take a commit each.
+		if took := time.Since(began); store.commits > 8*rounds || took > 8*rounds*time.Second {
+			t.Errorf("%d rounds took %d commits and %v", rounds, store.commits, took)
+		}
+	})
+}
+
+func TestFullQueueHoldsAnInputBackUntilItsDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		machine := new(counter)
+		s := NewSequencer(new(slowStore), State{Machine: machine}, 100, unwatched{})
+		for range 2 { // one is being committed, and one waits
+			go func() { must.Do(submit(t.Context(), s, make([]byte, QueueBytes))) }()
+			synctest.Wait()
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		must.Fail(t, submit(ctx, s, nil), context.DeadlineExceeded)
+		s.Drain()
+		must.Equal(t, "the inputs applied", machine.inputs, 2)
+	})
+}
+
+func TestFailedStoreIsNotUsedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &slowStore{err: io.ErrShortWrite}
+		s := NewSequencer(store, State{Machine: new(counter)}, 100, unwatched{})
+		errs := make(chan error)
+		for range 2 {
+			go func() { errs <- submit(t.Context(), s, nil) }()
+			synctest.Wait()
+		}
+		for range 2 {
+			must.Fail(t, <-errs, ErrStopped, io.ErrShortWrite.Error())
+		}
+		<-s.Done()
+		must.Fail(t, s.Check(), ErrStopped)
+		must.Equal(t, "the commits", store.commits, 1)
+		must.Equal(t, "the durable inputs", s.Durable().Input, 0)
+	})
+}
