@@ -1,0 +1,118 @@
+package tiering
+
+import (
+	"context"
+	"log/slog"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/journal"
+)
+
+// A Policy says how a journal's segments are stored.
+type Policy struct {
+	Codec *codec.Codec
+	// Rewrite also converts existing archives to Codec.
+	Rewrite bool
+	Bucket  Bucket
+	Logger  *slog.Logger
+}
+
+// A Mover moves the segments of a locked journal from live to archived, and on to the bucket.
+// Archiving and uploading may run beside each other, but neither beside itself.
+type Mover struct {
+	folder   *journal.Folder
+	policy   Policy
+	archiver copies.Archiver
+	uploader copies.Uploader
+	// frees is the seq that every cursor must reach to free one more segment, or 0 if it is
+	// not a cursor that holds the next one.
+	frees atomic.Uint64
+}
+
+// NewMover does no I/O.
+func NewMover(f *journal.Folder, p Policy) *Mover {
+	m := &Mover{
+		folder: f, policy: p,
+		archiver: copies.Archiver{Codec: p.Codec, Rewrite: p.Rewrite, Logger: p.Logger},
+		uploader: copies.Uploader{KeepLocal: math.MaxInt64, Logger: p.Logger},
+	}
+	if p.Bucket.KeepLocal != nil {
+		m.uploader.KeepLocal = *p.Bucket.KeepLocal
+	}
+	return m
+}
+
+// Archive finds the safe points and archives up to them. It also brings the index of input
+// times up to date, for which it reads through times: the input log, or an offline view of it.
+func (m *Mover) Archive(ctx context.Context, times *history.Log, progress func()) (copies.ArchiveReport, error) {
+	safe, err := m.findSafePoints(ctx)
+	if err != nil {
+		return copies.ArchiveReport{}, err
+	}
+	plan, err := m.archiver.Plan(m.targets(safe)...)
+	if err != nil {
+		return copies.ArchiveReport{}, err
+	}
+	// Times are indexed first, while the segments are cheap to read and cannot be evicted.
+	// Look-ups are right without the index, so its failure must not stop the archiver.
+	indexed, _ := m.folder.Times.Update(ctx, times.Offline(), safe.Input.Seq, true)
+	report, err := plan.Run(ctx, progress)
+	if err == nil && !indexed {
+		if _, err := m.folder.Times.Update(ctx, times, safe.Input.Seq, false); err != nil && ctx.Err() == nil {
+			m.policy.Logger.Warn("the index of input times is behind, so look-ups by time read more", "error", err)
+		}
+	}
+	return report, err
+}
+
+// ArchiveUpTo archives up to safe points that the caller vouches for.
+func (m *Mover) ArchiveUpTo(ctx context.Context, safe SafePoints) (copies.ArchiveReport, error) {
+	plan, err := m.archiver.Plan(m.targets(safe)...)
+	if err != nil {
+		return copies.ArchiveReport{}, err
+	}
+	return plan.Run(ctx, func() {})
+}
+
+func (m *Mover) targets(safe SafePoints) []copies.Target {
+	return []copies.Target{{Log: m.folder.Inputs, SafePoint: safe.Input.Seq}, {Log: m.folder.Events, SafePoint: safe.Events.Seq}}
+}
+
+// findSafePoints also notes how far the cursors must move for more to be archived.
+func (m *Mover) findSafePoints(ctx context.Context) (SafePoints, error) {
+	m.frees.Store(0)
+	markers, err := m.folder.RecentMarkers(ctx)
+	if err != nil {
+		return SafePoints{}, err
+	}
+	markers.Close()
+	for _, bad := range markers.BadSnapshots() {
+		m.policy.Logger.Warn("a bad snapshot does not count as kept", "file", bad.File, "error", bad.Error)
+	}
+	safe := FindSafePoints(markers.Oldest(), markers.Cursors)
+	if safe.Events.Cursor == "" {
+		return safe, nil
+	}
+	end, err := m.folder.Events.Segments.NextLiveEnd(safe.Events.Seq)
+	if end <= markers.Oldest().Event {
+		m.frees.Store(end)
+	}
+	return safe, err
+}
+
+// freed reports, once, that the cursors have let go of a segment since the last run began.
+func (m *Mover) freed() bool {
+	frees := m.frees.Load()
+	if frees == 0 {
+		return false
+	}
+	cursors, err := m.folder.Cursors.List()
+	held := slices.ContainsFunc(cursors, func(c cursor.Cursor) bool { return c.Seq < frees })
+	return err == nil && !held && m.frees.CompareAndSwap(frees, 0)
+}

@@ -1,0 +1,253 @@
+// Package tiering runs a journal's background work: it takes snapshots, and moves the
+// segments that they make safe from live to archived to the bucket.
+//
+// A scheduler, which does no I/O, decides when each job runs. [Background] joins it to the
+// jobs and to a running journal. A [Mover] by itself serves a journal that is not running.
+package tiering
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/retry"
+)
+
+const (
+	// closeGrace is how long Stop waits for a job that has been told to stop.
+	closeGrace = time.Second
+	// uploadPatience is how long a busy bucket is waited for before the status shows a failure.
+	uploadPatience = 30 * time.Second
+)
+
+// ErrLowDisk means that an input was refused for lack of free disk space.
+var ErrLowDisk = errors.New("the disk is nearly full")
+
+// Settings are those of a running journal's background work.
+type Settings struct {
+	Schedule
+	// Version is the machine's.
+	Version       string
+	KeepSnapshots int
+	// MinFree is the free disk space under which inputs are refused. If it is 0, the floor is
+	// worked out from SegmentSize and the size of the state. If it is negative, there is none.
+	MinFree, SegmentSize int64
+	// OnCommit and OnRun hear of each commit, and of each run of a task that has ended.
+	OnCommit func(commit.Stats)
+	OnRun    func(Run)
+}
+
+// Background is the background work of one running journal.
+type Background struct {
+	settings  Settings
+	folder    *journal.Folder
+	mover     *Mover
+	sequencer *commit.Sequencer
+	scheduler *scheduler
+	snapshots snapshotter
+	reserve   reserve
+	watch     segmentWatch
+
+	stop  context.CancelFunc
+	ended chan struct{}
+
+	// owesPrune says that surplus snapshots may be left. Only the snapshot task uses it.
+	owesPrune bool
+	// lowDisk says that the last look at the disk refused an input.
+	lowDisk atomic.Bool
+	// These count segments since the start.
+	uploaded, evicted atomic.Int64
+}
+
+// New prepares the work for a journal that has just been recovered. Nothing runs before Start.
+func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
+	b := &Background{settings: settings, folder: mover.folder, mover: mover, ended: make(chan struct{})}
+	b.snapshots = snapshotter{folder: b.folder.RecentSnapshots(), version: settings.Version, reserve: &b.reserve, writing: make(chan struct{}, 1)}
+	if s := from.From; s != nil {
+		b.reserve.noteSnapshot(s.Size(), 0)
+		if s.Version == settings.Version {
+			b.snapshots.last.Store(new(Describe(s)))
+		}
+	}
+	b.reserve.logged.Store(from.ReplayedBytes)
+	b.scheduler = newScheduler(settings.Schedule, b, mover.policy.Bucket.Uploads(), b.snapshots.newest().InputSeq, b.report)
+	return b
+}
+
+// Start runs the work beside a sequencer, until that ends or Stop is called.
+func (b *Background) Start(sequencer *commit.Sequencer) {
+	b.sequencer, b.snapshots.sequencer = sequencer, sequencer
+	ctx, stop := context.WithCancel(context.Background())
+	b.stop = stop
+	go func() {
+		defer close(b.ended)
+		b.scheduler.run(ctx, sequencer.Done())
+	}()
+}
+
+// Stop ends the work and writes the shutdown snapshot, which does not wait for the archiver.
+// It follows [commit.Sequencer.Drain]. idle is false if a job has not stopped in time, and
+// the journal must then stay locked until Done is closed.
+func (b *Background) Stop() (idle bool, _ error) {
+	b.stop()
+	grace := time.NewTimer(closeGrace)
+	defer grace.Stop()
+	_, written, err := b.snapshots.write(context.Background())
+	select {
+	case <-b.ended:
+	case <-grace.C:
+		select {
+		case <-b.ended:
+		default:
+			return false, err
+		}
+	}
+	if written {
+		err = b.folder.RecentSnapshots().Prune(context.Background(), b.settings.KeepSnapshots)
+	}
+	return true, err
+}
+
+// Done is closed when every job has stopped.
+func (b *Background) Done() <-chan struct{} { return b.ended }
+
+// Admit refuses inputs below the floor of free disk space, and asks for the snapshot that
+// lets the archiver make room.
+func (b *Background) Admit() error {
+	if b.settings.MinFree < 0 {
+		return nil
+	}
+	free, err := b.folder.FS.Free(b.folder.Dir)
+	if err != nil {
+		return err
+	}
+	floor, early := b.settings.MinFree, int64(0)
+	if floor == 0 {
+		floor, early = b.reserve.needs(b.settings.SegmentSize)
+	}
+	if free < floor || free < early && !b.snapshots.busy() {
+		b.scheduler.snapshots.suggest()
+	}
+	logger := b.mover.policy.Logger
+	if free >= floor {
+		if b.lowDisk.CompareAndSwap(true, false) {
+			logger.Info("the disk has room again, so inputs are taken", "free_bytes", free)
+		}
+		return nil
+	}
+	if b.lowDisk.CompareAndSwap(false, true) {
+		logger.Warn("the disk is nearly full, so inputs are refused", "free_bytes", free, "min_free", floor)
+	}
+	return fmt.Errorf("%w: %s has %d bytes free, and inputs wait for %d", ErrLowDisk, b.folder.Dir, free, floor)
+}
+
+// Applied implements [commit.Watcher].
+func (b *Background) Applied(input uint64, bytes int) {
+	b.reserve.logged.Add(int64(bytes))
+	b.scheduler.noteInput(input)
+}
+
+// Committed implements [commit.Watcher].
+func (b *Background) Committed(stats commit.Stats) { b.settings.OnCommit(stats) }
+
+// CursorMoved spares the archiver the wait for its next look at the cursors.
+func (b *Background) CursorMoved() { nudge(b.scheduler.wake) }
+
+// Bucket returns the location in the settings.
+func (b *Background) Bucket() remote.Location { return b.mover.policy.Bucket.Location }
+
+// Failures lists the tasks whose last run failed.
+func (b *Background) Failures() []Failure { return b.scheduler.failures() }
+
+// Snapshot returns once a snapshot of every input so far is durable.
+func (b *Background) Snapshot(ctx context.Context) (Snapshot, error) {
+	r := b.await(ctx, b.scheduler.snapshots)
+	return r.snapshot, r.err
+}
+
+// Moved counts the segments that have been archived, uploaded and evicted.
+type Moved struct{ Archived, Uploaded, Evicted int }
+
+// Archive returns once all is archived up to the safe points, and uploaded if there is a bucket.
+func (b *Background) Archive(ctx context.Context) (Moved, error) {
+	uploaded, evicted := b.uploaded.Load(), b.evicted.Load()
+	r := b.await(ctx, b.scheduler.archives)
+	// Uploading is worth it after a failure too: it is what frees a full disk.
+	if b.scheduler.uploading && ctx.Err() == nil && b.sequencer.Err() == nil {
+		r.err = errors.Join(r.err, b.await(ctx, b.scheduler.uploads).err)
+	}
+	return Moved{Archived: r.segments, Uploaded: int(b.uploaded.Load() - uploaded), Evicted: int(b.evicted.Load() - evicted)}, r.err
+}
+
+// await requests a run of t and waits for it.
+func (b *Background) await(ctx context.Context, t *task) result {
+	if err := b.sequencer.Err(); err != nil {
+		return result{err: err}
+	}
+	r := t.request()
+	select {
+	case <-r.done:
+		return r.result
+	case <-b.sequencer.Done():
+		return result{err: b.sequencer.Err()}
+	case <-ctx.Done():
+		return result{err: ctx.Err()}
+	}
+}
+
+func (b *Background) report(r Run) {
+	if r.Err != nil {
+		b.mover.policy.Logger.Error("background work failed", "task", r.Task, "error", r.Err)
+	}
+	b.settings.OnRun(r)
+}
+
+// The methods below are the scheduler's jobs. Each first makes sure that the folder is still
+// the journal's, and so does poll, which lets an idle journal notice that it is not.
+
+func (b *Background) poll() (freed bool) {
+	if b.sequencer.Check() != nil {
+		return false
+	}
+	// The state in memory is then all that is left of those records, and only a snapshot lets
+	// the next start get past them.
+	if file := b.watch.lostSegment(b.folder, b.snapshots.newest()); file != "" {
+		b.mover.policy.Logger.Error("a segment that a restart would need has been removed, so a snapshot is taken now: run repair", "file", file)
+		b.scheduler.snapshots.request()
+	}
+	return b.mover.freed()
+}
+
+func (b *Background) snapshot(ctx context.Context) (_ result, moved bool) {
+	s, written, err := b.snapshots.write(ctx)
+	if err != nil || !written && !b.owesPrune {
+		return result{snapshot: s, err: err}, false
+	}
+	err = b.folder.RecentSnapshots().BesideWriter().Prune(ctx, b.settings.KeepSnapshots)
+	b.owesPrune = err != nil
+	return result{snapshot: s, err: err}, true
+}
+
+func (b *Background) archive(ctx context.Context, progress func()) result {
+	if err := b.sequencer.Check(); err != nil {
+		return result{err: err}
+	}
+	report, err := b.mover.Archive(ctx, b.folder.Inputs.Offline(), progress)
+	// Damage does not go away by itself, so it waits for the next run that is due.
+	return result{segments: report.Archived, err: errors.Join(append(report.Damage, err)...), lasting: err == nil}
+}
+
+func (b *Background) upload(ctx context.Context) result {
+	if err := b.sequencer.Check(); err != nil {
+		return result{err: err}
+	}
+	report, err := b.mover.Upload(retry.WithPatience(ctx, uploadPatience))
+	b.uploaded.Add(int64(report.Uploaded))
+	b.evicted.Add(int64(report.Evicted))
+	return result{segments: report.Uploaded, err: err}
+}
