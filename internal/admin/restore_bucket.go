@@ -1,0 +1,157 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// A BucketJournal is a journal that has segments in a bucket. Package daybook documents its fields.
+type BucketJournal struct {
+	Journal     string
+	Created     time.Time
+	LastInput   uint64
+	StoredBytes int64
+}
+
+// ListJournals returns the journals in a bucket, oldest first.
+func ListJournals(ctx context.Context, client *remote.Client) ([]BucketJournal, error) {
+	holdings, err := client.Holdings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var journals []BucketJournal
+	for id, stored := range holdings {
+		h := journal.InBucket(client, id)
+		var end uint64
+		if h.Inputs, end, err = copies.BucketEnds(ctx, client, h.Inputs); err != nil {
+			return nil, err
+		}
+		info, err := h.Info(ctx)
+		if err != nil && !segment.IsDamage(err) {
+			return nil, err
+		}
+		journals = append(journals, BucketJournal{Journal: id.String(), Created: info.Created, LastInput: max(end, 1) - 1, StoredBytes: stored})
+	}
+	slices.SortFunc(journals, func(a, b BucketJournal) int {
+		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Journal, b.Journal))
+	})
+	return journals, nil
+}
+
+// RestoreFromBucket is [Restore] for a journal of which only the bucket is left. name is the
+// journal's id, or "" if the bucket has only one. It also returns the last input in the bucket.
+func RestoreFromBucket(ctx context.Context, client *remote.Client, name string, request RestoreRequest) (_ Restored, lastInput uint64, _ error) {
+	if err := checkEmpty(request.To); err != nil {
+		return Restored{}, 0, err
+	}
+	id, err := chooseJournal(ctx, client, name)
+	if err != nil {
+		return Restored{}, 0, err
+	}
+	b := &bucketHistory{History: journal.InBucket(client, id)}
+	if err := b.takeInventory(ctx, client, request.Until); err != nil {
+		return Restored{}, 0, err
+	}
+	if !request.Until.isSet() {
+		request.Until.Seq = new(b.next - 1)
+	}
+	restored, err := restore(ctx, b.History, request)
+	switch {
+	case errors.Is(err, journal.ErrPastEnd) && b.flaw != nil:
+		return Restored{}, 0, b.stopped()
+	case err != nil:
+		return Restored{}, 0, err
+	}
+	restored.Warnings = append(b.warnings, restored.Warnings...)
+	return restored, b.next - 1, nil
+}
+
+// A bucketHistory is as much of a journal as its objects give without a flaw.
+type bucketHistory struct {
+	journal.History
+	inputs *remote.Inventory
+	// next is the seq after the last input in the bucket. flaw, if set, keeps a restore from
+	// getting there: a gap, an unreadable object, or an object of another history.
+	next     uint64
+	flaw     *segment.DamageError
+	warnings []journal.Problem
+}
+
+func (b *bucketHistory) takeInventory(ctx context.Context, client *remote.Client, until Until) error {
+	adoption, err := copies.PlanAdoption(ctx, client, b.Logs())
+	if err != nil {
+		return err
+	}
+	b.inputs = adoption.Inventories[0]
+	// If copies of the journal have gone separate ways, an input that only one has chooses it.
+	strays := b.inputs.Strays
+	if len(strays) > 0 && until.Seq != nil && *until.Seq >= b.inputs.StraysEnd {
+		b.warnings, strays = append(b.warnings, journal.ProblemOf("", strays[0])), nil
+	}
+	b.next, b.flaw = b.inputs.Reach(strays)
+	end := b.next
+	switch {
+	case b.flaw == nil && b.next == 0:
+		return fmt.Errorf("%w at %s: it has events of %s, and no input", journal.ErrNoJournal, b.Place, b.ID)
+	case b.flaw == nil:
+	case b.flaw.Seq == 0 || !until.isSet():
+		return b.stopped()
+	default:
+		end = b.flaw.Seq
+	}
+	b.Inputs = adoption.BucketLog(0, end)
+
+	// Events only serve to check the replay, as far as they go.
+	events := adoption.Inventories[1]
+	end, flaw := events.Reach(events.Strays)
+	if flaw != nil {
+		end, b.warnings = flaw.Seq, append(b.warnings, journal.ProblemOf("", flaw))
+	}
+	b.Events = adoption.BucketLog(1, end)
+	return nil
+}
+
+// stopped is the error for a restore that the flaw is in the way of. It says which ones would work.
+func (b *bucketHistory) stopped() error {
+	var err error = b.flaw
+	if b.flaw.Seq > 1 {
+		err = fmt.Errorf("%w; a restore until input %d stops before that", err, b.flaw.Seq-1)
+	}
+	if _, other := b.inputs.Reach(nil); other == nil && b.next > b.inputs.StraysEnd {
+		err = fmt.Errorf("%w, and one until input %d takes the longer history", err, b.next-1)
+	}
+	return err
+}
+
+func chooseJournal(ctx context.Context, client *remote.Client, name string) (segment.ID, error) {
+	holdings, err := client.Holdings(ctx)
+	if err != nil {
+		return segment.ID{}, err
+	}
+	var names []string
+	for id := range holdings {
+		if id.String() == name || name == "" && len(holdings) == 1 {
+			return id, nil
+		}
+		names = append(names, id.String())
+	}
+	slices.Sort(names)
+	url := client.Location().URL
+	switch {
+	case len(names) == 0:
+		return segment.ID{}, fmt.Errorf("%w at %s", journal.ErrNoJournal, url)
+	case name == "":
+		return segment.ID{}, journal.OptionError(fmt.Sprintf("%s holds %d journals, so name one: %s", url, len(names), strings.Join(names, ", ")))
+	}
+	return segment.ID{}, fmt.Errorf("%w %.40q at %s: it holds %s", journal.ErrNoJournal, name, url, strings.Join(names, ", "))
+}
