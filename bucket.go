@@ -2,17 +2,20 @@ package daybook
 
 import (
 	"context"
+	"fmt"
 	"io"
 
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/tiering"
 )
 
 // A Bucket is an object store, seen from below one prefix: keys have slashes, and
 // leave the prefix out. Package s3 has one.
 //
 // Its methods are called from many goroutines. Each must return soon after its ctx is
-// done, and so must a read of what Get returned. None needs to time out or to try
-// again, since the journal does both. Nothing is ever deleted.
+// done, and so must a read of what Get returned. None needs to time out or to
+// retry, since the journal does both. Nothing is ever deleted.
 //
 // An error's kind decides how long the journal tries. It gives up at once on
 // [io/fs.ErrPermission], and after five tries on [ErrBucketRefuses]. It waits out
@@ -65,13 +68,47 @@ var (
 	// ErrBucket means that the bucket is needed and is unreachable, denies access, or
 	// does not keep what it is given. It says nothing about the history there. A denial
 	// also matches [io/fs.ErrPermission].
-	ErrBucket = store.ErrBucket
+	ErrBucket = remote.ErrBucket
 	// ErrNoObject is for a [Bucket] to return. Readers get a [*DamageError].
-	ErrNoObject = store.ErrNoObject
+	ErrNoObject = remote.ErrNoObject
 	// ErrBucketBusy is for a [Bucket] to return when a failure is likely to pass:
 	// throttling, a server's internal error, or a connection that was cut.
-	ErrBucketBusy = store.ErrBusy
+	ErrBucketBusy = remote.ErrBusy
 	// ErrBucketRefuses is for a [Bucket] to return when waiting will not help, as when
 	// the server has no such bucket.
-	ErrBucketRefuses = store.ErrRefused
+	ErrBucketRefuses = remote.ErrRefused
 )
+
+func (r Remote) check() error {
+	switch {
+	case r.bucket().Uploads() && r.Connect == nil:
+		return journal.OptionError("a Remote with a URL or KeepLocal needs a Connect function")
+	case r.KeepLocal != nil && *r.KeepLocal < 0:
+		return journal.OptionError(fmt.Sprintf("cannot keep %d bytes of archives local: keep 0 or more", *r.KeepLocal))
+	case max(len(r.URL), len(r.Endpoint)) > remote.MaxLocation:
+		return journal.OptionError(fmt.Sprintf("the bucket's URL and endpoint may each have at most %d bytes", remote.MaxLocation))
+	}
+	return nil
+}
+
+func (r Remote) bucket() tiering.Bucket {
+	return tiering.Bucket{Location: remote.Location(r.Location), KeepLocal: r.KeepLocal}
+}
+
+// dial is for work that has only the bucket, and no folder that remembers where it is.
+func (r Remote) dial() (*remote.Client, error) {
+	if r.URL == "" {
+		return nil, journal.OptionError("the Remote has no URL")
+	}
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	return remote.Dial(r.Connect.internal(), remote.Location(r.Location))
+}
+
+func (c Connector) internal() remote.Connector {
+	if c == nil {
+		return nil
+	}
+	return func(at remote.Location) (remote.Bucket, error) { return c(Location(at)) }
+}

@@ -1,13 +1,9 @@
 package daybook
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
 
-	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/cursor"
 )
 
 // SetCursor records, durably, that the reader called name is done with every event
@@ -17,74 +13,75 @@ import (
 // does not end in .tmp. seq may lie in archived history, which moves no file.
 //
 // A seq after the last event gives [ErrPastEnd]. A power cut can take the newest events
-// from the log, so it may be one that the caller has read. [Open] makes them again.
+// from the log, so it may be one that the caller has read. [Open] regenerates them.
 func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
-	if err := cmp.Or(ctx.Err(), r.checkJournal()); err != nil {
-		return err
-	}
-	if events := r.folder.events; !events.Reaches(ctx, seq) {
-		last, err := lastSeq(ctx, events)
-		if err != nil {
-			return events.Explain(err)
+	defer r.writer.CursorMoved()
+	return r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) error {
+		if err := r.folder.CheckCursorSeq(ctx, name, seq); err != nil {
+			return err
 		}
-		if seq > last {
-			return fmt.Errorf("cannot set the cursor %.80q to %d, which is %w: the last event is %d", name, seq, ErrPastEnd, last)
-		}
-	}
-	defer r.cursorMoved()
-	cursors := r.folder.cursors
-	cursors.FS = sameJournalFS{FS: cursors.FS, check: r.checkJournal}
-	return r.folder.events.Explain(cursors.Set(name, seq))
-}
-
-// A sameJournalFS lets a reader, which holds no lock, write to its own journal only. A draft
-// is renamed within its folder, so one that passes the check cannot land in another.
-type sameJournalFS struct {
-	vfs.FS
-	check func() error
-}
-
-func (s sameJournalFS) Mkdir(dir string) error {
-	if err := s.check(); err != nil {
-		return err
-	}
-	return s.FS.Mkdir(dir)
-}
-
-func (s sameJournalFS) Rename(from, to string) error {
-	if err := s.check(); err != nil {
-		return err
-	}
-	return s.FS.Rename(from, to)
+		return cursors.Set(name, seq)
+	})
 }
 
 // Cursor returns the seq that a cursor was last set to, or [ErrNoCursor].
-func (r *Reader) Cursor(ctx context.Context, name string) (uint64, error) {
-	if err := cmp.Or(ctx.Err(), r.checkJournal()); err != nil {
-		return 0, err
-	}
-	seq, err := r.folder.cursors.Get(name)
-	return seq, r.unknownCursor(name, err)
+func (r *Reader) Cursor(ctx context.Context, name string) (seq uint64, _ error) {
+	err := r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
+		seq, err = cursors.Get(name)
+		return err
+	})
+	return seq, err
 }
 
 // DropCursor deletes a cursor, or returns [ErrNoCursor].
 func (r *Reader) DropCursor(ctx context.Context, name string) error {
-	if err := cmp.Or(ctx.Err(), r.checkJournal()); err != nil {
+	defer r.writer.CursorMoved()
+	return r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) error { return cursors.Drop(name) })
+}
+
+// A CursorState is a cursor as its own reader sees it. It is for a reader that shares its
+// cursor with an operator, as the Kafka publisher does. Others need only [Reader.SetCursor].
+type CursorState struct {
+	// Seq is the last event that the reader is done with.
+	Seq uint64
+	// Note is the reader's own text, of at most 32 KiB, such as where it sent the events.
+	// Backups and restores keep it. If its file is damaged, it is empty.
+	Note string
+	// Manual says that [Reader.SetCursor] has set the cursor since the last
+	// [Reader.SwapCursor], even if to the seq that it had. Before the first swap only the
+	// cursor "kafka" records this.
+	Manual bool
+}
+
+func (s CursorState) stored() cursor.State {
+	return cursor.State{Seq: s.Seq, Annotation: cursor.Annotation{Note: s.Note, Manual: s.Manual}}
+}
+
+// CursorState returns a cursor's state, or [ErrNoCursor].
+func (r *Reader) CursorState(ctx context.Context, name string) (CursorState, error) {
+	var s cursor.State
+	err := r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
+		s, err = cursors.State(name)
 		return err
-	}
-	defer r.cursorMoved()
-	return r.unknownCursor(name, r.folder.cursors.Drop(name))
+	})
+	return CursorState{Seq: s.Seq, Note: s.Note, Manual: s.Manual}, err
 }
 
-func (r *Reader) unknownCursor(name string, err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w: %s has none named %q", ErrNoCursor, r.folder.dir, name)
-	}
-	return err
-}
-
-func (r *Reader) cursorMoved() {
-	if r.keeper != nil {
-		nudge(r.keeper.wake)
-	}
+// SwapCursor is [Reader.SetCursor] as a compare-and-swap: it stores next only if the
+// cursor's state is still old, and reports whether it was. So it never overwrites what
+// another process has just set. A missing or damaged cursor has the zero state.
+//
+// A crash during the call may leave either note, but then with the lower of the two seqs.
+func (r *Reader) SwapCursor(ctx context.Context, name string, old, next CursorState) (swapped bool, _ error) {
+	defer r.writer.CursorMoved()
+	err := r.folder.WithCursor(context.WithoutCancel(ctx), name, func(cursors cursor.Folder) (err error) {
+		if next.Seq > old.Seq {
+			if err := r.folder.CheckCursorSeq(ctx, name, next.Seq); err != nil {
+				return err
+			}
+		}
+		swapped, err = cursors.Swap(name, old.stored(), next.stored())
+		return err
+	})
+	return swapped, err
 }

@@ -3,13 +3,14 @@ package daybook
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"time"
 
-	"github.com/daybook/daybook/internal/store"
-	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/admin"
+	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/tiering"
 )
 
 // A Journal is the one writer of a journal's folder, and runs its machine. Its
@@ -20,133 +21,143 @@ type Journal struct {
 	lock     io.Closer
 	recovery Recovery
 
-	sequencer *sequencer
-	keeper    *keeper
-	reader    *Reader
-	close     func() error
+	sequencer  *commit.Sequencer
+	background *tiering.Background
+	reader     *Reader
+	close      func() error
 }
 
 // Open runs def's machine on the journal in dir, and makes one if dir is missing or
 // empty. ctx bounds only the opening.
 //
 // It restores the newest usable snapshot, replays the inputs after it, and compares
-// their events with the event log. It mends what a crash can leave. It refuses
+// their events with the event log. It repairs what a crash can leave. It refuses
 // anything else with a [*DamageError] or a [*DivergenceError].
 func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journal, error) {
 	s, err := opts.resolve()
 	if err = errors.Join(err, def.check()); err != nil {
 		return nil, err
 	}
-	f, lock, err := lockOrCreate(dir, def, s)
+	f, lock, err := journal.LockOrCreate(s.site(dir), journal.Info{Machine: def.Name, Setup: s.Setup}, func() error {
+		if err := s.Remote.bucket().CheckNew(); err != nil {
+			return err
+		}
+		// A setup that the machine refuses would make a journal that never opens.
+		_, err := def.internal().Start(s.Setup)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	f.connect(s.Remote.Connect)
-	reader := newReader(f, nil)
-	r := &recovery{folder: f.remembering(&reader.recent.snapshots), def: def, opts: s}
-	if err = f.checkRemote(s.Remote, s.Logger); err == nil {
-		err = r.run(ctx)
-	}
-	if err != nil {
+	j := &Journal{def: def, opts: s, lock: lock}
+	if err := j.start(ctx, f); err != nil {
 		lock.Close()
 		return nil, err
 	}
-
-	j := &Journal{def: def, opts: s, lock: lock, recovery: r.Recovery}
-	j.close = sync.OnceValue(j.shutDown)
-	j.sequencer = newSequencer(r.machine, r.inputs, r.events, s.MaxRecordSize, r.stamp)
-	f.inputs.Horizon, f.events.Horizon = &j.sequencer.inputHorizon, &j.sequencer.eventHorizon
-	j.keeper = newKeeper(r.folder, j.sequencer, def, s, r.snapshotted)
-	j.keeper.reserve.noteSnapshot(r.restoredBytes, 0)
-	j.keeper.reserve.logged.Store(r.replayedBytes)
-	j.reader, reader.keeper = reader, j.keeper
-	j.sequencer.admit, j.sequencer.applied = j.keeper.checkRoom, j.keeper.noteInput
-	j.sequencer.committed = s.Observer.Commit
-	go j.sequencer.commitLoop()
-	go j.keeper.run()
 	return j, nil
 }
 
-func lockOrCreate(dir string, def Definition, s settings) (*folder, io.Closer, error) {
-	// A folder that is refused is left without so much as a lock file.
-	if _, err := findFolder(s.fs, dir); errors.Is(err, errVacant) {
-		if err := checkCreate(dir, def, s); err != nil {
-			return nil, nil, err
-		}
-	} else if err != nil {
-		return nil, nil, err
+func (j *Journal) start(ctx context.Context, f *journal.Folder) error {
+	mover := tiering.NewMover(f, j.opts.policy())
+	if err := mover.CheckBucket(); err != nil {
+		return err
 	}
-	if err := vfs.MakeDir(s.fs, dir); err != nil {
-		return nil, nil, err
-	}
-	lock, err := store.Lock(s.fs, dir)
+	recovered, err := commit.Recover(ctx, f, j.def.internal(), j.opts.SegmentSize, j.opts.Logger)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	f, err := findFolder(lock, dir)
-	if errors.Is(err, errVacant) {
-		f, err = createFolder(lock, dir, recordZero{Machine: def.Name, Setup: s.Setup}, time.Now())
-	}
-	if err != nil {
-		lock.Close()
-		return nil, nil, err
-	}
-	return f, lock, nil
+	j.recovery = Recovery{Snapshot: recovered.State.At.Input - recovered.Replayed, Replayed: recovered.Replayed, Regenerated: recovered.Regenerated}
+	j.background = tiering.New(mover, recovered, j.opts.background(j.def))
+	j.sequencer = commit.NewSequencer(recovered.Disk, recovered.State, j.opts.MaxRecordSize, j.background)
+	f.FollowWriter(&recovered.Disk.InputHorizon, &recovered.Disk.EventHorizon, func() bool { return j.Err() == nil })
+	j.reader = &Reader{folder: f, inspector: admin.NewInspector(f), writer: j.background}
+	j.close = sync.OnceValue(j.shutDown)
+	j.background.Start(j.sequencer)
+	return nil
 }
 
-func checkCreate(dir string, def Definition, s settings) error {
-	switch stranger, err := store.Stranger(s.fs, dir); {
-	case err != nil:
-		return err
-	case stranger != "":
-		// Another writer may have made the journal just now.
-		if _, err := findFolder(s.fs, dir); err == nil {
-			return nil
-		}
-		return fmt.Errorf("%w in %s, and it holds other things, such as %q: choose a new or empty folder", ErrNoJournal, dir, stranger)
-	}
-	if s.Remote.uploads() && s.Remote.URL == "" {
-		return errNoBucket
-	}
-	// A setup that the machine refuses would make a journal that never opens.
-	_, err := newMachine(def, Info{Setup: s.Setup}, nil)
-	return err
+// Recovery says how [Open] brought the machine back.
+type Recovery struct {
+	// Snapshot is the input seq of the snapshot that was restored, or 0.
+	Snapshot uint64
+	// Replayed counts the inputs that were applied after it.
+	Replayed uint64
+	// Regenerated counts the events that the event log had lost.
+	Regenerated uint64
 }
+
+// Recovery says what [Open] had to do.
+func (j *Journal) Recovery() Recovery { return j.recovery }
 
 // Reader returns a reader of this journal. Unlike one from [OpenReader], it follows
 // without polling, and its status has the failures of background work.
 func (j *Journal) Reader() *Reader { return j.reader }
 
-// Recovery says what [Open] had to do.
-func (j *Journal) Recovery() Recovery { return j.recovery }
+// A Snapshot is the machine's state after one input, in a file.
+type Snapshot struct {
+	InputSeq uint64 `json:"input_seq"`
+	EventSeq uint64 `json:"event_seq"`
+	// File is a path from the journal's folder, with slashes.
+	File  string    `json:"file"`
+	Bytes int64     `json:"bytes"`
+	Time  time.Time `json:"time"`
+}
+
+// Snapshot returns once a snapshot that covers every input so far is durable and the
+// surplus old ones are dropped. Archiving follows in the background. With no input
+// since the last snapshot it returns that one, and with none at all, the zero value.
+func (j *Journal) Snapshot(ctx context.Context) (Snapshot, error) {
+	s, err := j.background.Snapshot(ctx)
+	return Snapshot(s), err
+}
+
+// An ArchiveReport says what an archiver run did.
+type ArchiveReport struct {
+	// Archived counts the segments that were archived or rewritten.
+	Archived int `json:"archived"`
+	// Uploaded counts those that went to the bucket, and Evicted those that left the disk.
+	Uploaded int `json:"uploaded,omitempty"`
+	Evicted  int `json:"evicted,omitempty"`
+}
+
+// Archive returns once every finished segment up to the safe points is archived,
+// which otherwise happens by itself. A damaged segment stays live, and is reported
+// after the others are done.
+//
+// With [Options.Remote] it also waits for the uploads. If the bucket fails it gives
+// [ErrBucket], and what has not been uploaded stays local.
+func (j *Journal) Archive(ctx context.Context) (ArchiveReport, error) {
+	moved, err := j.background.Archive(ctx)
+	return ArchiveReport(moved), err
+}
 
 // Done is closed when the journal has stopped or been closed, and has answered every
 // input.
-func (j *Journal) Done() <-chan struct{} { return j.sequencer.ended }
+func (j *Journal) Done() <-chan struct{} { return j.sequencer.Done() }
 
 // Err returns nil while the journal takes inputs, and then [ErrStopped] or
 // [ErrClosed].
-func (j *Journal) Err() error { return j.sequencer.err() }
+func (j *Journal) Err() error { return j.sequencer.Err() }
 
-// Close answers the inputs under way, stops the archiver and the uploads, writes a snapshot so that
-// the next Open replays nothing, and releases the journal. If the journal had
-// stopped, it writes no snapshot and returns why.
+// Close answers the inputs under way, stops the archiver and the uploads, writes a
+// snapshot so that the next Open replays nothing, and releases the journal. If the
+// journal had stopped, it writes no snapshot and returns why.
 func (j *Journal) Close() error { return j.close() }
 
 func (j *Journal) shutDown() error {
-	j.sequencer.drain()
-	idle, err := j.keeper.shutDown()
+	j.sequencer.Drain()
+	idle, err := j.background.Stop()
 	if errors.Is(err, ErrStopped) {
-		err = nil // closeLogs gives it
+		err = nil // the sequencer's Close gives it
 	}
-	err = errors.Join(err, j.sequencer.closeLogs())
+	err = errors.Join(err, j.sequencer.Close())
 	if idle {
 		return errors.Join(err, j.lock.Close())
 	}
 	// No other writer may start while this archiver could still move a file.
 	j.opts.Logger.Warn("the archiver is stuck on its disk or its bucket, and keeps the journal locked until it returns or this process ends")
 	go func() {
-		<-j.keeper.ended
+		<-j.background.Done()
 		j.lock.Close()
 	}()
 	return err

@@ -26,14 +26,15 @@ var layers = []string{
 	"internal/tests/must", "internal/tests/sweep",
 	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/codec",
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
-	"internal/store", "internal/snapshot", "internal/cursor",
+	"internal/snapshot", "internal/cursor", "internal/record", "internal/journal", "internal/machine", "internal/commit",
+	"internal/tiering", "internal/admin",
 	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/command", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
 }
 
 // coreModules are all that the layers up to the root may use from outside, and so all that
 // a program which embeds Daybook has to link.
-var coreModules = []string{"github.com/cenkalti/backoff/v5", "github.com/klauspost/compress", "github.com/gofrs/flock", "golang.org/x/sys"}
+var coreModules = []string{"github.com/cenkalti/backoff/v5", "github.com/klauspost/compress", "golang.org/x/sys"}
 
 func under(name string) func(string) bool {
 	return func(parent string) bool { return name == parent || strings.HasPrefix(name, parent+"/") }
@@ -99,7 +100,7 @@ func TestExportedTypesAreOurOwn(t *testing.T) {
 			case *ast.ValueSpec:
 				n.Values = nil
 			case *ast.SelectorExpr:
-				if shown := types.ExprString(n); !allowed[types.ExprString(n.X)] && shown != "store.DamageError" {
+				if shown := types.ExprString(n); !allowed[types.ExprString(n.X)] && shown != "segment.DamageError" {
 					t.Errorf("%s exports %s", name, shown)
 				}
 			}

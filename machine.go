@@ -1,8 +1,14 @@
 package daybook
 
 import (
+	"errors"
+	"fmt"
 	"io"
 	"time"
+
+	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/snapshot"
 )
 
 // A Machine is a deterministic state machine: the same inputs in the same
@@ -82,3 +88,29 @@ type Event struct {
 	Last bool
 	Data []byte
 }
+
+func (d Definition) check() error {
+	switch {
+	case d.Name == "" || d.New == nil:
+		return errors.New("a Definition needs a Name and a New function")
+	case len(d.Version) > snapshot.MaxVersion:
+		return fmt.Errorf("the Version of %q is longer than %d bytes", d.Name, snapshot.MaxVersion)
+	}
+	return nil
+}
+
+// internal returns the definition as the packages below this one take it.
+func (d Definition) internal() machine.Definition {
+	start := func(setup []byte) (machine.Machine, error) {
+		m, err := d.New(setup)
+		if m == nil {
+			return nil, err
+		}
+		return userMachine{m}, err
+	}
+	return machine.Definition{Name: d.Name, Version: d.Version, New: start, Explain: d.divergenceError}
+}
+
+type userMachine struct{ Machine }
+
+func (m userMachine) Apply(in record.Input, emit func([]byte)) { m.Machine.Apply(Input(in), emit) }

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/codec"
-	"github.com/daybook/daybook/internal/snapshot"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/tiering"
 	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/wal"
 )
 
 // The defaults of [Options].
@@ -18,14 +20,6 @@ const (
 	defaultSnapshotEvery    = 1_000_000
 	defaultSnapshotInterval = 5 * time.Minute
 	defaultKeepSnapshots    = 3
-)
-
-// The limits that no option changes. Those of a log are in package store.
-const (
-	// maxBatchBytes bounds the inputs of one call, unless it has only one.
-	maxBatchBytes = 64 << 20
-	// maxEventBytes bounds the events of one call.
-	maxEventBytes = 1 << 30
 )
 
 // Options are the settings of a [Journal]. The zero value is safe and durable. All
@@ -75,24 +69,50 @@ type Options struct {
 // disk lets this module's tests replace the file system.
 type disk = vfs.Choice
 
-// settings are Options with every default filled in.
+// An Observer is told of a journal's work as each piece ends, for metrics. Any field
+// may be nil. The functions run on the journal's own goroutines, so they must be
+// quick, and must not call the journal.
+type Observer struct {
+	Commit func(Commit)
+	// Task may be called from several goroutines at once.
+	Task func(TaskRun)
+}
+
+// A Commit is the inputs that shared one fsync.
+type Commit struct {
+	Inputs, Events int
+	// Duration runs from the arrival of the first input until all could be answered.
+	// Fsync is the part of it that the fsync took.
+	Duration, Fsync time.Duration
+}
+
+// A TaskRun is one run of background work. One that [Journal.Close] cuts short is not
+// reported.
+type TaskRun struct {
+	// Task is as in [Failure].
+	Task     string
+	Duration time.Duration
+	// Segments counts those that it archived or uploaded.
+	Segments int
+	Err      error
+}
+
+// settings are Options that have been checked, with every default filled in.
 type settings struct {
 	Options
 	codec *codec.Codec
-	fs    vfs.FS
 }
 
 func (o Options) resolve() (settings, error) {
 	s := settings{Options: o}
 	var errSegment, errRecord, errCodec error
-	s.SegmentSize, errSegment = store.SegmentSize(o.SegmentSize)
-	s.MaxRecordSize, errRecord = store.RecordSize(o.MaxRecordSize)
+	s.SegmentSize, errSegment = wal.SegmentSize(o.SegmentSize)
+	s.MaxRecordSize, errRecord = wal.RecordSize(o.MaxRecordSize)
 	s.codec, errCodec = codec.Named(o.Codec)
 	s.SnapshotEvery = cmp.Or(o.SnapshotEvery, defaultSnapshotEvery)
 	s.SnapshotInterval = cmp.Or(o.SnapshotInterval, defaultSnapshotInterval)
 	s.KeepSnapshots = cmp.Or(o.KeepSnapshots, defaultKeepSnapshots)
 	s.Logger = cmp.Or(o.Logger, slog.Default())
-	s.fs = vfs.Of(o)
 
 	err := errors.Join(errSegment, errRecord, errCodec, o.Remote.check())
 	if s.KeepSnapshots < 0 {
@@ -104,16 +124,30 @@ func (o Options) resolve() (settings, error) {
 	return s, err
 }
 
-func (s settings) writerOptions(syncsOften bool) store.WriterOptions {
-	return store.WriterOptions{SegmentSize: s.SegmentSize, SyncsOften: syncsOften, Logger: s.Logger}
+func (s settings) site(dir string) journal.Site {
+	return journal.Site{FS: vfs.Of(s.Options), Dir: dir, Connect: s.Remote.Connect.internal()}
 }
 
-func (d Definition) check() error {
-	switch {
-	case d.Name == "" || d.New == nil:
-		return errors.New("a Definition needs a Name and a New function")
-	case len(d.Version) > snapshot.MaxVersion:
-		return fmt.Errorf("the Version of %q is longer than %d bytes", d.Name, snapshot.MaxVersion)
+func (s settings) policy() tiering.Policy {
+	return tiering.Policy{Codec: s.codec, Bucket: s.Remote.bucket(), Logger: s.Logger}
+}
+
+func (s settings) background(def Definition) tiering.Settings {
+	return tiering.Settings{
+		Schedule: tiering.Schedule{SnapshotEvery: s.SnapshotEvery, SnapshotInterval: s.SnapshotInterval, NoArchive: s.NoArchive},
+		Version:  def.Version, KeepSnapshots: s.KeepSnapshots, MinFree: s.MinFree, SegmentSize: s.SegmentSize,
+		OnCommit: s.Observer.commit, OnRun: s.Observer.run,
 	}
-	return nil
+}
+
+func (o Observer) commit(stats commit.Stats) {
+	if o.Commit != nil {
+		o.Commit(Commit(stats))
+	}
+}
+
+func (o Observer) run(r tiering.Run) {
+	if o.Task != nil {
+		o.Task(TaskRun(r))
+	}
 }

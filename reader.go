@@ -2,12 +2,17 @@ package daybook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
+	"time"
 
+	"github.com/daybook/daybook/internal/admin"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/tiering"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -23,11 +28,25 @@ import (
 // It reads the one journal that it was opened on. Once the folder holds another, or none,
 // it gives [ErrJournalChanged].
 type Reader struct {
-	folder *folder
-	// keeper is set in the writer's own reader.
-	keeper *keeper
-	recent statusMemory
+	folder    *journal.Folder
+	inspector *admin.Inspector
+	writer    writer
 }
+
+// A writer is what a Reader knows of the journal's writer.
+type writer interface {
+	Failures() []tiering.Failure
+	// Bucket returns the location in the writer's settings.
+	Bucket() remote.Location
+	CursorMoved()
+}
+
+// otherProcess is a writer of which nothing is known. There may be none.
+type otherProcess struct{}
+
+func (otherProcess) Failures() []tiering.Failure { return nil }
+func (otherProcess) Bucket() remote.Location     { return remote.Location{} }
+func (otherProcess) CursorMoved()                {}
 
 // ReadOptions are the settings of a [Reader]. The zero value reads a local journal.
 type ReadOptions struct {
@@ -40,44 +59,32 @@ type ReadOptions struct {
 
 // OpenReader returns a reader of the journal in dir, or [ErrNoJournal].
 func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
-	f, err := findFolder(vfs.Of(opts), dir)
+	f, err := journal.FindForReader(journal.Site{FS: vfs.Of(opts), Dir: dir, Connect: opts.Connect.internal()})
 	if err != nil {
 		return nil, err
 	}
-	f.connect(opts.Connect)
-	// Events need no such care: one that is lost is made again, the same.
-	f.inputs.SyncReads = true
-	r := newReader(f, nil)
-	f.inputs.Cache.ReadOnly, f.events.Cache.ReadOnly = true, true
-	return r, nil
+	return &Reader{folder: f, inspector: admin.NewInspector(f), writer: otherProcess{}}, nil
 }
 
-// newReader gives the folder's logs their caches, so no other goroutine may be using it yet.
-func newReader(f *folder, k *keeper) *Reader {
-	r := &Reader{folder: f, keeper: k}
-	f.inputs.Cache, f.events.Cache = &store.Cache{Identify: r.checkJournal}, &store.Cache{Identify: r.checkJournal}
-	return r
-}
-
-// checkJournal gives [ErrJournalChanged] if the folder now holds another journal, or none. A
-// folder that cannot be read passes, and whatever reads it next says why.
-func (r *Reader) checkJournal() error {
-	f := r.folder
-	// A running writer reads the folder that it has locked, whatever takes its name.
-	if r.keeper != nil && r.keeper.sequencer.err() == nil || f.inputs.BeginsHere() {
-		return nil
-	}
-	switch found, err := findFolder(f.fs, f.dir); {
-	case errors.Is(err, ErrNoJournal):
-		return fmt.Errorf("%w: journal %s is gone, and there is %w", ErrJournalChanged, f.id, err)
-	case err == nil && found.id != f.id && found.id != segment.ID{}:
-		return fmt.Errorf("%w: %s now holds journal %s in place of %s", ErrJournalChanged, f.dir, found.id, f.id)
-	}
-	return nil
+// Info is what a journal was created with. It is kept in input record 0.
+type Info struct {
+	// Journal is the id that each of the journal's files carries, in hex.
+	Journal string
+	Created time.Time
+	// Machine is the [Definition.Name], and Setup the [Options.Setup].
+	Machine string
+	Setup   []byte
+	// Parent is set in a journal that [Reader.Restore] made: it is the id of the journal
+	// whose history this one shares up to the input Fork, and Created too.
+	Parent string
+	Fork   uint64
 }
 
 // Info returns what the journal was created with.
-func (r *Reader) Info(ctx context.Context) (Info, error) { return r.folder.info(ctx) }
+func (r *Reader) Info(ctx context.Context) (Info, error) {
+	info, err := r.folder.History().Info(ctx)
+	return Info(info), err
+}
 
 // Events yields the events from the seq from on, until it has caught up. An error
 // ends the sequence. An event's Data is valid until the next step.
@@ -86,7 +93,7 @@ func (r *Reader) Info(ctx context.Context) (Info, error) { return r.folder.info(
 // [OpenReader] it may be in the middle of one, whose other events are being written or
 // were lost in a crash: see [Event.Last].
 func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) { yieldEvents(r.folder.events.Read(ctx, from), yield) }
+	return func(yield func(Event, error) bool) { yieldEvents(r.folder.Events.Read(ctx, from), yield) }
 }
 
 // FollowEvents is [Reader.Events] that waits at the end for more, until ctx is done.
@@ -100,25 +107,28 @@ func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error
 // [Journal.Durable]. In another process, send copies of the events through a buffered
 // channel, and commit whenever that is empty.
 func (r *Reader) FollowEvents(ctx context.Context, from uint64) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) { yieldEvents(r.folder.events.Follow(ctx, from), yield) }
+	return func(yield func(Event, error) bool) { yieldEvents(r.folder.Events.Follow(ctx, from), yield) }
 }
 
 // Inputs is [Reader.Events] for inputs. The setup is not among them: see [Reader.Info].
 func (r *Reader) Inputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
-	return func(yield func(Input, error) bool) { yieldInputs(r.folder.inputs.Read(ctx, max(from, 1)), yield) }
+	return func(yield func(Input, error) bool) { yieldInputs(r.folder.Inputs.Read(ctx, max(from, 1)), yield) }
 }
 
 // FollowInputs is [Reader.FollowEvents] for inputs.
 func (r *Reader) FollowInputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
-	return func(yield func(Input, error) bool) { yieldInputs(r.folder.inputs.Follow(ctx, max(from, 1)), yield) }
+	return func(yield func(Input, error) bool) { yieldInputs(r.folder.Inputs.Follow(ctx, max(from, 1)), yield) }
 }
 
-func yieldEvents(it *store.Iterator, yield func(Event, error) bool) {
+// yieldEvents and yieldInputs cut the records apart themselves, which is the quickest way.
+
+func yieldEvents(it *history.Iterator, yield func(Event, error) bool) {
 	defer it.Close()
 	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
 		for ; len(records) > 0; seq++ {
-			var record []byte
-			if record, records = segment.Cut(records, eventPrefix); !yield(eventOf(seq, record), nil) {
+			var data []byte
+			data, records = segment.Cut(records, record.EventPrefix)
+			if !yield(Event(record.DecodeEvent(seq, data)), nil) {
 				return
 			}
 		}
@@ -128,12 +138,13 @@ func yieldEvents(it *store.Iterator, yield func(Event, error) bool) {
 	}
 }
 
-func yieldInputs(it *store.Iterator, yield func(Input, error) bool) {
+func yieldInputs(it *history.Iterator, yield func(Input, error) bool) {
 	defer it.Close()
 	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
 		for ; len(records) > 0; seq++ {
-			var record []byte
-			if record, records = segment.Cut(records, inputPrefix); !yield(inputOf(seq, record), nil) {
+			var data []byte
+			data, records = segment.Cut(records, record.InputPrefix)
+			if !yield(Input(record.DecodeInput(seq, data)), nil) {
 				return
 			}
 		}
@@ -141,4 +152,62 @@ func yieldInputs(it *store.Iterator, yield func(Input, error) bool) {
 	if err := it.Err(); err != nil {
 		yield(Input{}, err)
 	}
+}
+
+// A Placement says which file a record was read from.
+type Placement struct {
+	Seq uint64
+	// Where and File are as in [Segment].
+	Where, File string
+	// NextSegment is the first seq of the following segment, or 0 if there is none yet.
+	NextSegment uint64
+}
+
+// LocateInput reads the input at seq and says where it was, or returns [ErrPastEnd].
+// Seq 0 is the setup.
+func (r *Reader) LocateInput(ctx context.Context, seq uint64) (Placement, error) {
+	hit, ok, err := r.folder.Inputs.Locate(ctx, seq)
+	if err == nil && !ok {
+		err = fmt.Errorf("input %d is %w", seq, ErrPastEnd)
+	}
+	return placementOf(r.folder.Inputs, hit, err)
+}
+
+// LocateEvent is [Reader.LocateInput] for an event. Seq 0 stands for the first.
+func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error) {
+	hit, ok, err := r.folder.Events.Locate(ctx, seq)
+	if err == nil && !ok {
+		err = fmt.Errorf("event %d is %w", seq, ErrPastEnd)
+	}
+	return placementOf(r.folder.Events, hit, err)
+}
+
+// SearchInputs finds the first input whose time is at or after t, or returns [ErrPastEnd].
+// Times need not rise, since an importer gives its own, so later inputs may be before t.
+//
+// It uses an index that the archiver keeps. What that lacks it reads once, and remembers.
+func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, error) {
+	hit, ok, err := r.folder.Times.Search(ctx, r.folder.Inputs.Log, func(nanos int64) bool { return !record.Time(nanos).Before(t) })
+	if err == nil && !ok {
+		err = fmt.Errorf("the time %s is %w", t.UTC().Format(time.RFC3339Nano), ErrPastEnd)
+	}
+	return placementOf(r.folder.Inputs, hit, err)
+}
+
+// SearchEvents finds an input's first event, by binary search. If the input has none,
+// it finds the first event of a later one, or returns [ErrPastEnd]. Like the other look-ups,
+// it fails on damage only if the answer may lie there.
+func (r *Reader) SearchEvents(ctx context.Context, input uint64) (Placement, error) {
+	hit, ok, err := r.folder.Events.Search(ctx, 1, func(event []byte) bool { return record.Cause(event) >= input })
+	if err == nil && !ok {
+		err = fmt.Errorf("the events of input %d are %w", input, ErrPastEnd)
+	}
+	return placementOf(r.folder.Events, hit, err)
+}
+
+func placementOf(log history.Local, hit history.Hit, err error) (Placement, error) {
+	if err != nil {
+		return Placement{}, err
+	}
+	return Placement{Seq: hit.Seq, Where: string(hit.Place()), File: log.File(hit.Copy), NextSegment: hit.NextSegment}, nil
 }

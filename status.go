@@ -1,13 +1,14 @@
 package daybook
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"slices"
-	"sync/atomic"
+	"iter"
+	"time"
 
-	"github.com/daybook/daybook/internal/snapshot"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/admin"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/tiering"
 )
 
 // A Status says how much of each log lives where, and who holds each safe point.
@@ -21,7 +22,7 @@ type Status struct {
 
 	Input  LogStatus `json:"input"`
 	Events LogStatus `json:"events"`
-	// Snapshots lists the sound ones, oldest first.
+	// Snapshots lists the intact ones, oldest first.
 	Snapshots []Snapshot        `json:"snapshots"`
 	Cursors   map[string]uint64 `json:"cursors"`
 	FreeBytes int64             `json:"free_bytes"`
@@ -76,6 +77,31 @@ type Totals struct {
 	StoredBytes int64 `json:"stored_bytes"`
 }
 
+// A Segment is one piece of a log.
+type Segment struct {
+	FirstSeq uint64 `json:"first_seq"`
+	// LastSeq is below FirstSeq if the segment has no record yet.
+	LastSeq uint64 `json:"last_seq"`
+	// Where is "live", "archive" or "remote". File is a path from the journal's folder,
+	// or a key below the bucket's prefix.
+	Where string `json:"where"`
+	File  string `json:"file"`
+	// Bytes is the size of the segment, and StoredBytes the size of its file. While a
+	// writer runs, the last segment's file has its full size from the start.
+	Bytes       int64 `json:"bytes"`
+	StoredBytes int64 `json:"stored_bytes"`
+}
+
+// A Failure is background work that failed when it was last tried.
+type Failure struct {
+	// Task is "snapshot", "archive" or "upload".
+	Task  string    `json:"task"`
+	Error string    `json:"error"`
+	Time  time.Time `json:"time"`
+	// Count is how many times in a row it has failed.
+	Count int `json:"count"`
+}
+
 // StatusOptions are the settings of [Reader.Status].
 type StatusOptions struct {
 	// Segments lists every segment. A year of history can have a million, which
@@ -89,156 +115,65 @@ type StatusOptions struct {
 // A Reader remembers what it found, so asking it again is cheap. In a large journal it
 // may then take some minutes to notice damage, which [Reader.Verify] finds at once.
 func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error) {
-	if err := r.checkJournal(); err != nil {
-		return Status{}, err
-	}
-	f := r.folder
-	s := Status{Journal: f.id.String(), Snapshots: []Snapshot{}, Cursors: map[string]uint64{}}
-	if r.keeper != nil {
-		s.Failures = r.keeper.failures()
-	}
-
-	markers, err := f.sampleMarkersWith(ctx, r.recent.snapshots.Load)
+	failures := convert(r.writer.Failures(), func(f tiering.Failure) Failure { return Failure(f) })
+	found, err := r.inspector.Inspect(ctx, opts.Segments)
 	if err != nil {
 		return Status{}, err
 	}
-	defer markers.close()
-	for _, file := range markers.snapshots.Sound {
-		s.Snapshots = append(s.Snapshots, describeSnapshot(file))
+	s := Status{
+		Journal: r.folder.ID.String(), Machine: found.Info.Machine, Parent: found.Info.Parent,
+		Input: logStatus(found.Inputs, opts), Events: logStatus(found.Events, opts),
+		Snapshots: []Snapshot{}, Cursors: map[string]uint64{}, FreeBytes: found.FreeBytes,
+		Problems: problems(found.Problems), Warnings: problems(found.Markers.Problems()), Failures: failures,
 	}
-	for _, c := range markers.cursors {
+	if s.Parent != "" {
+		s.Fork = &found.Info.Fork
+	}
+	for _, file := range found.Markers.Snapshots.Sound {
+		s.Snapshots = append(s.Snapshots, Snapshot(tiering.Describe(file)))
+	}
+	for _, c := range found.Markers.Cursors {
 		s.Cursors[c.Name] = c.Seq
 	}
-	s.Warnings = append(markers.badSnapshots(), markers.badCursors()...)
-	input, events := safePoints(markers.oldest(), markers.cursors)
-	bucket, err := s.surveyLogs(ctx, f.inputs, f.events, &r.recent, input, events, opts)
-	var archiveFault error
-	if err != nil && ctx.Err() == nil {
-		// Free disk, cursors and failures matter most when the archives' disk is away.
-		var liveInputs *store.Log
-		if liveInputs, archiveFault = f.inputs.ArchiveFault(); archiveFault != nil {
-			liveEvents, _ := f.events.ArchiveFault()
-			bucket, err = s.surveyLogs(ctx, liveInputs, liveEvents, new(statusMemory), input, events, opts)
-			s.Problems = []Problem{{File: store.ArchiveDir, Error: archiveFault.Error()}} // and not the gaps that it leaves
+	if at := cmp.Or(found.Bucket, r.writer.Bucket()); at.URL != "" {
+		inputs, events := found.Inputs, found.Events
+		s.Bucket = &BucketStatus{
+			Location: Location(at), InputSeq: inputs.UploadedSeq, EventSeq: events.UploadedSeq,
+			InputsBehind: inputs.LastSeq - min(inputs.UploadedSeq, inputs.LastSeq), Pending: Totals(inputs.Pending.Plus(events.Pending)),
 		}
 	}
-	if err != nil {
-		return Status{}, err
-	}
-	if archiveFault == nil {
-		for _, damage := range slices.Concat(f.events.KnownDamage(ctx), f.inputs.KnownDamage(ctx)) {
-			s.Problems = appendNew(s.Problems, problemOf(damage.File, damage))
-		}
-	}
-	memo, err := f.link.Recall()
-	if err != nil && !store.IsDamage(err) { // the survey has that
-		return Status{}, err
-	}
-	if bucket.Location = Location(memo.Location); memo.URL == "" && r.keeper != nil {
-		bucket.Location = r.keeper.opts.Remote.Location
-	}
-	if bucket.URL != "" {
-		s.Bucket, bucket.InputsBehind = &bucket, s.Input.LastSeq-min(bucket.InputSeq, s.Input.LastSeq)
-	}
-
-	info, err := r.recent.infoOf(ctx, f)
-	if s.Machine, s.Parent = info.Machine, info.Parent; s.Parent != "" {
-		s.Fork = &info.Fork
-	}
-	switch {
-	case store.IsDamage(err):
-		s.Problems = appendNew(s.Problems, problemOf("", err))
-	case err != nil && archiveFault == nil:
-		return Status{}, err
-	}
-	s.FreeBytes, err = f.fs.Free(f.dir)
-	return s, err
+	return s, nil
 }
 
-func (s *Status) surveyLogs(ctx context.Context, inputs, events *store.Log, m *statusMemory, safeInput, safeEvent safePoint, opts StatusOptions) (b BucketStatus, err error) {
-	if s.Events, b.EventSeq, err = s.survey(ctx, events, &m.events, safeEvent, &b.Pending, opts); err == nil {
-		s.Input, b.InputSeq, err = s.survey(ctx, inputs, &m.inputs, safeInput, &b.Pending, opts)
+func logStatus(sum admin.LogSummary, opts StatusOptions) LogStatus {
+	l := LogStatus{
+		LastSeq: sum.LastSeq, SafePoint: sum.SafePoint.Seq, HeldBy: "snapshot", Archivable: sum.Archivable,
+		Live: Totals(sum.In[history.Live]), Archived: Totals(sum.In[history.Archived]), Remote: Totals(sum.In[history.Remote]),
 	}
-	return b, err
-}
-
-// survey also returns the seq up to which the bucket has the log, and adds to pending.
-func (s *Status) survey(ctx context.Context, log *store.Log, surveyor *store.Surveyor, safe safePoint, pending *Totals, opts StatusOptions) (l LogStatus, uploaded uint64, _ error) {
-	if err := log.CheckCatalog(false); store.IsDamage(err) {
-		s.Problems = appendNew(s.Problems, problemOf("", err))
-	} else if err != nil {
-		return l, 0, err
+	if name := sum.SafePoint.Cursor; name != "" {
+		l.HeldBy = "cursor:" + name
 	}
-	l = LogStatus{SafePoint: safe.seq, HeldBy: safe.heldBy}
 	if opts.Segments {
-		l.Segments = []Segment{}
+		l.Segments = listed(convert(sum.Segments, func(s admin.Segment) Segment { return Segment(s) }))
 	}
-	// due says that the segment before is archivable, now that it has a successor.
-	due, unsent := false, log.Origin
-	err := surveyor.Survey(ctx, log, !opts.Segments, func(info store.Info) {
-		if info.Damage != nil {
-			s.Problems = append(s.Problems, problemOf(info.Damage.File, info.Damage))
-		}
-		if due {
-			l.Archivable++
-		}
-		l.LastSeq = max(info.Next, 1) - 1
-		switch due = false; info.Place() {
-		case store.Live:
-			l.Live.add(info)
-			due = l.LastSeq <= safe.seq
-		case store.Archived:
-			if l.Archived.add(info); !info.Uploaded {
-				pending.add(info)
-			}
-		case store.Remote:
-			l.Remote.add(info)
-		}
-		if info.Uploaded && info.First == unsent {
-			unsent = info.Next
-		}
-		if opts.Segments {
-			l.Segments = append(l.Segments, segmentOf(log, info))
-		}
-	})
-	if log.Horizon != nil {
-		l.LastSeq = min(l.LastSeq, log.Horizon.Next()-1)
-	}
-	return l, max(unsent, 1) - 1, err
+	return l
 }
 
-func (t *Totals) add(info store.Info) {
-	t.Segments += info.Count
-	t.Bytes += info.Bytes
-	t.StoredBytes += info.Stored
+// InputSegments yields the segments of the input log, oldest first. They are those that
+// [StatusOptions.Segments] lists, but are never all in memory. An error ends the sequence.
+//
+// It sends no request to the bucket. Damage is no error here: [Reader.Status] reports it.
+func (r *Reader) InputSegments(ctx context.Context) iter.Seq2[Segment, error] {
+	return segments(r.inspector.InputSegments(ctx))
 }
 
-// A statusMemory is what one Status leaves for the next.
-type statusMemory struct {
-	snapshots      snapshot.Recent
-	inputs, events store.Surveyor
-	info           atomic.Pointer[Info]
+// EventSegments is [Reader.InputSegments] for the event log.
+func (r *Reader) EventSegments(ctx context.Context) iter.Seq2[Segment, error] {
+	return segments(r.inspector.EventSegments(ctx))
 }
 
-// infoOf reads input 0 once. It never changes, and the survey watches its file.
-func (m *statusMemory) infoOf(ctx context.Context, f *folder) (Info, error) {
-	if info := m.info.Load(); info != nil {
-		return *info, nil
+func segments(all iter.Seq2[admin.Segment, error]) iter.Seq2[Segment, error] {
+	return func(yield func(Segment, error) bool) {
+		all(func(s admin.Segment, err error) bool { return yield(Segment(s), err) })
 	}
-	info, err := f.offline().info(ctx)
-	if errors.Is(err, ErrBucket) {
-		return info, &DamageError{File: f.inputs.File(store.Copy{}), Reason: "the first input segment is only in the bucket: repair brings it back"}
-	}
-	if err == nil {
-		m.info.Store(&info)
-	}
-	return info, err
-}
-
-// appendNew adds a problem unless its file has one already.
-func appendNew(problems []Problem, p Problem) []Problem {
-	if slices.ContainsFunc(problems, func(q Problem) bool { return q.File == p.File }) {
-		return problems
-	}
-	return append(problems, p)
 }

@@ -6,9 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/snapshot"
 )
+
+// maxBatchBytes bounds the inputs of one call, unless it has only one.
+const maxBatchBytes = 64 << 20
 
 // A Result is a durable input and what it caused. It is the caller's to keep.
 type Result struct {
@@ -42,17 +46,14 @@ func (j *Journal) Submit(ctx context.Context, input []byte) (Result, error) {
 // If one input is refused, none is applied. A batch is no transaction, though: a
 // crash before it returns may keep only its first inputs.
 func (j *Journal) SubmitBatch(ctx context.Context, inputs []Input) ([]Result, error) {
-	if err := j.validate(inputs); err != nil {
-		return nil, err
-	}
-	var at Position
-	var events []byte
+	var emitted []byte
 	results := make([]Result, len(inputs))
-	pending, err := j.sequencer.submit(ctx, inputs, func(before Position, logged, emitted []byte) {
-		at, events = before, slices.Clone(emitted)
+	pending, err := j.enqueue(ctx, inputs, func(logged, events []byte) {
+		emitted = slices.Clone(events)
 		for i := range results {
-			results[i] = Result{Seq: at.Input + 1 + uint64(i), Time: timeOf(nanosOf(logged[segment.LengthSize:]))}
-			logged = logged[segment.RecordSize(logged, inputPrefix):]
+			var input []byte
+			input, logged = segment.Cut(logged, record.InputPrefix)
+			results[i].Time = record.Time(record.Nanos(input))
 		}
 	})
 	if err != nil {
@@ -63,12 +64,16 @@ func (j *Journal) SubmitBatch(ctx context.Context, inputs []Input) ([]Result, er
 		return nil, err
 	}
 
-	all, first := make([]Event, 0, end.Event-at.Event), 0
-	for record := range eachEvent(events) {
-		at.Event++
-		event := eventOf(at.Event, record)
-		if all = append(all, event); event.Last {
-			results[event.Input-at.Input-1].Events = slices.Clip(all[first:])
+	before := pending.ticket.Before
+	for i := range results {
+		results[i].Seq = before.Input + 1 + uint64(i)
+	}
+	all, first := make([]Event, 0, end.Event-before.Event), 0
+	for data := range record.Events(emitted) {
+		event := Event(record.DecodeEvent(before.Event+1+uint64(len(all)), data))
+		all = append(all, event)
+		if event.Last {
+			results[event.Input-before.Input-1].Events = slices.Clip(all[first:])
 			first = len(all)
 		}
 	}
@@ -81,38 +86,31 @@ func (j *Journal) SubmitBatch(ctx context.Context, inputs []Input) ([]Result, er
 //
 // Inputs become durable in order, so waiting for the last is waiting for all.
 func (j *Journal) Enqueue(ctx context.Context, inputs []Input) (Pending, error) {
+	return j.enqueue(ctx, inputs, nil)
+}
+
+func (j *Journal) enqueue(ctx context.Context, inputs []Input, see func(inputs, events []byte)) (Pending, error) {
 	if err := j.validate(inputs); err != nil {
 		return Pending{}, err
 	}
-	return j.sequencer.submit(ctx, inputs, nil)
+	at := func(i int) (time.Time, []byte) { return inputs[i].Time, inputs[i].Data }
+	ticket, err := j.sequencer.Submit(ctx, commit.Batch{Len: len(inputs), At: at}, see)
+	return Pending{ticket}, err
 }
 
 // A Pending is inputs that are applied and on their way to the disk. The zero value
 // waits for nothing.
-type Pending struct {
-	group *group
-	end   Position
-}
+type Pending struct{ ticket commit.Ticket }
 
 // Wait returns the position after the inputs once they are durable. Its error is
 // [ErrUnknownOutcome].
 func (p Pending) Wait(ctx context.Context) (Position, error) {
-	if p.group == nil {
-		return p.end, nil
-	}
-	select {
-	case <-p.group.done:
-	case <-ctx.Done():
-		select {
-		case <-p.group.done: // a known outcome is the better answer
-		default:
-			return Position{}, fmt.Errorf("%w: %w", ErrUnknownOutcome, ctx.Err())
+	if group := p.ticket.Group; group != nil {
+		if err := group.Wait(ctx); err != nil {
+			return Position{}, fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 		}
 	}
-	if err := p.group.err; err != nil {
-		return Position{}, fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
-	}
-	return p.end, nil
+	return Position(p.ticket.After), nil
 }
 
 func (j *Journal) validate(inputs []Input) error {
@@ -127,7 +125,7 @@ func (j *Journal) validate(inputs []Input) error {
 			}
 			return err
 		}
-		total += segment.LengthSize + inputPrefix + len(inputs[i].Data)
+		total += segment.LengthSize + record.InputPrefix + len(inputs[i].Data)
 	}
 	if total > maxBatchBytes && len(inputs) > 1 {
 		return fmt.Errorf("the batch is %w: %d bytes, and the limit is %d", ErrTooLarge, total, maxBatchBytes)
@@ -139,7 +137,7 @@ func (j *Journal) validateOne(in *Input) error {
 	if len(in.Data) > j.opts.MaxRecordSize {
 		return fmt.Errorf("the input is %w: %d bytes, and the limit is %d", ErrTooLarge, len(in.Data), j.opts.MaxRecordSize)
 	}
-	if !in.Time.IsZero() && (in.Time.Before(minTime) || in.Time.After(maxTime)) {
+	if !in.Time.IsZero() && !record.Storable(in.Time) {
 		return fmt.Errorf("%w: the time %s cannot be stored", ErrInvalid, in.Time.Format(time.RFC3339))
 	}
 	if j.def.Validate != nil {
@@ -159,14 +157,14 @@ func (j *Journal) View(ctx context.Context, read func(m Machine, at Position)) e
 	if err := j.Err(); err != nil {
 		return err
 	}
-	return j.sequencer.view(ctx, func(m Machine, at snapshot.Point) { read(m, Position{Input: at.Input, Event: at.Event}) })
+	return j.sequencer.View(ctx, func(s commit.State) {
+		read(s.Machine.(userMachine).Machine, Position{Input: s.At.Input, Event: s.At.Event})
+	})
 }
 
 // Durable returns the end of what is durable, which includes every input whose Submit
 // has returned. Unlike [Journal.View] it holds up no input.
 func (j *Journal) Durable() Position {
-	s := j.sequencer
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return Position{Input: s.durable.Input, Event: s.durable.Event}
+	at := j.sequencer.Durable()
+	return Position{Input: at.Input, Event: at.Event}
 }

@@ -11,9 +11,11 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 func (b *bench) fullHistory(codec string) string {
@@ -21,30 +23,29 @@ func (b *bench) fullHistory(codec string) string {
 }
 
 // isolate returns a log that holds only a copy of log's first segment.
-func (b *bench) isolate(log *store.Log) *store.Log {
-	alone := *log
-	alone.Dir = b.scratch()
-	check(os.WriteFile(firstSegment(&alone), must(os.ReadFile(firstSegment(log))), 0o600))
-	return &alone
+func (b *bench) isolate(log history.Local) history.Local {
+	alone := logIn(vfs.OS, b.scratch(), log.Identity)
+	check(os.WriteFile(firstSegment(alone), must(os.ReadFile(firstSegment(log))), 0o600))
+	return alone
 }
 
 func (b *bench) archiving() {
 	t := b.report.table("Archiving one 64 MiB segment, verification included", "log", "stdlib gzip", "gzip", "packed")
 	var total [3]time.Duration
 	for _, log := range logsOf(b.fullHistory("")) {
-		with := func(archive func(*store.Log)) trial {
+		with := func(archive func(history.Local)) trial {
 			return func() time.Duration {
 				alone := b.isolate(log)
-				defer os.RemoveAll(alone.Dir)
+				defer os.RemoveAll(alone.Folder.Dir)
 				return timed(func() { archive(alone) })
 			}
 		}
 		daybook := func(c *codec.Codec) trial {
-			return with(func(l *store.Log) {
-				check((&store.Archiver{Log: l, Codec: c, Logger: slog.Default()}).Archive(b.ctx, must(l.List())[0]))
+			return with(func(l history.Local) {
+				check((&copies.Archiver{Codec: c, Logger: slog.Default()}).Archive(b.ctx, l, must(l.Folder.List())[0]))
 			})
 		}
-		took := interleave(3, with(func(l *store.Log) { stdlibArchive(firstSegment(l)) }), daybook(codec.Gzip), daybook(codec.Packed))
+		took := interleave(3, with(func(l history.Local) { stdlibArchive(firstSegment(l)) }), daybook(codec.Gzip), daybook(codec.Packed))
 		t.add(log.Name, millis(took[0]), millis(took[1]), millis(took[2]))
 		for i := range total {
 			total[i] += took[i]
@@ -101,9 +102,9 @@ func (b *bench) scanning() {
 	var scan [4]time.Duration
 	var seek [3]time.Duration
 	for _, log := range logsOf(b.fullHistory("")) {
-		last, alone := must(log.List())[1].First-1, b.isolate(log)
+		last, alone := must(log.Folder.List())[1].First-1, b.isolate(log)
 		stdlibArchive(firstSegment(alone))
-		whole := filepath.Join(alone.Dir, filepath.Base(firstSegment(log))+".gz")
+		whole := filepath.Join(alone.Folder.Dir, filepath.Base(firstSegment(log))+".gz")
 		want := stdlibScan(whole, log.Prefix)
 
 		var trials []trial

@@ -10,8 +10,12 @@ import (
 	"github.com/daybook/daybook/internal/exchange"
 	"github.com/daybook/daybook/internal/exchange/orderfile"
 	"github.com/daybook/daybook/internal/exchange/simulate"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/wal"
 )
 
 const (
@@ -117,16 +121,17 @@ func (b *bench) status(dir string) daybook.Status {
 }
 
 // logsOf gives a journal's input log and event log, for work on single segments.
-func logsOf(dir string) []*store.Log {
-	input := &store.Log{Segments: store.Segments{FS: vfs.OS, Dir: dir, Name: "input"}, Prefix: 8}
-	events := &store.Log{Segments: store.Segments{FS: vfs.OS, Dir: dir, Name: "events"}, Prefix: 16, Origin: 1}
-	claims, _, err := input.Claims()
-	check(err)
-	input.Journal, events.Journal = claims[0], claims[0]
-	return []*store.Log{input, events}
+func logsOf(dir string) []history.Local {
+	return must(journal.Find(journal.Site{FS: vfs.OS, Dir: dir})).Logs()
+}
+
+// recordLog is the identity of a log that has no machine.
+var recordLog = segment.Identity{Name: "records", Origin: 1}
+
+// logIn returns the log of that identity in a folder.
+func logIn(fsys vfs.FS, dir string, id segment.Identity) history.Local {
+	return history.Open(history.Folder{Files: wal.Files{FS: fsys, Dir: dir, Identity: id}, Tier: remote.NoBucket{}}, history.Config{})
 }
 
 // firstSegment returns the path of a log's first segment, which is live.
-func firstSegment(log *store.Log) string {
-	return filepath.Join(log.Dir, log.File(store.Copy{First: log.Origin}))
-}
+func firstSegment(log history.Local) string { return log.Folder.Path(history.Copy{First: log.Origin}) }

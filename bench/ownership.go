@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/wal"
 )
 
 // ownership times the checks that a writer's file is still its own. They cost less than
@@ -15,10 +15,10 @@ import (
 func (b *bench) ownership() {
 	dir := b.scratch()
 	defer os.RemoveAll(dir)
-	lock := must(store.Lock(vfs.OS, dir))
+	lock := must(wal.Lock(vfs.OS, dir))
 	defer lock.Close()
-	log := &store.Log{Segments: store.Segments{FS: lock, Dir: dir, Name: "records"}, Origin: 1}
-	w := must(must(log.Tail(b.ctx)).OpenWriter(store.WriterOptions{SegmentSize: 64 * mebibyte, SyncsOften: true, Logger: slog.Default()}))
+	log := logIn(lock, dir, recordLog)
+	w := must(log.Folder.OpenWriter(must(log.Tail(b.ctx)), wal.WriterOptions{SegmentSize: 64 * mebibyte, SyncsOften: true, Logger: slog.Default()}))
 	defer func() { check(w.Close()) }()
 
 	record := append(segment.AppendLength(nil, recordSize), make([]byte, recordSize)...)

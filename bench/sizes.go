@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,9 +16,10 @@ import (
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/wal"
 )
 
 // The forms that a segment is measured in. Those with a space are programs.
@@ -44,7 +44,7 @@ type weight struct {
 
 func (b *bench) sizes() {
 	perCommand := b.report.table("Size: bytes for each command", slices.Concat([]string{"data, segment size, log"}, marketForms, []string{"gzip -6 ÷ packed"})...)
-	tabulate := func(name string, commands int, logs []*store.Log, forms []string) map[string]float64 {
+	tabulate := func(name string, commands int, logs []history.Local, forms []string) map[string]float64 {
 		both := map[string]float64{}
 		row := func(log string, sizes map[string]float64) {
 			cells := []string{name + ", " + log}
@@ -79,9 +79,9 @@ func (b *bench) sizes() {
 			b.report.atLeast("`packed` smaller than `gzip -6`: "+name, both[formGzip6]/both[formPacked], 2.2)
 			b.report.atLeast("`packed` smaller than the better of `xz -6` and `zstd -19`: "+name, min(both[formXz6], both[formZstd19])/both[formPacked], 1.6)
 		}
-		var single []*store.Log
+		var single []history.Local
 		for _, log := range logsOf(dir) {
-			single = append(single, b.writeLog(*log, b.recordsOf(log), 1))
+			single = append(single, b.writeLog(log.Identity, b.recordsOf(log), 1))
 		}
 		both := tabulate(symbol+", 2 MiB, one record a batch", len(inputs), single, []string{formLive, formGzip6, formGzip, formPacked})
 		b.report.atLeast("`packed` smaller than `gzip -6`, one record a batch: "+symbol, both[formGzip6]/both[formPacked], 3.5)
@@ -110,7 +110,7 @@ func (b *bench) otherSizes() {
 		name    string
 		records [][]byte
 	}{{"JSON events", events}, {"JSON transfers", transfers}, {"random bytes", noise}} {
-		w := b.weigh(b.writeLog(store.Log{Segments: store.Segments{Name: "records"}, Origin: 1}, slices.Values(kind.records), batchSize), forms)
+		w := b.weigh(b.writeLog(recordLog, slices.Values(kind.records), batchSize), forms)
 		cells := []string{kind.name}
 		for _, form := range forms {
 			cells = append(cells, fmt.Sprintf("%.1f", float64(w.bytes[form])/w.share/float64(len(kind.records))))
@@ -121,15 +121,15 @@ func (b *bench) otherSizes() {
 }
 
 // weigh compresses each of a live log's finished segments by itself.
-func (b *bench) weigh(log *store.Log, forms []string) weight {
-	list := must(log.List())
+func (b *bench) weigh(log history.Local, forms []string) weight {
+	list := must(log.Folder.List())
 	finished, end := list[:len(list)-1], must(log.Tail(b.ctx)).Next
 	w := weight{bytes: map[string]int64{}, share: float64(list[len(list)-1].First-log.Origin) / float64(end-log.Origin)}
 	var running sync.WaitGroup
 	var mu sync.Mutex
 	turn := make(chan struct{}, runtime.NumCPU())
 	for _, s := range finished {
-		raw := must(os.ReadFile(filepath.Join(log.Dir, log.File(s.Copies[0]))))
+		raw := must(os.ReadFile(log.Folder.Path(s.Copies[0])))
 		for _, form := range forms {
 			turn <- struct{}{}
 			running.Go(func() {
@@ -161,7 +161,7 @@ func compress(form string, raw []byte) []byte {
 }
 
 // recordsOf yields each record's prefix and data.
-func (b *bench) recordsOf(log *store.Log) iter.Seq[[]byte] {
+func (b *bench) recordsOf(log history.Local) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		it := log.Read(b.ctx, 0)
 		defer it.Close()
@@ -176,9 +176,9 @@ func (b *bench) recordsOf(log *store.Log) iter.Seq[[]byte] {
 
 // writeLog writes records into a new log like the given one, so many to a batch. The
 // bytes are those of a writer that syncs each batch, unless the log is the event log.
-func (b *bench) writeLog(log store.Log, records iter.Seq[[]byte], perBatch int) *store.Log {
-	log.FS, log.Dir = unsynced{vfs.OS}, b.scratch()
-	w := must(must(log.Tail(b.ctx)).OpenWriter(store.WriterOptions{SegmentSize: 2 * mebibyte, Logger: slog.Default()}))
+func (b *bench) writeLog(id segment.Identity, records iter.Seq[[]byte], perBatch int) history.Local {
+	log := logIn(unsynced{vfs.OS}, b.scratch(), id)
+	w := must(log.Folder.OpenWriter(must(log.Tail(b.ctx)), wal.WriterOptions{SegmentSize: 2 * mebibyte, Logger: slog.Default()}))
 	var batch []byte
 	count := 0
 	for record := range records {
@@ -193,7 +193,7 @@ func (b *bench) writeLog(log store.Log, records iter.Seq[[]byte], perBatch int) 
 	}
 	check(w.Append(batch))
 	check(w.Close())
-	return &log
+	return log
 }
 
 // unsynced is a disk whose syncs cost nothing, for when only the bytes matter.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/store"
 )
 
 // A Record is one entry of a log.
@@ -28,7 +28,7 @@ func (l *Log) Follow(ctx context.Context, from uint64) iter.Seq2[Record, error] 
 	return func(yield func(Record, error) bool) { each(l.log.Follow(ctx, from), yield) }
 }
 
-func each(it *store.Iterator, yield func(Record, error) bool) {
+func each(it *history.Iterator, yield func(Record, error) bool) {
 	defer it.Close()
 	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
 		for ; len(records) > 0; seq++ {
@@ -59,9 +59,9 @@ type Segment struct {
 func (l *Log) Segments(ctx context.Context) ([]Segment, error) {
 	var segments []Segment
 	var damage []error
-	err := l.log.Survey(ctx, func(s store.Info) {
+	err := l.log.Survey(ctx, func(s history.Info) {
 		segments = append(segments, Segment{
-			FirstSeq: s.First, LastSeq: s.Next - 1, File: l.log.File(s.Copy), Archived: s.Place() == store.Archived,
+			FirstSeq: s.First, LastSeq: s.Next - 1, File: l.log.File(s.Copy), Archived: s.Place() == history.Archived,
 			Bytes: s.Bytes, StoredBytes: s.Stored,
 		})
 		if s.Damage != nil {
@@ -75,7 +75,7 @@ func (l *Log) Segments(ctx context.Context) ([]Segment, error) {
 // returns a [*DamageError] for each fault, joined.
 func (l *Log) Verify(ctx context.Context) error {
 	var damage []error
-	err := l.log.Verify(ctx, func(f store.Finding) {
+	err := l.log.Verify(ctx, func(f history.Finding) {
 		for _, d := range f.Damage {
 			damage = append(damage, d)
 		}

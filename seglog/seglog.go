@@ -17,8 +17,12 @@ import (
 	"sync"
 
 	"github.com/daybook/daybook/internal/codec"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/wal"
 )
 
 // Errors to match with [errors.Is].
@@ -26,7 +30,7 @@ var (
 	// ErrLocked means that the log is open already, here or in another process.
 	ErrLocked = vfs.ErrLocked
 	// ErrClosed means that the log has been closed.
-	ErrClosed = store.ErrClosed
+	ErrClosed = errors.New("the log is closed")
 	// ErrTooLarge means that a record is over [Options.MaxRecordSize].
 	ErrTooLarge = errors.New("the record is too large")
 	// ErrNotLog means that the folder holds other things and no log.
@@ -40,7 +44,7 @@ var (
 //	Offset int64  // where in the file the damage begins
 //	Seq    uint64 // the first record that cannot be read
 //	Reason string
-type DamageError = store.DamageError
+type DamageError = segment.DamageError
 
 // Options are the settings of a log. The zero value is safe and durable. They may
 // change from one Open to the next.
@@ -62,14 +66,14 @@ type disk = vfs.Choice
 
 // A Log is an open log. Its methods may be called from many goroutines.
 type Log struct {
-	log       *store.Log
-	group     *store.Group
+	log       history.Local
+	appender  *appender
 	lock      io.Closer
 	maxRecord int
 
 	// archiving is held by the one archiver run, which Close cuts short.
 	archiving sync.Mutex
-	archiver  store.Archiver
+	archiver  copies.Archiver
 	open      context.Context
 	shut      context.CancelFunc
 }
@@ -78,24 +82,24 @@ type Log struct {
 // crash it cuts off an unfinished write. It refuses damage in the last segment
 // with a [*DamageError].
 func Open(dir string, opts Options) (_ *Log, err error) {
-	segmentSize, errSegment := store.SegmentSize(opts.SegmentSize)
-	maxRecord, errRecord := store.RecordSize(opts.MaxRecordSize)
+	segmentSize, errSegment := wal.SegmentSize(opts.SegmentSize)
+	maxRecord, errRecord := wal.RecordSize(opts.MaxRecordSize)
 	archiveCodec, errCodec := codec.Named(opts.Codec)
 	if err := errors.Join(errSegment, errRecord, errCodec); err != nil {
 		return nil, err
 	}
 	logger := cmp.Or(opts.Logger, slog.Default())
-	log := &store.Log{Segments: store.Segments{FS: vfs.Of(opts), Dir: dir, Name: "records"}, Origin: 1}
+	folder := history.Folder{Files: wal.Files{FS: vfs.Of(opts), Dir: dir, Identity: segment.Identity{Name: "records", Origin: 1}}, Tier: remote.NoBucket{}}
 
-	if err := vfs.MakeDir(log.FS, dir); err != nil {
+	if err := vfs.MakeDir(folder.FS, dir); err != nil {
 		return nil, err
 	}
 	// Once so as to leave no lock file in somebody else's folder, and again under
 	// the lock.
-	if err := identify(log); err != nil {
+	if err := identify(&folder); err != nil {
 		return nil, err
 	}
-	lock, err := store.Lock(log.FS, dir)
+	lock, err := wal.Lock(folder.FS, dir)
 	if err != nil {
 		return nil, err
 	}
@@ -104,10 +108,11 @@ func Open(dir string, opts Options) (_ *Log, err error) {
 			lock.Close()
 		}
 	}()
-	log.FS = lock
-	if err := identify(log); err != nil {
+	folder.FS = lock
+	if err := identify(&folder); err != nil {
 		return nil, err
 	}
+	log := history.Open(folder, history.Config{})
 	tail, err := log.Tail(context.Background())
 	if err != nil {
 		return nil, err
@@ -115,34 +120,35 @@ func Open(dir string, opts Options) (_ *Log, err error) {
 	if tail.Lost != nil {
 		return nil, tail.Lost
 	}
-	writer, err := tail.OpenWriter(store.WriterOptions{SegmentSize: segmentSize, SyncsOften: true, Logger: logger})
+	writer, err := folder.OpenWriter(tail, wal.WriterOptions{SegmentSize: segmentSize, SyncsOften: true, Logger: logger})
 	if err != nil {
 		return nil, err
 	}
 
-	log.Horizon, log.Cache = new(store.Horizon), new(store.Cache)
+	horizon := new(wal.Horizon)
+	log = history.Open(folder, history.Config{Limit: history.BehindWriter(horizon), Cache: history.WriterCache(nil)})
 	l := &Log{
-		log: log, group: store.NewGroup(writer, log.Horizon), lock: lock, maxRecord: maxRecord,
-		archiver: store.Archiver{Log: log, Codec: archiveCodec, Logger: logger},
+		log: log, appender: newAppender(writer, horizon), lock: lock, maxRecord: maxRecord,
+		archiver: copies.Archiver{Codec: archiveCodec, Logger: logger},
 	}
 	l.open, l.shut = context.WithCancel(context.Background())
 	return l, nil
 }
 
 // identify gives log the id that its segments carry, or else a new one.
-func identify(log *store.Log) error {
+func identify(log *history.Folder) error {
 	claims, exists, err := log.Claims()
 	if err != nil || len(claims) > 0 {
-		log.Journal = store.Majority(claims)
+		log.Journal = history.Majority(claims)
 		return err
 	}
 	rand.Read(log.Journal[:])
 	if exists {
 		return nil
 	}
-	stranger, err := store.Stranger(log.FS, log.Dir)
-	if stranger != "" {
-		return fmt.Errorf("%s is %w: it holds %s, so choose an empty one", log.Dir, ErrNotLog, stranger)
+	foreign, err := wal.FirstForeignFile(log.FS, log.Dir)
+	if foreign != "" {
+		return fmt.Errorf("%s is %w: it holds %s, so choose an empty one", log.Dir, ErrNotLog, foreign)
 	}
 	return err
 }
@@ -160,11 +166,11 @@ func (l *Log) Append(records ...[]byte) (last uint64, err error) {
 				ErrTooLarge, i+1, len(records), len(data), l.maxRecord)
 		}
 	}
-	return l.group.Append(records)
+	return l.appender.append(records)
 }
 
 // LastSeq returns the seq of the last durable record, or 0 if there is none.
-func (l *Log) LastSeq() uint64 { return l.log.Horizon.Next() - 1 }
+func (l *Log) LastSeq() uint64 { return l.appender.horizon.Next() - 1 }
 
 // Archive compresses each finished segment whose records all lie at or before the
 // seq through, and returns how many it did. Appends and readers carry on beside
@@ -179,15 +185,12 @@ func (l *Log) Archive(ctx context.Context, through uint64) (archived int, err er
 	defer cancel()
 	defer context.AfterFunc(l.open, cancel)()
 
-	plan, err := l.archiver.Plan(through)
-	for _, s := range plan {
-		failure := l.archiver.Archive(ctx, s)
-		if err = errors.Join(err, failure); failure == nil {
-			archived++
-		} else if !store.IsDamage(failure) {
-			break
-		}
+	plan, err := l.archiver.Plan(copies.Target{Log: l.log, SafePoint: through})
+	if err != nil {
+		return 0, err
 	}
+	report, err := plan.Run(ctx, func() {})
+	archived, err = report.Archived, errors.Join(append(report.Damage, err)...)
 	if errors.Is(err, context.Canceled) && l.open.Err() != nil {
 		err = ErrClosed
 	}
@@ -200,7 +203,7 @@ func (l *Log) Close() error {
 	l.shut()
 	l.archiving.Lock()
 	defer l.archiving.Unlock()
-	err := l.group.Close()
+	err := l.appender.close()
 	if errors.Is(err, ErrClosed) {
 		return err
 	}

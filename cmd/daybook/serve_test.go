@@ -183,7 +183,9 @@ func TestServeExitsAfterDiskError(t *testing.T) {
 	j := newJournal(t)
 	s := j.serve(nil, "--segment-size", "4KiB", "--min-free", "0")
 	s.submit(listX)
-	must(t, os.Rename(j.dir, j.dir+".gone")) // so the next segment cannot be made
+	for seq := range 200 { // a folder stands wherever the next input segment could be made
+		must(t, os.Mkdir(filepath.Join(j.dir, fmt.Sprintf("input-%020d.log.tmp", seq)), 0o700))
+	}
 	status, answer, sent := http.StatusOK, "", uint64(0)
 	for status == http.StatusOK {
 		sent++
@@ -198,7 +200,6 @@ func TestServeExitsAfterDiskError(t *testing.T) {
 	s.finish(1)
 	s.wantStderr("the journal has stopped")
 
-	must(t, os.Rename(j.dir+".gone", j.dir))
 	s = j.serve(nil)
 	if got := s.status().Input.LastSeq; got < sent {
 		t.Errorf("the journal has %d inputs, and %d were acknowledged", got, sent)

@@ -3,16 +3,16 @@ package command
 import (
 	"fmt"
 
-	"github.com/daybook/daybook/internal/store"
-	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/segment"
 )
 
 // misplacedAdvice points at the segments in --dir that seem lost and only lie in the wrong
 // folder. It is empty if there are none.
 func (a *App) misplacedAdvice() string {
-	var files []store.Misplaced
+	var files []history.Misplaced
 	for _, log := range []string{"input", "events"} {
-		found, _ := store.Segments{FS: vfs.OS, Dir: a.Dir, Name: log}.OnlyMisplaced() // the error that is being reported matters more
+		found, _ := a.filesOf(log).OnlyMisplaced() // the error that is being reported matters more
 		files = append(files, found...)
 	}
 	if len(files) == 0 {
@@ -24,5 +24,5 @@ func (a *App) misplacedAdvice() string {
 	}
 	return fmt.Sprintf("%s is a segment in the wrong folder, as gzip, gunzip or mv leaves one.%s\n"+
 		"Plain segments belong in the journal's folder, and compressed ones in %s/. `%s repair --apply` puts them there.",
-		files[0].File, others, store.ArchiveDir, a.name)
+		files[0].File, others, segment.ArchiveDir, a.name)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
-	"github.com/daybook/daybook/internal/store"
+	"github.com/daybook/daybook/internal/wal"
 )
 
 // WriteFlags are the settings of every command that writes to a journal.
@@ -42,7 +42,7 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	}}
 
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
-	own.Var(sizeValue(&w.segmentSize, store.MinSegmentSize, store.MaxSegmentSize), "segment-size", "the size of new segments, the files that a log is stored in (default 64MiB)")
+	own.Var(sizeValue(&w.segmentSize, wal.MinSegmentSize, wal.MaxSegmentSize), "segment-size", "the size of new segments, the files that a log is stored in (default 64MiB)")
 	own.Var(Number(&w.snapshotEvery, 0, math.MaxInt64), "snapshot-every", "inputs between snapshots, or 0 for no limit")
 	own.Var(durationValue(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
 	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")

@@ -42,9 +42,6 @@ func (d Folder) Remembering(r *Recent) Folder {
 	return d
 }
 
-// Load is [Folder.Load] of a folder that remembers in r.
-func (r *Recent) Load(ctx context.Context, d Folder) (Set, error) { return d.Remembering(r).Load(ctx) }
-
 // identify returns false for a file that is not to be remembered. r may be nil.
 func (r *Recent) identify(f *File) (identity, bool) {
 	if r == nil || f.Size() < rememberFrom {

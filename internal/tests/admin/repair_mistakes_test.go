@@ -127,3 +127,11 @@ func TestRepairIgnoresAMisplacedCopyThatIsNotNeeded(t *testing.T) {
 	damaged := fixture.Contents(dir)[name]
 	must.Equal(t, "whether inputs are lost, and the file stays", fmt.Sprint(len(fixture.RepairNow(t, dir).Lost), fixture.Contents(dir)[name] == damaged), "1 true")
 }
+
+func TestReadersPointAtAMisplacedSegment(t *testing.T) {
+	dir := fixture.History(t, fixture.SmallOptions(), 300)
+	path := fixture.Glob(dir, "input-*")[1]
+	convert(path, path+".gz")
+	_, err := fixture.Collect(fixture.ReaderOf(dir).Inputs(t.Context(), 1))
+	fixture.WantDamage(t, err, filepath.Base(path)+".gz", "wrong folder")
+}

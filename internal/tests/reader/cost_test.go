@@ -105,7 +105,9 @@ func TestReadingDoesNotListTheArchives(t *testing.T) {
 		if s := fixture.StatusOf(outside); s.Input.Archived.Segments+s.Events.Archived.Segments < archives {
 			t.Fatalf("the history is too short to show anything: %+v", s.Events.Archived)
 		}
-		f := startFollower(t, outside)
+		followed := new(costs)
+		f := startFollower(t, must.Get(daybook.OpenReader(fixture.SimDir, vfs.With(daybook.ReadOptions{}, countingFS{disk.Start(), followed}))))
+		followed.names.Store(0)
 		cost.names.Store(0)
 
 		// The files move on after the readers have listed them.
@@ -121,11 +123,12 @@ func TestReadingDoesNotListTheArchives(t *testing.T) {
 			wantAtMost(t, "names listed for all pages", &cost.names, archives)
 		}
 
+		wantAtMost(t, "names listed by followers of the archiver", &followed.names, archives)
 		fixture.SubmitThrough(j, 9200)
 		time.Sleep(5 * time.Second)
 		inputs, _, errs := f.settled()
 		must.Equal(t, "the inputs followed", len(inputs)-len(errs), 9200)
-		wantAtMost(t, "names listed by followers", &cost.names, archives)
+		wantAtMost(t, "names listed by followers", &followed.names, archives)
 	})
 }
 

@@ -183,10 +183,13 @@ func TestStampsDoNotGoBackWithTheClock(t *testing.T) {
 func TestGivenTimeInTheFutureDoesNotStopTheClock(t *testing.T) {
 	dir := t.TempDir()
 	j := fixture.OpenChain(t, dir, fixture.SmallOptions())
-	must.Get(j.SubmitBatch(t.Context(), []daybook.Input{{Data: fixture.NthInput(1), Time: time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)}}))
+	must.Get(j.SubmitBatch(t.Context(), []daybook.Input{{Data: fixture.NthInput(1), Time: time.Now().AddDate(1, 0, 0)}}))
+	killed := fixture.CloneDir(t, dir)
 	must.Do(j.Close())
-	if next := must.Get(fixture.OpenChain(t, dir, fixture.SmallOptions()).Submit(t.Context(), fixture.NthInput(2))).Time; next.After(time.Now()) {
-		t.Errorf("an input was stamped %s", next)
+	for _, dir := range []string{dir, killed} {
+		if next := must.Get(fixture.OpenChain(t, dir, fixture.SmallOptions()).Submit(t.Context(), fixture.NthInput(2))).Time; next.After(time.Now()) {
+			t.Errorf("an input was stamped %s", next)
+		}
 	}
 }
 

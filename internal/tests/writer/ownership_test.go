@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/tests/fixture"
@@ -42,6 +43,12 @@ var mistakes = map[string]func(dir, earlier string){
 	"the folder is replaced": func(dir, earlier string) {
 		must.Do(os.Rename(dir, dir+".old"))
 		must.Do(os.Rename(earlier, dir))
+	},
+	"another writer appends to it": func(dir, _ string) {
+		path := fixture.Newest(fixture.Glob(dir, "input-*"))
+		content := strings.TrimRight(string(must.Get(os.ReadFile(path))), "\x00")
+		// The writer may be about to append its mark, which is 32 bytes.
+		fixture.WriteFile(dir, filepath.Base(path), content+strings.Repeat("x", 100))
 	},
 	"other files are moved over it": func(dir, earlier string) {
 		for _, path := range fixture.Glob(earlier, "*.log") {
@@ -171,4 +178,36 @@ func TestRootIsRefusedWhereItsFilesWouldLockTheServiceOut(t *testing.T) {
 	_, err = daybook.Open(t.Context(), dir, fixture.ChainDef, fixture.SmallOptions())
 	must.Fail(t, err, fs.ErrPermission, "run this as user 4321")
 	wantOwnedByTheService(t, dir)
+}
+
+func TestRootIsRefusedThereWithoutTheLockFileToo(t *testing.T) {
+	dir := serviceJournal(t)
+	must.Do(os.Chown(dir, 0, serviceUser))
+	must.Do(os.Remove(filepath.Join(dir, "LOCK")))
+	_, err := daybook.Open(t.Context(), dir, fixture.ChainDef, fixture.SmallOptions())
+	must.Fail(t, err, fs.ErrPermission, "run this as user 4321")
+	wantOwnedByTheService(t, dir)
+}
+
+func TestRootCanBackUpAndRestoreAServicesJournalIntoItsOwnFolder(t *testing.T) {
+	r, parent := fixture.ReaderOf(serviceJournal(t)), t.TempDir()
+	must.Equal(t, "the inputs backed up", must.Get(r.Backup(t.Context(), filepath.Join(parent, "backup"), daybook.BackupOptions{})).Inputs, 200)
+	must.Equal(t, "the inputs restored", must.Get(r.Restore(t.Context(), filepath.Join(parent, "restored"), fixture.ChainDef, daybook.RestoreOptions{})).Inputs, 200)
+}
+
+func TestRemovalOfASegmentThatARestartNeedsBringsASnapshot(t *testing.T) {
+	for _, log := range []string{"input", "events"} {
+		fixture.OnSim(t, func(b *fixture.Sim) {
+			j := b.Open()
+			fixture.SubmitThrough(j, 300)
+			time.Sleep(time.Second)
+			must.Do(b.Disk.Start().Remove(pathsWith(b, log+"-")[1]))
+			time.Sleep(time.Second)
+			fixture.SubmitThrough(j, 310)
+			must.Equal(b.T, "whether the log tells of it", b.Log.Has("has been removed"), true)
+
+			killed := fixture.OpenChain(b.T, fixture.SimDir, fixture.SimOptions(b.Disk.Clone(0).Start()))
+			must.Equal(b.T, "the recovery", killed.Recovery(), daybook.Recovery{Snapshot: 300, Replayed: 10})
+		})
+	}
 }

@@ -1,0 +1,232 @@
+package daybook
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+
+	"github.com/daybook/daybook/internal/admin"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+// VerifyOptions are the settings of [Reader.Verify]. The zero value checks
+// everything.
+type VerifyOptions struct {
+	// Local sends no request to the bucket, and takes the catalog's word for what is there.
+	Local bool
+}
+
+// A VerifyReport says what [Reader.Verify] found.
+type VerifyReport struct {
+	// OK says that there are no Problems.
+	OK       bool      `json:"ok"`
+	Problems []Problem `json:"problems"`
+	// Segments, Snapshots and Cursors count the files and objects that were checked.
+	Segments  int `json:"segments"`
+	Snapshots int `json:"snapshots"`
+	Cursors   int `json:"cursors"`
+}
+
+// Verify checks every checksum in every copy of every file, and that nothing is
+// missing. It needs no machine. What a crash leaves is no problem: a torn tail, or an
+// event log that lags after the newest snapshot.
+//
+// Damage is in the report. An error means that verifying could not be done.
+func (r *Reader) Verify(ctx context.Context, opts VerifyOptions) (VerifyReport, error) {
+	h, err := r.history()
+	if err != nil {
+		return VerifyReport{}, err
+	}
+	if opts.Local {
+		h = h.Offline()
+	}
+	v, err := admin.Verify(ctx, h)
+	if err != nil {
+		return VerifyReport{}, err
+	}
+	return VerifyReport{OK: len(v.Problems) == 0, Problems: listed(problems(v.Problems)), Segments: v.Segments, Snapshots: v.Snapshots, Cursors: v.Cursors}, nil
+}
+
+func (r *Reader) history() (journal.History, error) {
+	return r.folder.History(), r.folder.CheckUnchanged()
+}
+
+// CheckOptions are the settings of [Reader.Check].
+type CheckOptions struct {
+	// FromSnapshot begins at the oldest kept snapshot instead of seq 1. That is
+	// quicker, and it catches state that a snapshot leaves out.
+	FromSnapshot bool
+}
+
+// A CheckReport says what the replay check covered.
+type CheckReport struct {
+	// From is the input after which the replay began: 0, or a snapshot's.
+	From uint64 `json:"from"`
+	// Inputs and Events count what was replayed.
+	Inputs uint64 `json:"inputs"`
+	Events uint64 `json:"events"`
+	// SHA256 is a hash, in hex, of each replayed event's length (4 bytes, little-endian)
+	// and data. How the events are stored has no part in it. It is empty if the replay
+	// did not reach the end.
+	SHA256 string `json:"sha256"`
+	// Snapshots counts those that were compared with the replayed state.
+	Snapshots int `json:"snapshots"`
+	// LastAgreed is the input of the newest of them, or 0 if there is none. After a
+	// divergence at a snapshot, look for its cause in the inputs that follow this one.
+	LastAgreed uint64 `json:"last_agreed,omitempty"`
+	// Problems lists the damaged snapshots and cursors.
+	Problems []Problem `json:"problems,omitempty"`
+	// Warnings lists the snapshots of another version that the machine cannot restore.
+	Warnings []Problem `json:"warnings,omitempty"`
+}
+
+// Check is the replay check. It runs a new machine over every input, compares each
+// event with the event log, and compares each kept snapshot with the replayed state.
+// It writes nothing.
+//
+// It fails with a [*DivergenceError] or a [*DamageError], and the report then says how
+// far it came. A damaged snapshot or cursor does not stop the replay, but is a
+// [*DamageError] at its end.
+func (r *Reader) Check(ctx context.Context, def Definition, opts CheckOptions) (CheckReport, error) {
+	h, err := r.history()
+	if err = cmp.Or(def.check(), err); err != nil {
+		return CheckReport{}, err
+	}
+	c, err := admin.Check(ctx, h, def.internal(), opts.FromSnapshot)
+	return CheckReport{
+		From: c.From, Inputs: c.Inputs, Events: c.Events, SHA256: c.SHA256,
+		Snapshots: c.Agreed, LastAgreed: c.LastAgreed, Problems: problems(c.Problems), Warnings: problems(c.Skipped),
+	}, err
+}
+
+// ArchiveOptions are the settings of [Archive].
+type ArchiveOptions struct {
+	// Codec names how segments are archived: "gzip", the default, which gunzip reads, or
+	// "packed", which is much smaller for records with fixed fields.
+	Codec string
+	// Rewrite also converts existing archives to Codec, and gives an index to those
+	// that plain gzip made. Codec must then be set, since the default could undo an
+	// earlier choice.
+	Rewrite bool
+	// KeepSnapshots, if set, first drops all but the newest so many snapshots, which
+	// moves the safe points.
+	KeepSnapshots int
+	// Remote is as in [Options]. Rewrite leaves the bucket's objects alone.
+	Remote Remote
+	// Logger gets warnings: [slog.Default] unless set.
+	Logger *slog.Logger
+
+	disk
+}
+
+// Archive is [Journal.Archive] for a journal that is not open. It needs no machine,
+// and takes no snapshot.
+func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveReport, error) {
+	if opts.Rewrite && opts.Codec == "" {
+		return ArchiveReport{}, journal.OptionError("a rewrite converts every archive, so it needs the Codec to convert them to")
+	}
+	s, err := Options{Codec: opts.Codec, KeepSnapshots: opts.KeepSnapshots, Remote: opts.Remote, Logger: opts.Logger, disk: opts.disk}.resolve()
+	if err != nil {
+		return ArchiveReport{}, err
+	}
+	policy := s.policy()
+	policy.Rewrite = opts.Rewrite
+	moved, err := admin.Archive(ctx, s.site(dir), policy, opts.KeepSnapshots)
+	return ArchiveReport(moved), err
+}
+
+// RepairOptions are the settings of [Repair].
+type RepairOptions struct {
+	// Apply carries the plan out. Without it nothing is changed.
+	Apply bool
+	// Backup names a folder that [Reader.Backup] wrote, as one more source of copies.
+	Backup string
+	// RebuildSnapshots takes every kept snapshot again by replaying from input 1, and sets
+	// the old ones aside. It is for a fix that changes the machine's state and none of its
+	// events. If any event differs, nothing is taken again.
+	RebuildSnapshots bool
+	// Remote needs Connect if the journal has a bucket, and a Location only if the
+	// journal has lost its record of it, or the objects have moved.
+	Remote Remote
+
+	disk
+}
+
+// A RepairReport is the plan of a repair, and what no repair can do.
+type RepairReport struct {
+	// OK says that the journal is intact now.
+	OK bool `json:"ok"`
+	// Applied says that the steps were carried out.
+	Applied bool         `json:"applied"`
+	Steps   []RepairStep `json:"steps"`
+	// Lost lists the inputs that no copy has, oldest first. [Reader.Restore] saves the
+	// history before the first of them.
+	Lost []LostInputs `json:"lost"`
+	// Missing lists the inputs that only the backup or the bucket has. A repair never
+	// adds them, since the folder may have been rolled back on purpose.
+	Missing []MissingInputs `json:"missing,omitempty"`
+	// Problems lists the other damage that the steps leave.
+	Problems []Problem `json:"problems"`
+}
+
+// A RepairStep cures one problem.
+type RepairStep struct {
+	Problem
+	Action string `json:"action"`
+}
+
+// LostInputs is a run of inputs that cannot be read.
+type LostInputs struct {
+	Problem
+	First uint64 `json:"first"`
+	// Last is nil if it is not known how far the inputs went.
+	Last *uint64 `json:"last"`
+}
+
+// MissingInputs is a run of inputs that a backup or the bucket has and the journal's folder
+// has not, as after the folder was rolled back. [Reader.Restore] or [RestoreFromBucket]
+// makes a journal that has them.
+type MissingInputs struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+	// Journal is the journal's id, which chooses it among others in a bucket.
+	Journal string `json:"journal"`
+	// One of Backup and Bucket says where they are.
+	Backup string   `json:"backup,omitempty"`
+	Bucket Location `json:"bucket,omitzero"`
+	// Forked says that the folder has other inputs from First on than the backup has.
+	Forked bool `json:"forked,omitempty"`
+}
+
+// Repair finds what is damaged in a journal and how to cure it. It restores a segment from
+// its other copies, regenerates events and snapshots from the inputs, and resets a
+// damaged cursor. It rebuilds a lost catalog from the bucket, and changes nothing there.
+// Every file that it replaces is kept, under a name that ends in
+// .aside and a number. If it is interrupted, it can be run again.
+//
+// It never drops an input: see [RepairReport.Lost]. It never hides a divergence either.
+// It replays all of history first, and if that does not give the events and snapshots
+// that are left, it regenerates nothing and returns a [*DivergenceError]. With
+// [RepairOptions.RebuildSnapshots], only the events have to agree.
+//
+// With the zero Definition it does all that needs no machine.
+func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions) (RepairReport, error) {
+	request := admin.RepairRequest{Apply: opts.Apply, Backup: opts.Backup, RebuildSnapshots: opts.RebuildSnapshots, Location: opts.Remote.bucket().Location}
+	err := opts.Remote.check()
+	if def.New != nil {
+		request.Machine, err = new(def.internal()), cmp.Or(err, def.check())
+	}
+	var plan admin.RepairPlan
+	if err == nil {
+		plan, err = admin.Repair(ctx, journal.Site{FS: vfs.Of(opts), Dir: dir, Connect: opts.Remote.Connect.internal()}, request)
+	}
+	return RepairReport{
+		OK: plan.OK, Applied: plan.Applied, Problems: listed(problems(plan.Problems)),
+		Steps: listed(convert(plan.Steps, func(s admin.Step) RepairStep { return RepairStep{Problem(s.Problem), s.Action} })),
+		Lost:  listed(convert(plan.Lost, func(l admin.Lost) LostInputs { return LostInputs{Problem(l.Problem), l.First, l.Last} })),
+		Missing: convert(plan.Missing, func(m admin.Missing) MissingInputs {
+			return MissingInputs{m.First, m.Last, m.Journal.String(), m.Backup, Location(m.Bucket), m.Forked}
+		}),
+	}, err
+}

@@ -1,0 +1,74 @@
+package seglog
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/wal"
+)
+
+// An appender lets many goroutines append to one writer. Those that wait together share one
+// write and one fsync.
+type appender struct {
+	writer  *wal.Writer
+	horizon *wal.Horizon
+	queue   *commit.Queue
+	// next is the seq of the next record to be queued. The queue's lock guards it.
+	next   uint64
+	closed atomic.Bool
+}
+
+func newAppender(w *wal.Writer, h *wal.Horizon) *appender {
+	a := &appender{writer: w, horizon: h}
+	a.queue = commit.NewQueue(a.commit)
+	a.next, _ = w.Position()
+	h.Advance(a.next)
+	return a
+}
+
+// append returns the seq of the last of the records, once all of them are durable.
+func (a *appender) append(records [][]byte) (last uint64, _ error) {
+	g, leads, err := a.queue.Join(func(g *commit.Group) error {
+		if a.closed.Load() {
+			return ErrClosed
+		}
+		for _, data := range records {
+			g.Inputs = append(segment.AppendLength(g.Inputs, len(data)), data...)
+		}
+		a.next += uint64(len(records))
+		last = a.next - 1
+		return nil
+	})
+	if err != nil {
+		return 0, err
+	}
+	if leads {
+		a.queue.Lead(g)
+	}
+	if err := g.Wait(context.Background()); err != nil {
+		return 0, err
+	}
+	return last, nil
+}
+
+func (a *appender) commit(g *commit.Group) error {
+	if _, err := a.writer.Commit(g.Inputs); err != nil {
+		a.horizon.End(err)
+		return err
+	}
+	next, _ := a.writer.Position()
+	a.horizon.Advance(next)
+	return nil
+}
+
+// close waits for the appends under way, and closes the writer.
+func (a *appender) close() error {
+	if a.closed.Swap(true) {
+		return ErrClosed
+	}
+	_ = a.queue.Flush(context.Background())
+	a.horizon.End(ErrClosed)
+	return a.writer.Close()
+}
