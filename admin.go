@@ -117,7 +117,7 @@ type ArchiveOptions struct {
 	// Logger gets warnings: [slog.Default] unless set.
 	Logger *slog.Logger
 
-	disk
+	disk //nolint:unused // vfs.Of reads it
 }
 
 // Archive is [Journal.Archive] for a journal that is not open. It needs no machine,
@@ -150,7 +150,7 @@ type RepairOptions struct {
 	// journal has lost its record of it, or the objects have moved.
 	Remote Remote
 
-	disk
+	disk //nolint:unused // vfs.Of reads it
 }
 
 // A RepairReport is the plan of a repair, and what no repair can do.

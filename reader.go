@@ -54,7 +54,7 @@ type ReadOptions struct {
 	// segment that is only there gives [ErrBucket].
 	Connect Connector
 
-	disk
+	disk //nolint:unused // vfs.Of reads it
 }
 
 // OpenReader returns a reader of the journal in dir, or [ErrNoJournal].

@@ -58,11 +58,11 @@ type Options struct {
 	// Logger gets warnings: [slog.Default] unless set.
 	Logger *slog.Logger
 
-	disk
+	disk //nolint:unused // vfs.Of reads it
 }
 
 // disk lets this module's tests replace the file system.
-type disk = vfs.Choice
+type disk = vfs.Choice //nolint:unused // Options embeds it
 
 // A Log is an open log. Its methods may be called from many goroutines.
 type Log struct {

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// listACME is how the made-up market begins, and also the first command in the manual.
+// listACME is how the simulated market begins, and also the first command in the manual.
 const (
 	listACME = `{"type":"list","symbol":"ACME","tick":"0.01","lot":"1"}`
 	realBid  = `{"type":"order","account":"alder","id":900000,"symbol":"ACME","side":"buy","price":"1","qty":"1"}`
@@ -17,7 +17,7 @@ const (
 
 var slowMarket = []string{"--simulate", "--simulate-rate", "1"}
 
-// simulate starts a made-up market, and returns once it has sent some orders.
+// simulate starts a simulated market, and returns once it has sent some orders.
 func (j journal) simulate() *service {
 	j.t.Helper()
 	s := j.serve(nil, "--simulate")

@@ -88,6 +88,6 @@ func (c *Checked) hashEvents(replay *machine.Replay, lastInput uint64) (string, 
 		c.Inputs, c.Events = replay.Input-c.From, replay.Event-firstEvent
 		return nil
 	})
-	hashed.Flush() //nolint:errcheck // a hash cannot fail
+	hashed.Flush()
 	return hex.EncodeToString(hash.Sum(nil)), err
 }

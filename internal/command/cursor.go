@@ -14,7 +14,7 @@ import (
 func newCursor(app *App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "cursor",
-		Short: "Hold or release the event log",
+		Short: "Set or drop a reader's position in the event log",
 		Long: `A cursor says that a reader is done with the events up to a seq. Later ones are not
 archived until it moves or is dropped. Both commands work beside a running writer.`,
 		Args: cobra.NoArgs,

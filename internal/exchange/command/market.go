@@ -27,9 +27,9 @@ type market struct {
 
 func addMarketFlags(flags *pflag.FlagSet) *market {
 	m := &market{rate: 1000, seed: 1}
-	flags.BoolVar(&m.on, "simulate", false, "add a made-up market, so that there is something to watch; refused on a journal with real orders")
-	flags.Var(command.Number(&m.rate, 1, 1_000_000), "simulate-rate", "the made-up market's commands a second")
-	flags.Var(command.Number(&m.seed, 0, math.MaxUint64), "seed", "the made-up market's seed")
+	flags.BoolVar(&m.on, "simulate", false, "add a simulated market, so that there is something to watch; refused on a journal with real orders")
+	flags.Var(command.Number(&m.rate, 1, 1_000_000), "simulate-rate", "the simulated market's commands a second")
+	flags.Var(command.Number(&m.seed, 0, math.MaxUint64), "seed", "the simulated market's seed")
 	command.MarkSettings(flags, "simulate-rate")
 	return m
 }
@@ -55,7 +55,7 @@ func (m *market) markJournal(ctx context.Context, journal *daybook.Journal, dir 
 	return endSimulation(ctx, journal, dir)
 }
 
-// quicken makes a made-up market's journal fill a segment each second or two, and take a
+// quicken makes a simulated market's journal fill a segment each second or two, and take a
 // snapshot as often, so that its first archive comes within seconds.
 func (m *market) quicken(flags *pflag.FlagSet, opts *daybook.Options) {
 	const bytesPerCommand, least, most = 128, 4 << 10, 64 << 20

@@ -21,10 +21,10 @@ import (
 const markFile = "SIMULATED"
 
 // A simulationMark says which of a journal's inputs are make-believe. The log cannot: an
-// order that was sent to try out the made-up market looks just like a real one.
+// order that was sent to try out the simulated market looks just like a real one.
 type simulationMark struct {
 	Journal string `json:"journal"`
-	// RealFrom is the first input that came, or will come, while no made-up market ran. It
+	// RealFrom is the first input that came, or will come, while no simulated market ran. It
 	// is 0 while one runs, and after a crash until the journal is opened without one.
 	RealFrom uint64 `json:"real_from,omitempty"`
 	// Unchecked says that the mark was added to a journal that had none, so that it does
@@ -66,7 +66,7 @@ func beginSimulation(ctx context.Context, journal *daybook.Journal, dir string) 
 	return simulationMark{Journal: info.Journal}.write(dir)
 }
 
-// endSimulation marks whatever follows as real, if a made-up market has run on the
+// endSimulation marks whatever follows as real, if a simulated market has run on the
 // journal. Every other writer calls it before its first input, and the market after its last.
 func endSimulation(ctx context.Context, journal *daybook.Journal, dir string) error {
 	info, err := journal.Reader().Info(ctx)
@@ -97,7 +97,7 @@ func opensAsSimulation(ctx context.Context, reader *daybook.Reader, info daybook
 	return err == nil && seq == 0
 }
 
-// checkNothingIsReal refuses a journal whose orders a made-up market must not touch.
+// checkNothingIsReal refuses a journal whose orders a simulated market must not touch.
 func checkNothingIsReal(ctx context.Context, reader *daybook.Reader, dir string) error {
 	seq, err := findRealInput(ctx, reader, dir)
 	if err != nil {
@@ -105,8 +105,8 @@ func checkNothingIsReal(ctx context.Context, reader *daybook.Reader, dir string)
 	}
 	if seq != 0 {
 		return command.Advise(
-			command.Usagef("--simulate would fill and cancel real orders, for good: input %d of the journal in %s did not come from a made-up market", seq, dir),
-			"Give the made-up market a new journal with --dir, or leave out --simulate.")
+			command.Usagef("--simulate would fill and cancel real orders, for good: input %d of the journal in %s did not come from a simulated market", seq, dir),
+			"Give the simulated market a new journal with --dir, or leave out --simulate.")
 	}
 	return nil
 }

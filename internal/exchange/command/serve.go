@@ -102,7 +102,7 @@ func (s *service) run(ctx context.Context) (err error) {
 	}
 	if errors.Is(err, daybook.ErrStopped) {
 		s.log.Error("exiting, because the journal has stopped", "error", err)
-		return command.Advise(err, "Every command that was acknowledged is durable. Mend the cause and start again.")
+		return command.Advise(err, "Every command that was acknowledged is durable. Fix the cause and start again.")
 	}
 	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
 		return err
@@ -170,7 +170,7 @@ func (s *service) serve(signalled context.Context, journal *daybook.Journal, lis
 	if s.market.on {
 		workers.Go(func() {
 			if err := s.market.run(ctx, journal); ctx.Err() == nil && journal.Err() == nil {
-				s.log.Error("the made-up market has stopped", "error", err)
+				s.log.Error("the simulated market has stopped", "error", err)
 			}
 		})
 	}

@@ -15,7 +15,7 @@ func newSimulate(app *command.App) *cobra.Command {
 	commands, seed := 100_000, uint64(1)
 	cmd := &cobra.Command{
 		Use:     "simulate",
-		Short:   "Print a made-up market as JSON Lines, for load",
+		Short:   "Print a simulated market as JSON Lines, for load",
 		Example: "  daybook simulate --commands 1000000 --seed 7 | daybook load -",
 		Args:    command.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
