@@ -83,6 +83,9 @@ func (t transport) Do(req *http.Request) (*http.Response, error) {
 	if req.ContentLength > askFirstAbove {
 		req = req.Clone(req.Context())
 		req.Header.Set("Expect", "100-continue")
+		// To keep a connection, net/http sends the body even after a refusal, and may then report
+		// the broken pipe in place of that refusal.
+		req.Close = true
 	}
 	resp, err := t.RoundTrip(req)
 	switch {
