@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // The mount of a single file goes on showing the old file once an editor has replaced it,
@@ -14,7 +16,7 @@ import (
 func TestComposeMountsTheFolderOfTheKeys(t *testing.T) {
 	t.Parallel()
 	text, err := os.ReadFile(filepath.Join("..", "..", "deploy", "compose.yaml"))
-	must(t, err)
+	must.Succeed(t, err)
 	keys := regexp.MustCompile(`--keys, ([^,\]]+)`).FindStringSubmatch(string(text))
 	if keys == nil {
 		t.Fatal("the service has no --keys")

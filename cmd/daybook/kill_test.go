@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
 var seed = flag.Uint64("seed", 0, "repeat the kills of an earlier run")
@@ -20,10 +22,7 @@ func TestKilledLoadLeavesASoundJournal(t *testing.T) {
 	}
 	t.Logf("-seed=%d", *seed)
 	rng := rand.New(rand.NewPCG(*seed, 0))
-	rounds := 36
-	if testing.Short() {
-		rounds = 6
-	}
+	rounds := sweep.Size(6, 36)
 	const perRound = 1500
 	j, lines := newJournal(t).create(), market(t, (rounds+1)*perRound)
 	// Such small sizes keep it ending segments, taking snapshots and archiving.
@@ -67,7 +66,7 @@ func TestKilledLoadLeavesASoundJournal(t *testing.T) {
 		t.Errorf("after the kills: %+v\nin one load: %+v", got, want)
 	}
 	leftovers, err := filepath.Glob(filepath.Join(j.dir, "archive", "*.tmp"))
-	if must(t, err); len(leftovers) > 0 {
+	if must.Succeed(t, err); len(leftovers) > 0 {
 		t.Errorf("a whole load left %v", leftovers)
 	}
 }

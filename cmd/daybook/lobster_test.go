@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // A fill is one execution, as a LOBSTER row or a trade gives it.
@@ -28,7 +30,7 @@ func modelOf(t *testing.T, file string) flowModel {
 		var row fill
 		_, rest, _ := strings.Cut(line, ",")
 		_, err := fmt.Sscanf(rest, "%d,%d,%d,%d,%d", &kind, &row.maker, &row.size, &row.price, &row.direction)
-		must(t, err)
+		must.Succeed(t, err)
 		if kind == 4 && shown[row.maker*row.direction] {
 			m.fills = append(m.fills, row)
 		}

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // inCgroup is a script that runs its arguments under a /proc of their own, which places
@@ -17,7 +19,7 @@ const inCgroup = `mount -t tmpfs none /proc && mkdir /proc/self && echo 0::/ >/p
 func TestServeFollowsTheContainersMemoryLimit(t *testing.T) {
 	t.Parallel()
 	cgroup := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(cgroup, "memory.max"), []byte("1000000000\n"), 0o600))
+	must.Succeed(t, os.WriteFile(filepath.Join(cgroup, "memory.max"), []byte("1000000000\n"), 0o600))
 	contained := func(args ...string) *exec.Cmd {
 		return exec.Command("unshare", append([]string{"--map-root-user", "--mount", "sh", "-c", inCgroup, cgroup}, args...)...)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 const (
@@ -49,7 +50,7 @@ func TestRealOrderFlowGivesExactlyItsExecutions(t *testing.T) {
 	}{{amzn, 5_903, 8_381}, {aapl, 4_055, 0}} {
 		path := samplePath(t, want.name)
 		content, err := os.ReadFile(path)
-		must(t, err)
+		must.Succeed(t, err)
 		model, load := modelOf(t, string(content)), loadSample(j, path)
 		if len(model.fills) != want.trades || model.lost != want.withdrawn || load.Withdrawn != want.withdrawn {
 			t.Errorf("the model has %d trades and %d lost orders, and load withdrew %d, want %+v", len(model.fills), model.lost, load.Withdrawn, want)
@@ -106,7 +107,7 @@ func TestArchivingChangesNothingThatIsRead(t *testing.T) {
 
 func compareWithGzip(t *testing.T, archive, segment []byte) {
 	unpacker, err := gzip.NewReader(bytes.NewReader(archive))
-	must(t, err)
+	must.Succeed(t, err)
 	if unpacked, err := io.ReadAll(unpacker); err != nil || !bytes.Equal(unpacked, segment) {
 		t.Errorf("compress/gzip does not give the segment back: %v", err)
 	}
@@ -118,7 +119,7 @@ func compareWithGzip(t *testing.T, archive, segment []byte) {
 		cmd := exec.Command("gzip", flag)
 		cmd.Stdin = bytes.NewReader(input)
 		out, err := cmd.Output()
-		must(t, err)
+		must.Succeed(t, err)
 		return out
 	}
 	if !bytes.Equal(filter("-d", archive), segment) {
@@ -136,7 +137,7 @@ func (j journal) segments() []daybook.Segment {
 
 func (j journal) readFile(name string) []byte {
 	content, err := os.ReadFile(filepath.Join(j.dir, name))
-	must(j.t, err)
+	must.Succeed(j.t, err)
 	return content
 }
 
@@ -155,7 +156,7 @@ type event struct {
 func parseEvents(t *testing.T, lines string) (events []*event) {
 	for line := range strings.Lines(lines) {
 		e := new(event)
-		must(t, json.Unmarshal([]byte(line), e))
+		must.Succeed(t, json.Unmarshal([]byte(line), e))
 		events = append(events, e)
 	}
 	return events

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // A journal is a folder that a test runs the program on.
@@ -45,11 +46,11 @@ func launch(t *testing.T, env []string, cmd *exec.Cmd) *process {
 	p := &process{t: t, cmd: cmd}
 	p.cmd.Env, p.cmd.Stderr = append(os.Environ(), env...), &p.stderr
 	stdout, err := p.cmd.StdoutPipe()
-	must(t, err)
+	must.Succeed(t, err)
 	p.stdout, p.pipe = bufio.NewReader(stdout), stdout
 	p.stdin, err = p.cmd.StdinPipe()
-	must(t, err)
-	must(t, p.cmd.Start())
+	must.Succeed(t, err)
+	must.Succeed(t, p.cmd.Start())
 	t.Cleanup(func() {
 		if p.cmd.ProcessState == nil {
 			p.kill()
@@ -72,7 +73,7 @@ func (j journal) run(args ...string) string {
 // result decodes what a command prints with --json.
 func result[T any](j journal, args ...string) (result T) {
 	j.t.Helper()
-	must(j.t, json.Unmarshal([]byte(j.run(append(args, "--json")...)), &result))
+	must.Succeed(j.t, json.Unmarshal([]byte(j.run(append(args, "--json")...)), &result))
 	return result
 }
 
@@ -100,26 +101,26 @@ func (j journal) create() journal {
 func (p *process) send(lines ...string) *process {
 	p.t.Helper()
 	_, err := io.WriteString(p.stdin, strings.Join(lines, ""))
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	return p
 }
 
 func (p *process) hangUp() *process {
 	p.t.Helper()
-	must(p.t, p.stdin.Close())
+	must.Succeed(p.t, p.stdin.Close())
 	return p
 }
 
 func (p *process) signal(sig os.Signal) *process {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(sig))
+	must.Succeed(p.t, p.cmd.Process.Signal(sig))
 	return p
 }
 
 func (p *process) readLine() string {
 	p.t.Helper()
 	line, err := p.stdout.ReadString('\n')
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	return line
 }
 
@@ -127,7 +128,7 @@ func (p *process) readLine() string {
 func (p *process) finish(status int) string {
 	p.t.Helper()
 	out, err := io.ReadAll(p.stdout)
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	p.wait(status)
 	return string(out)
 }
@@ -162,13 +163,6 @@ func market(t *testing.T, commands int) []string {
 func writeLines(t *testing.T, lines []string) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "commands.jsonl")
-	must(t, os.WriteFile(path, []byte(strings.Join(lines, "")), 0o600))
+	must.Succeed(t, os.WriteFile(path, []byte(strings.Join(lines, "")), 0o600))
 	return path
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -3,11 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -15,6 +13,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/tests/fixture"
 )
 
 // TestMain puts this binary on the PATH as daybook, so every test runs the real
@@ -68,7 +67,7 @@ func echoJournal(ts *testscript.TestScript, _ bool, args []string) {
 	if isExchange {
 		setup = exchange.DefaultSetup().Append(nil)
 	}
-	def := daybook.Definition{Name: name, New: func([]byte) (daybook.Machine, error) { return echo{}, nil }}
+	def := fixture.Echo.Define(name)
 	journal, err := daybook.Open(ctx, ts.MkAbs(args[0]), def, daybook.Options{Setup: setup, SegmentSize: 4096})
 	ts.Check(err)
 	for _, text := range args[2:] {
@@ -87,9 +86,3 @@ func echoJournal(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	ts.Check(journal.Close())
 }
-
-type echo struct{}
-
-func (echo) Apply(in daybook.Input, emit func([]byte)) { emit(in.Data) }
-func (echo) Snapshot() (io.WriterTo, error)            { return strings.NewReader("echo"), nil }
-func (echo) Restore(io.Reader) error                   { return nil }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // limited starts the program with a limit on its open files.
@@ -33,10 +35,10 @@ func TestConnectionsNeverTakeTheJournalsDescriptors(t *testing.T) {
 			}
 			for range files + 20 {
 				conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
-				must(t, err)
+				must.Succeed(t, err)
 				defer conn.Close()
 				_, err = fmt.Fprint(conn, sent)
-				must(t, err)
+				must.Succeed(t, err)
 			}
 			for id := range uint64(orders) {
 				s.submit(bid(id + 1))

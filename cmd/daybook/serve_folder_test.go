@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestServeKeepsASecondWriterOutWithoutItsLockFile(t *testing.T) {
@@ -13,7 +15,7 @@ func TestServeKeepsASecondWriterOutWithoutItsLockFile(t *testing.T) {
 	j := newJournal(t)
 	s := j.serve(nil, "--segment-size", "4KiB")
 	s.submit(listX)
-	must(t, os.Remove(filepath.Join(j.dir, "LOCK")))
+	must.Succeed(t, os.Remove(filepath.Join(j.dir, "LOCK")))
 
 	second := start(t, nil, j.serveArgs()...)
 	if line, _ := second.stdout.ReadString('\n'); line != "" {
@@ -46,7 +48,7 @@ func TestServeStopsWhenItsLiveSegmentIsRemoved(t *testing.T) {
 	j := newJournal(t)
 	s := j.serve(nil, "--segment-size", "4KiB")
 	s.submit(listX)
-	must(t, os.Remove(filepath.Join(j.dir, "input-00000000000000000000.log")))
+	must.Succeed(t, os.Remove(filepath.Join(j.dir, "input-00000000000000000000.log")))
 	s.wantStop()
 }
 
@@ -56,8 +58,8 @@ func TestServeStopsWhenItsFolderIsReplaced(t *testing.T) {
 	s := j.serve(nil, "--segment-size", "4KiB")
 	s.submit(listX)
 	j.run("backup", "--to", replacement.dir)
-	must(t, os.Rename(j.dir, moved.dir))
-	must(t, os.Rename(replacement.dir, j.dir))
+	must.Succeed(t, os.Rename(j.dir, moved.dir))
+	must.Succeed(t, os.Rename(replacement.dir, j.dir))
 	before := j.contents()
 	s.wantStop()
 

@@ -9,17 +9,20 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
 // peakMiB returns the most resident memory that a process has had.
 func (p *process) peakMiB() int {
 	p.t.Helper()
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	_, peak, _ := strings.Cut(string(text), "VmHWM:")
 	var kib int
 	_, err = fmt.Sscan(peak, &kib)
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	return kib >> 10
 }
 
@@ -30,17 +33,17 @@ func (s *service) stall(path string, clients int) (hangUp func()) {
 	var conns []net.Conn
 	for range clients {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
-		must(s.t, err)
-		must(s.t, conn.SetDeadline(time.Now().Add(2*time.Minute)))
+		must.Succeed(s.t, err)
+		must.Succeed(s.t, conn.SetDeadline(time.Now().Add(2*time.Minute)))
 		conns = append(conns, conn)
 	}
 	for _, conn := range conns {
 		_, err := fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n", path)
-		must(s.t, err)
+		must.Succeed(s.t, err)
 	}
 	for _, conn := range conns {
 		_, err := conn.Read(make([]byte, 1))
-		must(s.t, err)
+		must.Succeed(s.t, err)
 	}
 	return func() {
 		for _, conn := range conns {
@@ -72,11 +75,15 @@ func TestClientsThatDoNotReadStayWithinTheAllowance(t *testing.T) {
 	})
 
 	before := s.peakMiB()
-	for _, path := range []string{
+	paths := []string{
 		"/v1/symbols", "/v1/books/X?depth=10000", "/v1/orders?account=A&limit=10000",
 		"/v1/events?from=110000&limit=10000", "/v1/events?limit=10000", "/v1/events/stream?from=1",
 		"/v1/status?segments=true", "/v1/timeline", "/v1/history?input=5", "/metrics", "/openapi.json", "/",
-	} {
+	}
+	for i, path := range paths {
+		if !sweep.Picks(i, len(paths), 5) {
+			continue
+		}
 		s.stall(path, clients)()
 		peak := s.peakMiB()
 		t.Logf("%s: the peak has grown from %d MiB to %d", path, before, peak)

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // listACME is how the simulated market begins, and also the first command in the manual.
@@ -41,7 +43,7 @@ func (j journal) load(lines ...string) {
 // forgetSimulation leaves the journal as a backup or an older release would have it.
 func (j journal) forgetSimulation() {
 	j.t.Helper()
-	must(j.t, os.RemoveAll(filepath.Join(j.dir, "SIMULATED")))
+	must.Succeed(j.t, os.RemoveAll(filepath.Join(j.dir, "SIMULATED")))
 }
 
 // surround leaves a journal without a mark, in which a market ran before and after an order.
@@ -58,7 +60,7 @@ func (j journal) surround(order string) {
 func (j journal) contents() map[string]string {
 	j.t.Helper()
 	files := map[string]string{}
-	must(j.t, filepath.WalkDir(j.dir, func(path string, entry fs.DirEntry, err error) error {
+	must.Succeed(j.t, filepath.WalkDir(j.dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -113,9 +115,9 @@ func TestSimulationIsRefusedBesideRealOrders(t *testing.T) {
 			j.simulate().stop()
 			path := filepath.Join(j.dir, "SIMULATED")
 			mark, err := os.ReadFile(path)
-			must(j.t, err)
+			must.Succeed(j.t, err)
 			j.post(realBid)
-			must(j.t, os.WriteFile(path, mark, 0o600))
+			must.Succeed(j.t, os.WriteFile(path, mark, 0o600))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -30,6 +30,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // A service is a running serve.
@@ -100,7 +101,7 @@ func (s *service) submit(commands ...string) {
 
 func (s *service) status() (status daybook.Status) {
 	s.t.Helper()
-	must(s.t, json.Unmarshal([]byte(s.ask("GET", "/v1/status", "")), &status))
+	must.Succeed(s.t, json.Unmarshal([]byte(s.ask("GET", "/v1/status", "")), &status))
 	return status
 }
 
@@ -134,11 +135,11 @@ func TestServeStopsWithEveryAnswerTrue(t *testing.T) {
 	s.submit(listX)
 	// One client is in the middle of a request, and one has a stream open.
 	half, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
-	must(t, err)
+	must.Succeed(t, err)
 	defer half.Close()
 	fmt.Fprint(half, "POST /v1/commands HTTP/1.1\r\nHost: localhost\r\nContent-Length: 100\r\n\r\n{")
 	stream, err := s.open("GET", "/v1/events/stream?from=1", "")
-	must(t, err)
+	must.Succeed(t, err)
 	defer stream.Body.Close()
 
 	var ids, acknowledged atomic.Uint64
@@ -184,7 +185,7 @@ func TestServeExitsAfterDiskError(t *testing.T) {
 	s := j.serve(nil, "--segment-size", "4KiB", "--min-free", "0")
 	s.submit(listX)
 	for seq := range 200 { // a folder stands wherever the next input segment could be made
-		must(t, os.Mkdir(filepath.Join(j.dir, fmt.Sprintf("input-%020d.log.tmp", seq)), 0o700))
+		must.Succeed(t, os.Mkdir(filepath.Join(j.dir, fmt.Sprintf("input-%020d.log.tmp", seq)), 0o700))
 	}
 	status, answer, sent := http.StatusOK, "", uint64(0)
 	for status == http.StatusOK {
@@ -212,7 +213,7 @@ func TestServeSimulatesAcrossRestarts(t *testing.T) {
 	j := newJournal(t)
 	var before daybook.Status
 	for range 2 {
-		s := j.serve(nil, "--simulate", "--simulate-rate", "200")
+		s := j.serve(nil, "--simulate", "--simulate-rate", "2000")
 		s.until("more is archived", func() bool { return s.status().Events.Archived.Segments > before.Events.Archived.Segments })
 		s.stop()
 		before = result[daybook.Status](j, "status")
@@ -235,16 +236,16 @@ func TestServeSimulatesAcrossRestarts(t *testing.T) {
 func selfSigned(t *testing.T) (certFile, keyFile string, roots *x509.CertPool) {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	must.Succeed(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
+	must.Succeed(t, err)
 	private, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
+	must.Succeed(t, err)
 	certPEM := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert})
 	certFile, keyFile, roots = filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem"), x509.NewCertPool()
-	must(t, os.WriteFile(certFile, certPEM, 0o600))
-	must(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
+	must.Succeed(t, os.WriteFile(certFile, certPEM, 0o600))
+	must.Succeed(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}), 0o600))
 	roots.AppendCertsFromPEM(certPEM)
 	return certFile, keyFile, roots
 }
@@ -273,14 +274,14 @@ func TestServeWithKeysOverTLS(t *testing.T) {
 	s.submit(listX)
 	s.token = trader
 	stream, err := s.open("GET", "/v1/events/stream", "")
-	must(t, err)
+	must.Succeed(t, err)
 	defer stream.Body.Close()
 	s.submit(bid(1))
 	if line, err := bufio.NewReader(stream.Body).ReadString('\n'); err != nil || !strings.HasSuffix(line, ":1\n") || stream.ProtoMajor != 2 || !answers("/v1/status", 403) {
 		t.Errorf("a trader's stream over %s began with %q, %v", stream.Proto, line, err)
 	}
 
-	must(t, os.WriteFile(keys, []byte(operatorEntry), 0o600))
+	must.Succeed(t, os.WriteFile(keys, []byte(operatorEntry), 0o600))
 	s.signal(syscall.SIGHUP)
 	s.until("the trader's key is gone", func() bool { return answers("/v1/me", 401) })
 	s.stop()
@@ -310,10 +311,10 @@ func TestServeRevokesWhateverElseIsWrong(t *testing.T) {
 			s.client.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
 			s.token = strings.TrimSpace(key.stderr.String())
 			stream, err := s.open("GET", "/v1/events/stream", "")
-			must(t, err)
+			must.Succeed(t, err)
 			defer stream.Body.Close()
 
-			must(t, revoke(keys, certFile))
+			must.Succeed(t, revoke(keys, certFile))
 			s.signal(syscall.SIGHUP)
 			if text, err := io.ReadAll(stream.Body); err != nil || !strings.Contains(string(text), `"status":401`) {
 				t.Fatalf("the stream ended with %q, %v", text, err)
@@ -323,7 +324,7 @@ func TestServeRevokesWhateverElseIsWrong(t *testing.T) {
 			}
 
 			// The same signal lets the key in again.
-			must(t, os.WriteFile(keys, []byte(entry), 0o600))
+			must.Succeed(t, os.WriteFile(keys, []byte(entry), 0o600))
 			s.signal(syscall.SIGHUP)
 			s.until("the key is back", func() bool {
 				status, _ := s.try("GET", "/v1/me", "")
@@ -339,15 +340,15 @@ func TestServeKeepsAHangupThatComesAsItStarts(t *testing.T) {
 	// The service is held at its keys, which come through a pipe.
 	j, keys := newJournal(t), filepath.Join(t.TempDir(), "keys.toml")
 	first, second := start(t, nil, "key", "--operator"), start(t, nil, "key", "--operator")
-	must(t, syscall.Mkfifo(keys, 0o600))
+	must.Succeed(t, syscall.Mkfifo(keys, 0o600))
 	p := start(t, nil, j.serveArgs("--keys", keys)...)
 	pipe, err := os.OpenFile(keys, os.O_WRONLY, 0)
-	must(t, err)
+	must.Succeed(t, err)
 	defer pipe.Close()
-	must(t, os.Rename(writeLines(t, []string{second.finish(0)}), keys))
+	must.Succeed(t, os.Rename(writeLines(t, []string{second.finish(0)}), keys))
 	p.signal(syscall.SIGHUP)
 	_, err = pipe.WriteString(first.finish(0))
-	must(t, errors.Join(err, pipe.Close()))
+	must.Succeed(t, errors.Join(err, pipe.Close()))
 
 	s := j.awaitService(p)
 	s.token = strings.TrimSpace(second.stderr.String())
@@ -362,10 +363,10 @@ func TestServePublishesToKafka(t *testing.T) {
 	t.Parallel()
 	certFile, keyFile, roots := selfSigned(t)
 	certificate, err := tls.LoadX509KeyPair(certFile, keyFile)
-	must(t, err)
+	must.Succeed(t, err)
 	cluster, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "fills"),
 		kfake.TLS(&tls.Config{Certificates: []tls.Certificate{certificate}}), kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "desk", "secret"))
-	must(t, err)
+	must.Succeed(t, err)
 	defer cluster.Close()
 	flags := []string{"--kafka", cluster.ListenAddrs()[0], "--kafka-topic", "fills", "--kafka-ca", certFile, "--kafka-sasl", "SCRAM-SHA-256", "--kafka-user", "desk"}
 
@@ -382,13 +383,13 @@ func TestServePublishesToKafka(t *testing.T) {
 	s.until("all is published", func() bool { return s.status().Cursors["kafka"] == 3 })
 	consumer, err := kgo.NewClient(kgo.SeedBrokers(cluster.ListenAddrs()...), kgo.ConsumeTopics("fills"),
 		kgo.DialTLSConfig(&tls.Config{RootCAs: roots}), kgo.SASL(scram.Auth{User: "desk", Pass: "secret"}.AsSha256Mechanism()))
-	must(t, err)
+	must.Succeed(t, err)
 	defer consumer.Close()
 	var keys []string
 	var values strings.Builder
 	for len(keys) < 3 {
 		fetches := consumer.PollFetches(t.Context())
-		must(t, fetches.Err())
+		must.Succeed(t, fetches.Err())
 		for _, r := range fetches.Records() {
 			keys = append(keys, string(r.Key))
 			fmt.Fprintf(&values, "%s\n", r.Value)

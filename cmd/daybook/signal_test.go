@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestSignalEndsLoadThatWaitsForInput(t *testing.T) {
@@ -52,17 +53,17 @@ func TestInterruptedLoadCountsExactlyWhatItCommitted(t *testing.T) {
 
 func TestFIFOIsLoadedAsItArrives(t *testing.T) {
 	j, fifo := newJournal(t).create(), filepath.Join(t.TempDir(), "fifo")
-	must(t, syscall.Mkfifo(fifo, 0o600))
+	must.Succeed(t, syscall.Mkfifo(fifo, 0o600))
 	load := j.start("load", fifo)
 	writer, err := os.OpenFile(fifo, os.O_WRONLY, 0)
-	must(t, err)
+	must.Succeed(t, err)
 	defer writer.Close()
 
 	_, err = writer.WriteString(strings.Join(market(t, 3), ""))
-	must(t, err)
+	must.Succeed(t, err)
 	j.awaitInput(3)
 	_, err = writer.WriteString("{oops}\n")
-	must(t, err)
+	must.Succeed(t, err)
 	load.finish(2)
 	load.wantStderr("line 4")
 	load.wantStderr("3 commands were committed")
@@ -137,7 +138,7 @@ func TestOutputThatNobodyReads(t *testing.T) {
 
 			closed := j.start(args...)
 			closed.readLine()
-			must(t, closed.pipe.Close())
+			must.Succeed(t, closed.pipe.Close())
 			closed.wait(0)
 			closed.wantStderr("")
 
@@ -155,14 +156,14 @@ func TestDemoRemovesItsFolderWhenStopped(t *testing.T) {
 	for name, stop := range map[string]func(*process){
 		"signal": func(p *process) { p.signal(os.Interrupt).finish(1) },
 		"closed pipe": func(p *process) {
-			must(t, p.pipe.Close())
+			must.Succeed(t, p.pipe.Close())
 			p.wait(0)
 		},
 	} {
 		tmp := t.TempDir()
 		count := func() int {
 			entries, err := os.ReadDir(tmp)
-			must(t, err)
+			must.Succeed(t, err)
 			return len(entries)
 		}
 		demo := start(t, []string{"TMPDIR=" + tmp}, "demo", "--commands", "100000")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func listSymbols(f *fixture, n int) {
@@ -74,7 +75,7 @@ func TestStuckClientsShareTheSymbols(t *testing.T) {
 	for _, conn := range stuck {
 		noError(t, conn.Close())
 	}
-	eventually(t, "both copies are given back", func() bool { return f.server.sending.inUse() == 0 })
+	must.Eventually(t, "both copies are given back", func() bool { return f.server.sending.inUse() == 0 })
 }
 
 func TestStatusIsWrittenAsItWouldBeMarshalled(t *testing.T) {
@@ -97,6 +98,6 @@ func TestUnreadTradesThatFindNoRoomAreDropped(t *testing.T) {
 	sweep := orderCommand("B", 1, "sell", "1", fmt.Sprint(bids))
 	_, err := f.stall(postHead(len(sweep)) + sweep).Read(make([]byte, 1))
 	noError(t, err)
-	eventually(t, "the client is cut off", func() bool { return f.server.connections.count() == 0 })
+	must.Eventually(t, "the client is cut off", func() bool { return f.server.connections.count() == 0 })
 	f.get("/v1/books/X").is(200, `"bids":[]`)
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestCommandsAreAnsweredWithTheirEvents(t *testing.T) {
@@ -90,7 +91,7 @@ func TestSizeLimits(t *testing.T) {
 		f.get(path + "0").is(400)
 		f.get(path + "many").is(400)
 	}
-	eventually(t, "the quotas are given back", func() bool { return f.server.receiving.inUse()+f.server.waiting.inUse() == 0 })
+	must.Eventually(t, "the quotas are given back", func() bool { return f.server.receiving.inUse()+f.server.waiting.inUse() == 0 })
 }
 
 func postHead(length int) string {
@@ -205,7 +206,7 @@ func TestShutdownAnswersCommandsInFlight(t *testing.T) {
 	inFlight, late, silent := f.stall(postHead(len(list))+list), f.stall(postHead(smallBytes+1)+list+strings.Repeat(" ", smallBytes-len(list))), f.stall("")
 	stream := f.subscribe("?from=1")
 	<-disk.reached
-	eventually(t, "the late command is being received", func() bool { return f.server.receiving.inUse() > 0 })
+	must.Eventually(t, "the late command is being received", func() bool { return f.server.receiving.inUse() > 0 })
 
 	ended := make(chan struct{})
 	go func() {

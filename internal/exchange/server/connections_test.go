@@ -5,6 +5,8 @@ import (
 	"net"
 	"os"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func (cs *connections) count() int {
@@ -60,7 +62,7 @@ func TestBusyConnectionsLeaveRoomForProbes(t *testing.T) {
 	f.post(list).is(503, "too many connections", notApplied)
 	f.get("/healthz").is(200)
 	noError(t, busy[0].Close())
-	eventually(t, "there is room again", func() bool { return f.post(list).status == 200 })
+	must.Eventually(t, "there is room again", func() bool { return f.post(list).status == 200 })
 }
 
 func TestBodyThatNeverComesKeepsNoConnectionWithoutAToken(t *testing.T) {
@@ -68,5 +70,5 @@ func TestBodyThatNeverComesKeepsNoConnectionWithoutAToken(t *testing.T) {
 	for request, status := range map[string]int{"POST /v1/commands": 401, "GET /healthz": 400, "GET /": 400, "POST /nothing": 404} {
 		wantStatus(t, f.stall(request+" HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n"), status)
 	}
-	eventually(t, "all are closed", func() bool { return f.server.connections.count() == 0 })
+	must.Eventually(t, "all are closed", func() bool { return f.server.connections.count() == 0 })
 }

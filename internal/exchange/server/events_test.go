@@ -12,6 +12,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/s3test"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/s3"
 )
 
@@ -116,7 +117,7 @@ func TestUnreachableBucketIsNeverAShortHistory(t *testing.T) {
 		SegmentSize: 4096,
 		Remote:      daybook.Remote{Location: daybook.Location{URL: "s3://" + s3test.Bucket, Endpoint: bucket.URL}, Connect: s3.Connect, KeepLocal: new(int64(0))},
 	}})
-	eventually(t, "the archives are evicted", func() bool {
+	must.Eventually(t, "the archives are evicted", func() bool {
 		status := decoded[daybook.Status](f.get("/v1/status").is(200))
 		return status.Events.Remote.Segments > 0 && status.Events.Archived.Segments == 0
 	})
@@ -210,7 +211,7 @@ func TestStreamsAreBoundedAndShared(t *testing.T) {
 	f.subscribe("")
 	f.get("/v1/events/stream").is(429)
 	noError(t, first.Close())
-	eventually(t, "the stream is given back", func() bool { return f.server.streams.inUse() == 3 })
+	must.Eventually(t, "the stream is given back", func() bool { return f.server.streams.inUse() == 3 })
 	f.as("A").subscribe("")
 }
 
@@ -226,9 +227,9 @@ func TestStuckReadersHoldNothingUp(t *testing.T) {
 	// Two pages of nearly 2 MB leave no room for a third, but some for a smaller one.
 	for i := range 2 {
 		f.stallGet("/v1/events?limit=10000")
-		eventually(t, "a page is stuck", func() bool { return f.server.sending.inUse() > i<<21+1<<20 })
+		must.Eventually(t, "a page is stuck", func() bool { return f.server.sending.inUse() > i<<21+1<<20 })
 	}
-	eventually(t, "the streams are open", func() bool { return f.server.streams.inUse() == stuck })
+	must.Eventually(t, "the streams are open", func() bool { return f.server.streams.inUse() == stuck })
 	f.get("/v1/events?limit=10000").is(429, "too many large answers")
 	f.get("/v1/events?limit=1000").is(200, `"next":1001}`)
 	f.post(orderCommand("B", 1, "sell", "1", "1")).is(200, "trade")
@@ -256,7 +257,7 @@ func TestStuckReadersAreCutOff(t *testing.T) {
 		_, err := conn.Read(make([]byte, 1))
 		noError(t, err)
 	}
-	eventually(t, "both are cut off", func() bool { return f.server.connections.count() == 0 })
+	must.Eventually(t, "both are cut off", func() bool { return f.server.connections.count() == 0 })
 	if held := f.server.streams.inUse() + f.server.sending.inUse() + len(f.server.catchingUp) + len(f.server.decoders.slots); held != 0 {
 		t.Errorf("%d is still held", held)
 	}
@@ -268,7 +269,7 @@ func TestReadersOfHistoryTakeTurns(t *testing.T) {
 		noError(t, f.server.decoders.begin(t.Context(), caller{operator: true}))
 	}
 	waiting := f.stallGet("/v1/events")
-	eventually(t, "a reader waits", func() bool { return f.server.decoders.queue.inUse() == 1 })
+	must.Eventually(t, "a reader waits", func() bool { return f.server.decoders.queue.inUse() == 1 })
 	f.get("/v1/events").is(429, "waiting to read history")
 	f.post(listCommand("Y")).is(200)
 	f.get("/v1/events?from=3").is(200, `"symbol":"Y"`) // from memory

@@ -337,15 +337,6 @@ func noError(t *testing.T, err error) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until", what)
-		}
-	}
-}
-
 func (q *quota) inUse() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 // An entryAsRead is an [entry] as a client decodes it.
@@ -163,7 +164,7 @@ func TestDamageFailsOnlyTheLookUpsThatNeedIt(t *testing.T) {
 			t.Errorf("the %s has the problems %+v", path, status.Problems)
 		}
 	}
-	eventually(t, "the metrics show the damage", func() bool {
+	must.Eventually(t, "the metrics show the damage", func() bool {
 		return strings.Contains(f.get("/metrics").body, "daybook_journal_problems 1")
 	})
 }

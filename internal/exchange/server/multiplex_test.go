@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestUnreadRequestsOnOneConnectionAreBounded(t *testing.T) {
@@ -40,5 +42,5 @@ func TestUnreadRequestsOnOneConnectionAreBounded(t *testing.T) {
 	for _, body := range unread {
 		noError(t, body.Close())
 	}
-	eventually(t, "there is room again", func() bool { return f.server.sharing.inUse() == 0 })
+	must.Eventually(t, "there is room again", func() bool { return f.server.sharing.inUse() == 0 })
 }

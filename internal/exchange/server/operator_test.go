@@ -11,6 +11,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
 	"github.com/daybook/daybook/internal/exchange/simulate"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestSnapshotsAndCursors(t *testing.T) {
@@ -20,7 +21,7 @@ func TestSnapshotsAndCursors(t *testing.T) {
 	status := func() daybook.Status { return decoded[daybook.Status](f.get("/v1/status").is(200)) }
 	f.do("PUT", "/v1/cursors/audit", `{"seq":3}`, "Content-Type", "application/x-www-form-urlencoded").is(200)
 	f.do("POST", "/v1/snapshots", "").is(200, `"input_seq":201`)
-	eventually(t, "inputs are archived", func() bool { return status().Input.Archived.Segments > 0 })
+	must.Eventually(t, "inputs are archived", func() bool { return status().Input.Archived.Segments > 0 })
 	if s := status(); s.Events.HeldBy != "cursor:audit" || s.Events.Archived.Segments != 0 || s.Events.Segments != nil || s.Failures[0].Task != "kafka" {
 		t.Errorf("the status is %+v", s)
 	}
@@ -37,7 +38,7 @@ func TestSnapshotsAndCursors(t *testing.T) {
 	}
 	f.do("DELETE", "/v1/cursors/audit", "").is(204)
 	f.do("DELETE", "/v1/cursors/audit", "").is(404)
-	eventually(t, "events are archived", func() bool { return status().Events.Archived.Segments > 0 })
+	must.Eventually(t, "events are archived", func() bool { return status().Events.Archived.Segments > 0 })
 }
 
 func TestListOfSegmentsIsBounded(t *testing.T) {
@@ -154,7 +155,7 @@ func TestProbesAndMetricsDoNotWaitForASlowReader(t *testing.T) {
 	list := listCommand("Y")
 	f.stall(postHead(len(list)) + list)
 	f.stallGet("/v1/books/X")
-	eventually(t, "both wait", func() bool { return f.server.submitting.Load() == 1 && len(f.server.viewers.slots) == 1 })
+	must.Eventually(t, "both wait", func() bool { return f.server.submitting.Load() == 1 && len(f.server.viewers.slots) == 1 })
 	noError(t, f.server.surveyors.begin(t.Context(), caller{operator: true}))
 	defer f.server.surveyors.end()
 

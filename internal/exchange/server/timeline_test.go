@@ -13,6 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestTimelineFollowsTheArchiver(t *testing.T) {
@@ -28,7 +29,7 @@ func TestTimelineFollowsTheArchiver(t *testing.T) {
 	noError(t, err)
 
 	var got timeline
-	eventually(t, "there is a sample from before the request", func() bool {
+	must.Eventually(t, "there is a sample from before the request", func() bool {
 		got = decoded[timeline](f.get("/v1/timeline").is(http.StatusOK, `"held_by":"cursor:slow"`))
 		return len(got.Samples) > 1
 	})
