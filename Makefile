@@ -12,14 +12,15 @@ dist:
 	go run ./packaging $(TARGETS)
 
 # Every test, with a sample of each exhaustive sweep. DAYBOOK_TEST_SEED picks another sample.
-# Needs only Go. The tests on real order flow skip unless DAYBOOK_DATA is set.
+# Needs only Go. The tests on real order flow skip unless DAYBOOK_DATA is set. With -p 4,
+# the tests that wait for a process or a timer leave no core idle.
 test:
-	go test -timeout 30m ./...
+	go test -p 4 -timeout 30m ./...
 
 # The same with every case of each sweep. After `make test`, Go's test cache answers for the
 # packages that have no sweep, since they never read the variable.
 test-full:
-	DAYBOOK_TEST_FULL=1 go test -timeout 30m ./...
+	DAYBOOK_TEST_FULL=1 go test -p 4 -timeout 30m ./...
 
 # The race detector needs a C compiler. -short and -skip leave out the tests that are
 # large without being concurrent.

@@ -13,6 +13,7 @@ import (
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/logtest"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 	"github.com/daybook/daybook/internal/wal"
@@ -25,11 +26,11 @@ const recordSize = 120
 // fillSegment writes one finished segment of that size, and returns its last seq.
 func fillSegment(l history.Local, size int64) uint64 {
 	w := logtest.OpenWriter(l, size)
-	for len(logtest.Must(l.Source.List())) < 2 {
+	for len(must.Get(l.Source.List())) < 2 {
 		logtest.AppendSized(w, 500, recordSize)
 	}
-	logtest.Check(w.Close())
-	return logtest.Must(l.Source.List())[1].First - 1
+	must.Do(w.Close())
+	return must.Get(l.Source.List())[1].First - 1
 }
 
 func TestReadingOneArchivedRecordReadsOneBlock(t *testing.T) {
@@ -50,7 +51,7 @@ func TestReadingOneArchivedRecordReadsOneBlock(t *testing.T) {
 				}
 				return simfs.None
 			})
-			if logtest.Must(logtest.ReadFrom(l, 1)); blocks.Load() < 4 {
+			if must.Get(logtest.ReadFrom(l, 1)); blocks.Load() < 4 {
 				t.Fatalf("the archive has only %d blocks", blocks.Load())
 			}
 			for seq := uint64(1); seq < last*9/10; seq += last / 13 {

@@ -14,6 +14,7 @@ import (
 	"github.com/daybook/daybook/internal/logtest"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -52,9 +53,9 @@ func catalogued(t *testing.T, count uint64) (history.Local, *countingFS) {
 			End:    segment.Position{Offset: 100, Next: 10*i + 11},
 		}
 	}
-	logtest.Check(remote.Catalog{FS: fsys, Dir: files.Dir, Identity: files.Identity}.Replace(entries))
+	must.Do(remote.Catalog{FS: fsys, Dir: files.Dir, Identity: files.Identity}.Replace(entries))
 	live := files.Header(10*count+1, 0)
-	logtest.Check(os.WriteFile(filepath.Join(files.Dir, files.FileName(live.First)), live.Append(nil), 0o600))
+	must.Do(os.WriteFile(filepath.Join(files.Dir, files.FileName(live.First)), live.Append(nil), 0o600))
 	tier := remote.NewLink(fsys, files.Dir, files.Journal, nil).Tier(files.Identity)
 	return history.Open(history.Folder{Files: files, Tier: tier}, history.Config{}), fsys
 }

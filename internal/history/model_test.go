@@ -11,6 +11,7 @@ import (
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/logtest"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 	"github.com/daybook/daybook/internal/wal"
 )
@@ -53,22 +54,22 @@ func TestLogBehavesLikeASlice(t *testing.T) {
 					model = append(model, logtest.DataOf(uint64(total+len(model)), l.Prefix+size))
 					records = append(segment.AppendLength(records, size), model[len(model)-1]...)
 				}
-				logtest.Check(w.Append(records))
+				must.Do(w.Append(records))
 			},
-			"sync": func(*rapid.T) { logtest.Check(w.Sync()); synced = len(model) },
+			"sync": func(*rapid.T) { must.Do(w.Sync()); synced = len(model) },
 			"read": func(*rapid.T) { wantFrom(seq()) },
 			"archive": func(t *rapid.T) {
 				logtest.ArchiveThrough(l, codec.All[rapid.IntRange(0, len(codec.All)-1).Draw(t, "codec")], seq())
 			},
 			"reopen": func(t *rapid.T) {
-				logtest.Check(w.Close())
+				must.Do(w.Close())
 				w, synced = logtest.OpenWriter(l, segmentSize.Draw(t, "segment size")), len(model)
 			},
 			"lose power": func(t *rapid.T) {
 				disk.PowerCut(simfs.LoseSome)
 				files.FS = disk.Start()
 				l = logtest.Open(files)
-				kept := int(logtest.Must(l.Tail(context.Background())).Next - l.Origin)
+				kept := int(must.Get(l.Tail(context.Background())).Next - l.Origin)
 				if kept < synced || kept > len(model) {
 					t.Fatalf("%d of %d records were synced, and %d are left", synced, len(model), kept)
 				}

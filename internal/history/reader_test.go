@@ -10,6 +10,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/logtest"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 	"github.com/daybook/daybook/internal/wal"
 )
@@ -18,7 +19,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestSeekDoesNotPassOverATornBatch(t *testing.T) {
 	_, l := logtest.TornLog()
-	if got := logtest.Must(logtest.ReadFrom(l, 2)); len(got) > 0 || logtest.Must(l.Tail(t.Context())).Next != 1 {
+	if got := must.Get(logtest.ReadFrom(l, 2)); len(got) > 0 || must.Get(l.Tail(t.Context())).Next != 1 {
 		t.Fatalf("a reader got %d records that recovery cuts off", len(got))
 	}
 }
@@ -48,16 +49,16 @@ func TestEmptiedLastSegmentAfterASealIsReportedByEveryReader(t *testing.T) {
 	l := logtest.LogIn(simfs.New(0).Start(), "/")
 	w := logtest.OpenWriter(l, wal.MinSegmentSize)
 	logtest.AppendSized(w, 2, 3000)
-	logtest.Check(w.Close())
+	must.Do(w.Close())
 	name := l.File(history.Copy{First: 2})
-	logtest.Must(l.Folder.FS.Create(name))
+	must.Get(l.Folder.FS.Create(name))
 
 	verified, surveyed := logtest.DamageIn(l)
 	_, err := logtest.ReadFrom(l, 1)
 	if len(verified) != 1 || len(surveyed) != 1 || !segment.IsDamage(err) || !strings.HasPrefix(err.Error(), name) {
 		t.Fatalf("verifying found %v, surveying %v and reading %v", verified, surveyed, err)
 	}
-	if logtest.Must(l.Tail(t.Context())).Lost == nil {
+	if must.Get(l.Tail(t.Context())).Lost == nil {
 		t.Fatal("the tail has lost nothing")
 	}
 }
@@ -74,7 +75,7 @@ func FuzzSegment(f *testing.F) {
 		for range records / 2 {
 			logtest.AppendSized(w, 2, 500)
 		}
-		if logtest.Check(w.Close()); i > 0 {
+		if must.Do(w.Close()); i > 0 {
 			logtest.ArchiveAll(l, codec.All[i-1])
 		}
 		for _, offset := range []uint16{0, 33, segment.HeaderSize, segment.HeaderSize + 8, 1000, 2100, 5000} {
@@ -85,13 +86,13 @@ func FuzzSegment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, kind uint8, last bool, offset uint16, patch []byte, cut bool) {
 		disk := disks[int(kind)%len(disks)].Clone(0)
 		l := logtest.LogIn(disk.Start(), "/")
-		list := logtest.Must(l.Source.List())
+		list := must.Get(l.Source.List())
 		if last {
 			list = list[1:]
 		}
-		file := logtest.Must(l.Folder.FS.OpenWrite(l.File(list[0].Copies[0])))
-		if logtest.Must(file.WriteAt(patch, int64(offset))); cut {
-			logtest.Check(file.Truncate(int64(offset) + int64(len(patch))))
+		file := must.Get(l.Folder.FS.OpenWrite(l.File(list[0].Copies[0])))
+		if must.Get(file.WriteAt(patch, int64(offset))); cut {
+			must.Do(file.Truncate(int64(offset) + int64(len(patch))))
 		}
 
 		got, err := logtest.ReadFrom(l, 1)
@@ -115,11 +116,11 @@ func TestACachedListingDoesNotLoseTheSuccessorOfAnUntrimmedSeal(t *testing.T) {
 	reader = history.Open(reader.Folder, history.Config{Cache: history.ReaderCache(nil)})
 	w := logtest.OpenWriter(writer, wal.MinSegmentSize)
 	logtest.AppendSized(w, 1, 3000)
-	logtest.Must(reader.Tail(t.Context()))
+	must.Get(reader.Tail(t.Context()))
 	var tail *wal.Tail
 	disk.SetHook(func(op simfs.Op) simfs.Fault {
 		if op.Kind == simfs.Truncate {
-			tail = logtest.Must(reader.Tail(t.Context()))
+			tail = must.Get(reader.Tail(t.Context()))
 		}
 		return simfs.None
 	})

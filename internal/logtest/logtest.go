@@ -14,25 +14,13 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 	"github.com/daybook/daybook/internal/wal"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
-
-// Must returns v, and panics on an error.
-func Must[T any](v T, err error) T {
-	Check(err)
-	return v
-}
-
-// Check panics on an error.
-func Check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
 
 // LogIn returns a log with no bucket and no cache.
 func LogIn(fsys vfs.FS, dir string) history.Local {
@@ -46,7 +34,7 @@ func Open(files wal.Files) history.Local {
 
 // OpenWriter recovers the log.
 func OpenWriter(l history.Local, segmentSize int64) *wal.Writer {
-	return Must(l.Folder.OpenWriter(Must(l.Tail(context.Background())), wal.WriterOptions{SegmentSize: segmentSize, Logger: quiet}))
+	return must.Get(l.Folder.OpenWriter(must.Get(l.Tail(context.Background())), wal.WriterOptions{SegmentSize: segmentSize, Logger: quiet}))
 }
 
 // DataOf returns bytes that differ from seq to seq, and compress to about a half.
@@ -67,7 +55,7 @@ func AppendSized(w *wal.Writer, count, size int) {
 	for i := range uint64(count) {
 		records = append(segment.AppendLength(records, size), DataOf(next+i, size)...)
 	}
-	Check(w.Append(records))
+	must.Do(w.Append(records))
 }
 
 // ReadFrom returns the records from a seq on.
@@ -83,8 +71,8 @@ func ReadFrom(l history.Local, from uint64) (records [][]byte, _ error) {
 // ArchiveThrough archives, or converts, the segments up to a safe point.
 func ArchiveThrough(l history.Local, c *codec.Codec, safePoint uint64) (archived int) {
 	a := copies.Archiver{Codec: c, Rewrite: true, Logger: quiet}
-	report := Must(Must(a.Plan(copies.Target{Log: l, SafePoint: safePoint})).Run(context.Background(), func() {}))
-	Check(errors.Join(report.Damage...))
+	report := must.Get(must.Get(a.Plan(copies.Target{Log: l, SafePoint: safePoint})).Run(context.Background(), func() {}))
+	must.Do(errors.Join(report.Damage...))
 	return report.Archived
 }
 
@@ -93,8 +81,8 @@ func ArchiveAll(l history.Local, c *codec.Codec) int { return ArchiveThrough(l, 
 
 // DamageIn gathers what verifying and surveying report.
 func DamageIn(l history.Local) (verified, surveyed []*segment.DamageError) {
-	Check(l.Verify(context.Background(), func(f history.Finding) { verified = append(verified, f.Damage...) }))
-	Check(l.Survey(context.Background(), func(i history.Info) {
+	must.Do(l.Verify(context.Background(), func(f history.Finding) { verified = append(verified, f.Damage...) }))
+	must.Do(l.Survey(context.Background(), func(i history.Info) {
 		if i.Damage != nil {
 			surveyed = append(surveyed, i.Damage)
 		}
@@ -110,8 +98,8 @@ func TornLog() (*simfs.Disk, history.Local) {
 	w := OpenWriter(l, 8<<10)
 	AppendSized(w, 1, 2000)
 	AppendSized(w, 1, 2000)
-	f := Must(l.Folder.FS.OpenWrite(l.File(history.Copy{First: 1})))
-	Must(f.WriteAt(make([]byte, simfs.SectorSize), simfs.SectorSize))
-	Check(f.Sync())
+	f := must.Get(l.Folder.FS.OpenWrite(l.File(history.Copy{First: 1})))
+	must.Get(f.WriteAt(make([]byte, simfs.SectorSize), simfs.SectorSize))
+	must.Do(f.Sync())
 	return disk, l
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/logtest"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 	"github.com/daybook/daybook/internal/wal"
 )
@@ -64,7 +65,7 @@ func TestDamageToTheLastRecordOfAClosedLogIsNoTornTail(t *testing.T) {
 			return nil
 		}
 		l := logtest.LogIn(disk.Clone(0).Start(), "/")
-		logtest.Must(logtest.Must(l.Folder.FS.OpenWrite(l.File(history.Copy{First: 1}))).WriteAt([]byte("rot"), 150))
+		must.Get(must.Get(l.Folder.FS.OpenWrite(l.File(history.Copy{First: 1}))).WriteAt([]byte("rot"), 150))
 		if _, err := l.Tail(context.Background()); !segment.IsDamage(err) {
 			return errors.New("the damage passes for a torn tail")
 		}
@@ -82,7 +83,7 @@ func TestSegmentWhoseMakerWasKilledIsDurableBeforeItIsUsed(t *testing.T) {
 		return simfs.None
 	})
 	l := logtest.LogIn(maker, "/")
-	if _, err := l.Folder.OpenWriter(logtest.Must(l.Tail(t.Context())), wal.WriterOptions{}); !errors.Is(err, simfs.ErrKilled) {
+	if _, err := l.Folder.OpenWriter(must.Get(l.Tail(t.Context())), wal.WriterOptions{}); !errors.Is(err, simfs.ErrKilled) {
 		t.Fatalf("the maker got %v", err)
 	}
 	requireSyncNeeded(t, "syncdir / after nothing", disk, appendAndClose, func(disk *simfs.Disk, c *closedWell) error {

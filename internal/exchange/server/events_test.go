@@ -13,6 +13,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/s3test"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/s3"
 )
 
@@ -122,7 +123,7 @@ func TestUnreachableBucketIsNeverAShortHistory(t *testing.T) {
 		return status.Events.Remote.Segments > 0 && status.Events.Archived.Segments == 0
 	})
 
-	for _, fault := range []s3test.Fault{s3test.Deny, s3test.HangUp} {
+	for _, fault := range sweep.Size([]s3test.Fault{s3test.Deny}, []s3test.Fault{s3test.Deny, s3test.HangUp}) { // a hang-up is retried for 10 s
 		bucket.Set(fault)
 		if r := f.get("/v1/events").is(503, "bucket"); r.header.Get("Retry-After") == "" {
 			t.Error("the answer does not say when to try again")

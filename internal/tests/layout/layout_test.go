@@ -1,4 +1,4 @@
-package daybook_test
+package layout
 
 import (
 	"go/ast"
@@ -41,7 +41,8 @@ func under(name string) func(string) bool {
 }
 
 // sources parses this module's files, but for tests, by their paths.
-func sources() map[string]*ast.File {
+func sources(t *testing.T) map[string]*ast.File {
+	t.Chdir("../../..")
 	files := map[string]*ast.File{}
 	must.Do(filepath.WalkDir(".", func(name string, d fs.DirEntry, err error) error {
 		switch {
@@ -59,7 +60,7 @@ func sources() map[string]*ast.File {
 }
 
 func TestPackagesImportOnlyThoseAboveThem(t *testing.T) {
-	for name, file := range sources() {
+	for name, file := range sources(t) {
 		layer := slices.IndexFunc(layers, under(path.Dir(name)))
 		if layer < 0 {
 			t.Errorf("%s is in none of the layers", name)
@@ -81,7 +82,7 @@ func TestPackagesImportOnlyThoseAboveThem(t *testing.T) {
 
 // A type that a public package shows can never change, so it must be its own, Go's or Prometheus's.
 func TestExportedTypesAreOurOwn(t *testing.T) {
-	for name, file := range sources() {
+	for name, file := range sources(t) {
 		if file.Name.Name == "main" || strings.HasPrefix(name, "internal/") {
 			continue
 		}
