@@ -16,6 +16,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
 const (
@@ -73,6 +74,7 @@ func TestRealOrderFlowGivesExactlyItsExecutions(t *testing.T) {
 }
 
 func TestArchivingChangesNothingThatIsRead(t *testing.T) {
+	sweep.OnlyInFull(t)
 	j := newJournal(t)
 	loadSample(j, samplePath(t, aapl), "--no-archive")
 	read := func() []string { return []string{j.run("cat", "input"), j.run("cat", "events"), j.sound().SHA256} }

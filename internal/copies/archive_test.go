@@ -14,6 +14,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/logtest"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 	"github.com/daybook/daybook/internal/wal"
@@ -89,8 +90,9 @@ func TestArchivingAllocatesNoMoreForALargerSegment(t *testing.T) {
 				runtime.ReadMemStats(&after)
 				return int64(after.TotalAlloc - before.TotalAlloc)
 			}
-			small, full := allocated(8<<20), allocated(wal.DefaultSegmentSize)
-			t.Logf("archiving allocates %d KiB for 8 MiB, and %d KiB for 64 MiB", small>>10, full>>10)
+			large := sweep.Size[int64](20<<20, wal.DefaultSegmentSize)
+			small, full := allocated(8<<20), allocated(large)
+			t.Logf("archiving allocates %d KiB for 8 MiB, and %d KiB for %d MiB", small>>10, full>>10, large>>20)
 			if full-small > 4<<20 {
 				t.Error("allocation grows with the segment")
 			}

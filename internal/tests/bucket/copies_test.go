@@ -19,9 +19,11 @@ func forkTo(t *testing.T, dir string, b *fixture.Bucket, size int64, last uint64
 	t.Helper()
 	twin, opts := fixture.CloneDir(t, dir), fixture.SmallOptions()
 	opts.SegmentSize = size
-	j := fixture.OpenChain(t, twin, opts)
-	fixture.SubmitThrough(j, last) // at other times than in any other copy
-	must.Do(j.Close())
+	fixture.WithoutIdling(t, func(t *testing.T) {
+		j := fixture.OpenChain(t, twin, opts)
+		fixture.SubmitThrough(j, last) // at other times than in any other copy
+		must.Do(j.Close())
+	})
 	must.Get(fixture.ArchiveTo(twin, b.Remote()))
 	return twin
 }

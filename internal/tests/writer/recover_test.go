@@ -63,8 +63,7 @@ func TestLastWriteCutAtEveryByte(t *testing.T) {
 	source, acknowledged := t.TempDir(), t.TempDir()
 	var start int
 	var written []byte
-	// The clock stands still here, so the writer never falls idle and appends no mark.
-	fixture.InBubble(t, func(t *testing.T) {
+	fixture.WithoutIdling(t, func(t *testing.T) {
 		j := fixture.OpenChain(t, source, fixture.SmallOptions())
 		fixture.SubmitThrough(j, 10)
 		must.Do(os.CopyFS(acknowledged, os.DirFS(source)))
@@ -116,11 +115,16 @@ func TestSuccessorWithoutAWholeHeader(t *testing.T) {
 
 func TestDamageInTheLastSegmentIsNotItsEnd(t *testing.T) {
 	const name = "input-00000000000000000000.log"
-	source := t.TempDir()
-	j := fixture.OpenChain(t, source, fixture.SmallOptions())
-	fixture.SubmitThrough(j, 7)
-	batch := int(fixture.StatusOf(j.Reader()).Input.Live.Bytes)
-	fixture.SubmitThrough(j, 21)
+	source, live := t.TempDir(), t.TempDir()
+	var batch, end int
+	fixture.WithoutIdling(t, func(t *testing.T) {
+		j := fixture.OpenChain(t, live, fixture.SmallOptions())
+		fixture.SubmitThrough(j, 7)
+		batch = int(fixture.StatusOf(j.Reader()).Input.Live.Bytes)
+		fixture.SubmitThrough(j, 21)
+		end = int(fixture.StatusOf(j.Reader()).Input.Live.Bytes)
+		must.Do(os.CopyFS(source, os.DirFS(live)))
+	})
 
 	for what, offset := range map[string]int{"a batch's length": 0, "a record's length": 32, "a record's data": 50} {
 		t.Run(what, func(t *testing.T) {
@@ -140,7 +144,7 @@ func TestDamageInTheLastSegmentIsNotItsEnd(t *testing.T) {
 	}
 	t.Run("the last batch, which only its events vouch for", func(t *testing.T) {
 		dir := fixture.CloneDir(t, source)
-		fixture.FlipBit(filepath.Join(dir, name), int(fixture.StatusOf(j.Reader()).Input.Live.Bytes)-1)
+		fixture.FlipBit(filepath.Join(dir, name), end-1)
 		wantRefused(t, dir, name, "seq 15", "reached seq 21")
 	})
 }
