@@ -49,6 +49,9 @@ func TestRealOrderFlowGivesExactlyItsExecutions(t *testing.T) {
 		name              string
 		trades, withdrawn int
 	}{{amzn, 5_903, 8_381}, {aapl, 4_055, 0}} {
+		if want.name == amzn && !sweep.Full() {
+			continue
+		}
 		path := samplePath(t, want.name)
 		content, err := os.ReadFile(path)
 		must.Succeed(t, err)
