@@ -43,11 +43,12 @@ func crashAdminTask(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs
 		},
 		Audit: func(d *simfs.Disk, _ *donePromise) error { return audit(d.Start()) },
 	}
-	if *soak > 0 {
+	switch {
+	case *soak > 0:
 		s.Cuts, s.Again = 3, 20
-	} else if testing.Short() {
+	case testing.Short():
 		s.Cuts, s.Again = 0, 0
-	} else if !exhaustive() {
+	case !exhaustive():
 		s.Again = 0
 	}
 	survivesCrashes(t, s)
