@@ -83,9 +83,7 @@ func (t transport) Do(req *http.Request) (*http.Response, error) {
 	if req.ContentLength > askFirstAbove {
 		req = req.Clone(req.Context())
 		req.Header.Set("Expect", "100-continue")
-		// To keep a connection, net/http sends the body even after a refusal, and may then report
-		// the broken pipe in place of that refusal.
-		req.Close = true
+		req.ProtoMajor, req.ProtoMinor = 1, 1 // the SDK sets none, and net/http then does not wait
 	}
 	resp, err := t.RoundTrip(req)
 	switch {
