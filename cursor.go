@@ -16,7 +16,7 @@ import (
 // from the log, so it may be one that the caller has read. [Open] regenerates them.
 func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
 	defer r.writer.CursorMoved()
-	return r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) error {
+	return r.folder.WithCursors(ctx, func(cursors cursor.Folder) error {
 		if err := r.folder.CheckCursorSeq(ctx, name, seq); err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (r *Reader) CursorState(ctx context.Context, name string) (CursorState, err
 // A crash during the call may leave either note, but then with the lower of the two seqs.
 func (r *Reader) SwapCursor(ctx context.Context, name string, old, next CursorState) (swapped bool, _ error) {
 	defer r.writer.CursorMoved()
-	err := r.folder.WithCursor(context.WithoutCancel(ctx), name, func(cursors cursor.Folder) (err error) {
+	err := r.folder.WithCursors(context.WithoutCancel(ctx), func(cursors cursor.Folder) (err error) {
 		if next.Seq > old.Seq {
 			if err := r.folder.CheckCursorSeq(ctx, name, next.Seq); err != nil {
 				return err

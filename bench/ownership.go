@@ -10,8 +10,8 @@ import (
 	"github.com/daybook/daybook/internal/wal"
 )
 
-// ownership times the checks that a writer's file is still its own. They cost less than
-// two runs of appends differ by, so each is timed by itself, right after its fsync.
+// ownership times the checks that a writer's file is still its own. They cost less than two
+// runs of appends differ by, so one writer alternates between appends with and without them.
 func (b *bench) ownership() {
 	dir := b.scratch()
 	defer os.RemoveAll(dir)
@@ -22,15 +22,16 @@ func (b *bench) ownership() {
 	defer func() { check(w.Close()) }()
 
 	record := append(segment.AppendLength(nil, recordSize), make([]byte, recordSize)...)
-	var appends, checks []time.Duration
-	settle()
-	for range 5000 {
-		began := time.Now()
-		check(w.Append(record))
-		check(w.Sync())
-		synced := time.Now()
-		check(w.Check())
-		appends, checks = append(appends, synced.Sub(began)), append(checks, time.Since(synced))
+	ways := [2]func(){
+		func() { must(w.Commit(record)) },
+		func() { check(w.Append(record)); check(w.Sync()) },
 	}
-	b.report.atMost("one writer's appends with the checks that it owns its file ÷ without", 1+ratio(quantile(checks, 0.5), quantile(appends, 0.5)), 1.03)
+	var took [2][]time.Duration
+	settle()
+	for i := range 20_000 {
+		way, began := i/50%2, time.Now()
+		ways[way]()
+		took[way] = append(took[way], time.Since(began))
+	}
+	b.report.atMost("time of an append with the checks that the writer owns its file ÷ without", ratio(quantile(took[0], 0.5), quantile(took[1], 0.5)), 1.03)
 }

@@ -29,7 +29,7 @@ func NewDisk(inputs, events *wal.Writer) *Disk {
 // Commit is the order of writes that everything else rests on: no event is written, and
 // nothing is shown to anyone, before the inputs behind it are synced.
 func (d *Disk) Commit(inputs, events []byte) (Receipt, error) {
-	fsync, err := d.inputs.Commit(inputs)
+	fsync, err := d.inputs.Commit(inputs, d.events)
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -39,9 +39,6 @@ func (d *Disk) Commit(inputs, events []byte) (Receipt, error) {
 	d.InputHorizon.Advance(next)
 
 	if err := d.events.Append(events); err != nil {
-		return Receipt{}, err
-	}
-	if err := d.events.CheckPath(); err != nil {
 		return Receipt{}, err
 	}
 	end := d.Written()

@@ -36,8 +36,8 @@ type Group struct {
 // A Queue gathers records while a commit is under way, and commits them together when that
 // one is done. So the disk's own latency sets the size of a group.
 //
-// It has no timer and no goroutine. The first caller to join a group leads its commit, so a
-// lone caller pays for nothing but its own write and fsync.
+// It has no timer, and starts no goroutine. The first caller to join a group leads its commit,
+// and may do so on its own goroutine, so that it pays for nothing but its write and fsync.
 type Queue struct {
 	commit func(*Group) error
 
@@ -140,13 +140,24 @@ func (g *Group) Wait(ctx context.Context) error {
 
 // await reports whether the group is done. That is the better answer if ctx has ended too.
 func (g *Group) await(ctx context.Context) bool {
+	if g.isDone() {
+		return true
+	}
 	g.waiters.Add(1)
 	defer g.waiters.Add(-1)
+	if ctx.Done() == nil {
+		<-g.done // much cheaper than a select, with many callers to wake
+		return true
+	}
 	select {
 	case <-g.done:
 		return true
 	case <-ctx.Done():
+		return g.isDone()
 	}
+}
+
+func (g *Group) isDone() bool {
 	select {
 	case <-g.done:
 		return true

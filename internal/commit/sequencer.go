@@ -19,16 +19,15 @@ var (
 	ErrClosed  = errors.New("the journal is closed")
 )
 
-// A Store makes groups durable. [Disk] does so on one disk. One that waited for a bucket or
-// for a quorum would take its place, or wrap it.
-//
-// After any error the store must not be used again, except to abandon it.
+// A Store makes groups durable, and decides when readers may see them. [Disk] does so on one
+// disk. After any error a store must not be used again, except to abandon it.
 type Store interface {
 	// Commit returns once a group's inputs are durable, and readers may see them.
 	Commit(inputs, events []byte) (Receipt, error)
 	// Check makes sure that the store is still fit to commit. It may run beside Commit.
 	Check() error
-	// Secure is Check, and also makes the committed events durable, as a snapshot needs.
+	// Secure is Check, and also makes the committed events durable, as a snapshot needs. It may
+	// run beside Commit too.
 	Secure() error
 	// End tells the readers that wait for more why there will be none.
 	End(reason error)
@@ -68,6 +67,9 @@ type Sequencer struct {
 	store   Store
 	queue   *Queue
 	watcher Watcher
+	// toLead takes each new group to the commit goroutine, so that its first caller can stop
+	// waiting. It never holds more than the open group.
+	toLead chan *Group
 
 	// turn is held by whoever uses the machine, and guards the three fields below it.
 	turn    turn
@@ -80,6 +82,8 @@ type Sequencer struct {
 	// mu guards the fields below it. No user's code and no I/O runs under it.
 	mu      sync.Mutex
 	durable snapshot.Point
+	// submitting says that a caller has been let in, and may yet add a group.
+	submitting bool
 	// refusal is why no more inputs are taken. broken is set too if the machine's state
 	// cannot be trusted, and storeErr too if the store cannot.
 	refusal, broken, storeErr error
@@ -102,8 +106,18 @@ func NewSequencer(store Store, from State, maxRecord int, watcher Watcher) *Sequ
 		store: store, watcher: watcher, turn: newTurn(), ended: make(chan struct{}),
 		applier: machine.NewApplier(from.Machine, from.At, maxRecord), stamp: from.Stamp, durable: from.At,
 	}
-	s.queue = NewQueue(s.commit)
+	s.queue, s.toLead = NewQueue(s.commit), make(chan *Group, 1)
+	go s.commitLoop()
 	return s
+}
+
+// commitLoop is the commit goroutine. It ends when inputs are refused and the last group is done.
+func (s *Sequencer) commitLoop() {
+	for g := range s.toLead {
+		s.queue.Lead(g)
+	}
+	s.store.End(s.Err())
+	close(s.ended)
 }
 
 // A Batch is some inputs that are to get consecutive seqs.
@@ -129,9 +143,10 @@ func (s *Sequencer) Submit(ctx context.Context, batch Batch, see func(inputs, ev
 		return Ticket{}, cmp.Or(s.Err(), err)
 	}
 	defer s.turn.end()
-	if err := s.admit(ctx); err != nil {
+	if err := s.enter(ctx); err != nil {
 		return Ticket{}, err
 	}
+	defer s.leave()
 	now := time.Now()
 	s.stamp = max(s.stamp, now.UnixNano()) // the clock can be set back, and stamps cannot
 	a := s.applier
@@ -152,7 +167,7 @@ func (s *Sequencer) Submit(ctx context.Context, batch Batch, see func(inputs, ev
 		return nil
 	})
 	if leads {
-		go s.queue.Lead(g) // so that the caller can stop waiting. Drain waits for it.
+		s.toLead <- g
 	}
 	s.watcher.Applied(a.Input, size)
 	return Ticket{Group: g, Before: before, After: Position{a.Input, a.Event}}, nil
@@ -166,14 +181,29 @@ func move(to, from []byte) (_, empty []byte) {
 	return append(to, from...), reusable(from)
 }
 
-// admit waits until the queue has room. It still has when the caller joins, since only the
+// enter waits until the queue has room. It still has when the caller joins, since only the
 // holder of the turn does that.
-func (s *Sequencer) admit(ctx context.Context) error {
-	empty, _ := s.queue.AwaitRoom(ctx)
-	if err := cmp.Or(s.Err(), ctx.Err()); err != nil || !empty {
-		return err
+func (s *Sequencer) enter(ctx context.Context) error {
+	if empty, _ := s.queue.AwaitRoom(ctx); empty && s.Err() == nil && ctx.Err() == nil {
+		if err := s.watcher.Admit(); err != nil {
+			return err
+		}
 	}
-	return s.watcher.Admit()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := cmp.Or(s.refusal, ctx.Err())
+	s.submitting = err == nil
+	return err
+}
+
+// leave does what a refusal that came after enter had to leave undone.
+func (s *Sequencer) leave() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.submitting = false
+	if s.refusal != nil {
+		close(s.toLead)
+	}
 }
 
 // apply runs the machine. The queue gets the records only once all are applied, so an input
@@ -183,7 +213,10 @@ func (s *Sequencer) apply(batch Batch) (err error) {
 	err = machine.ErrGoexit
 	defer func() {
 		if err != nil {
-			err = s.stop(fmt.Errorf("input %d was not logged, because %w", s.applier.Input, err))
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.stop(fmt.Errorf("input %d was not logged, because %w", s.applier.Input, err))
+			err = s.broken
 		}
 	}()
 	for i := range batch.Len {
@@ -262,40 +295,28 @@ func (s *Sequencer) use(call func() error) error {
 	if err = call(); err == nil {
 		return nil
 	}
-	_ = s.stop(err) // the machine may have failed first, and that is what it returns
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.stop(err)
 	s.storeErr = cmp.Or(s.storeErr, fmt.Errorf("%w: %w", ErrStopped, err))
 	return s.storeErr
 }
 
-// stop gives up on the machine's state, and returns the first reason for that.
-func (s *Sequencer) stop(cause error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// stop gives up on the machine's state, and keeps the first reason for that. The caller holds mu.
+func (s *Sequencer) stop(cause error) {
 	if s.broken == nil {
 		s.broken = fmt.Errorf("%w: %w", ErrStopped, cause)
 		s.refuse(s.broken)
 	}
-	return s.broken
 }
 
-// refuse takes no more inputs, and ends the sequencer once those under way are done. The
-// caller holds mu.
+// refuse takes no more inputs, and ends the commit goroutine after those under way. The caller
+// holds mu.
 func (s *Sequencer) refuse(reason error) {
-	if s.refusal == nil {
-		go s.end()
+	if s.refusal == nil && !s.submitting {
+		close(s.toLead)
 	}
 	s.refusal = reason
-}
-
-func (s *Sequencer) end() {
-	ctx := context.Background()
-	_ = s.turn.take(ctx)
-	_ = s.queue.Flush(ctx)
-	s.turn.end()
-	s.store.End(s.Err())
-	close(s.ended)
 }
 
 // Err returns why inputs are refused, or nil.

@@ -116,3 +116,13 @@ func TestFailedStoreIsNotUsedAgain(t *testing.T) {
 		must.Equal(t, "the durable inputs", s.Durable().Input, 0)
 	})
 }
+
+func TestEndDoesNotWaitForAView(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewSequencer(new(slowStore), State{Machine: new(counter)}, 100, unwatched{})
+		go func() { must.Do(s.View(t.Context(), func(State) { <-s.Done() })) }()
+		synctest.Wait()
+		s.Drain()
+		must.Fail(t, s.Err(), ErrClosed)
+	})
+}

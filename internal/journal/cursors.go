@@ -10,9 +10,9 @@ import (
 	"github.com/daybook/daybook/internal/vfs"
 )
 
-// WithCursor calls use with the folder's cursors, on behalf of a reader, which holds no
+// WithCursors calls use with the folder's cursors, on behalf of a reader, which holds no
 // lock. Nothing is read from or written to another journal that has taken this one's place.
-func (f *Folder) WithCursor(ctx context.Context, name string, use func(cursor.Folder) error) error {
+func (f *Folder) WithCursors(ctx context.Context, use func(cursor.Folder) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -21,8 +21,13 @@ func (f *Folder) WithCursor(ctx context.Context, name string, use func(cursor.Fo
 	}
 	cursors := f.Cursors
 	cursors.FS = sameJournalFS{FS: cursors.FS, check: f.CheckUnchanged}
-	err := f.Events.Explain(use(cursors))
-	if errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrNoJournal) {
+	return f.Events.Explain(use(cursors))
+}
+
+// WithCursor is WithCursors for work on a cursor that must exist.
+func (f *Folder) WithCursor(ctx context.Context, name string, use func(cursor.Folder) error) error {
+	err := f.WithCursors(ctx, use)
+	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w: %s has none named %q", ErrNoCursor, f.Dir, name)
 	}
 	return err

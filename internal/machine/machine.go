@@ -34,16 +34,27 @@ type Definition struct {
 // ErrGoexit is the failure of a machine that called [runtime.Goexit], as t.Fatal does.
 var ErrGoexit = errors.New("the machine ended its goroutine with runtime.Goexit")
 
-// Guard calls run on a goroutine of its own, so that a machine which calls
-// [runtime.Goexit] gives [ErrGoexit] and does not end the caller's goroutine.
+// Guard calls run on a goroutine of its own, so that a machine which calls [runtime.Goexit]
+// gives [ErrGoexit] and does not end the caller's goroutine. A panic goes on in the caller.
 func Guard(run func() error) error {
+	var panicked func()
 	done := make(chan error, 1)
 	go func() {
 		err := ErrGoexit
-		defer func() { done <- err }()
+		defer func() {
+			if v := recover(); v != nil {
+				stack := debug.Stack()
+				panicked = func() { panic(fmt.Sprintf("%v\n\n%s", v, stack)) }
+			}
+			done <- err
+		}()
 		err = run()
 	}()
-	return <-done
+	err := <-done
+	if panicked != nil {
+		panicked()
+	}
+	return err
 }
 
 // contain, deferred, turns a panic in a machine's code into an error.

@@ -210,9 +210,9 @@ func (b *Background) report(r Run) {
 // The methods below are the scheduler's jobs. Each first makes sure that the folder is still
 // the journal's, and so does poll, which lets an idle journal notice that it is not.
 
-func (b *Background) poll() (freed bool) {
-	if b.sequencer.Check() != nil {
-		return false
+func (b *Background) poll() (freed bool, _ error) {
+	if err := b.sequencer.Check(); err != nil {
+		return false, err
 	}
 	// The state in memory is then all that is left of those records, and only a snapshot lets
 	// the next start get past them.
@@ -220,7 +220,7 @@ func (b *Background) poll() (freed bool) {
 		b.mover.policy.Logger.Error("a segment that a restart would need has been removed, so a snapshot is taken now: run repair", "file", file)
 		b.scheduler.snapshots.request()
 	}
-	return b.mover.freed()
+	return b.mover.freed(), nil
 }
 
 func (b *Background) snapshot(ctx context.Context) (_ result, moved bool) {

@@ -37,8 +37,9 @@ type jobs interface {
 	// archive calls progress whenever there may be new archives.
 	archive(_ context.Context, progress func()) result
 	upload(context.Context) result
-	// poll reports whether a cursor has let go of a segment since the archiver last ran.
-	poll() (freed bool)
+	// poll reports whether a cursor has let go of a segment since the archiver last ran. It
+	// fails if the journal has stopped.
+	poll() (freed bool, _ error)
 }
 
 // A scheduler decides when snapshots, archiving and uploads run. It does no I/O. None of
@@ -104,7 +105,11 @@ func (s *scheduler) run(ctx context.Context, journalEnded <-chan struct{}) {
 
 // poll asks for the work that time or a cursor has made due.
 func (s *scheduler) poll() {
-	if s.jobs.poll() && !s.NoArchive {
+	freed, err := s.jobs.poll()
+	if err != nil {
+		return
+	}
+	if freed && !s.NoArchive {
 		s.archives.request()
 	}
 	if s.SnapshotInterval > 0 && time.Since(*s.lastSnapshot.Load()) >= s.SnapshotInterval {

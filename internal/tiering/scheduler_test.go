@@ -44,7 +44,7 @@ func (j *listedJobs) archive(context.Context, func()) result {
 	return j.archiveResult
 }
 func (j *listedJobs) upload(context.Context) result { j.note("upload"); return result{} }
-func (*listedJobs) poll() bool                      { return false }
+func (*listedJobs) poll() (bool, error)             { return false, nil }
 
 func schedule(t *testing.T, j *listedJobs, s Schedule, uploading bool, snapshotted uint64) *scheduler {
 	scheduler := newScheduler(s, j, uploading, snapshotted, func(Run) {})

@@ -16,8 +16,12 @@ import (
 
 var errOverwritten = errors.New("something else has cut or written to the file while it was in use")
 
-// readBackBytes bounds one read of a check.
-const readBackBytes = 1 << 10
+const (
+	// readBackBytes bounds one read of a check.
+	readBackBytes = 1 << 10
+	// recheckAfter is an fsync so long that a second check after it costs nothing to speak of.
+	recheckAfter = time.Millisecond
+)
 
 // A fingerprint is the last header that a writer has written to its file, or found there.
 type fingerprint struct {
@@ -81,22 +85,53 @@ func (w *Writer) Check() error {
 	return w.fail(w.check())
 }
 
-// Commit appends records, makes them durable, and makes sure that they are in the log at the
-// writer's path. Only then may they be acknowledged. It returns how long the fsync took.
-func (w *Writer) Commit(records []byte) (fsync time.Duration, _ error) {
-	if err := w.Append(records); err != nil {
+// Commit appends records and makes them durable, in a file that is still the log's. Only then
+// may they be acknowledged. It also checks the writers beside this one, and returns how long it
+// waited for the disk.
+//
+// The paths are looked up while the disk is at work, where that costs no time.
+func (w *Writer) Commit(records []byte, beside ...*Writer) (fsync time.Duration, _ error) {
+	if err := w.beginCommit(records); err != nil {
 		return 0, err
 	}
 	written := time.Now()
+	if err := w.checkWith(beside); err != nil {
+		return 0, err
+	}
 	if err := w.Sync(); err != nil {
 		return 0, err
 	}
-	return time.Since(written), w.CheckPath()
+	if fsync = time.Since(written); fsync < recheckAfter {
+		return fsync, nil
+	}
+	return fsync, w.checkWith(beside)
 }
 
-// CheckPath is the part of Check that [Writer.Append] does not do by itself.
-func (w *Writer) CheckPath() error {
+// beginCommit writes records, unless that would be over somebody else's, and starts the disk on them.
+func (w *Writer) beginCommit(records []byte) error {
 	w.appending.lock()
 	defer w.appending.unlock()
-	return w.fail(w.file.CheckPath())
+	if err := w.err(); err != nil {
+		return err
+	}
+	if err := w.checkContent(); err != nil {
+		return w.fail(err)
+	}
+	if err := w.append(records); err != nil {
+		return err
+	}
+	w.writeBack()
+	return nil
+}
+
+func (w *Writer) checkWith(beside []*Writer) error {
+	if err := w.file.CheckPath(); err != nil {
+		return w.fail(err)
+	}
+	for _, other := range beside {
+		if err := other.Check(); err != nil {
+			return err
+		}
+	}
+	return nil
 }

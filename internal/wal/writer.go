@@ -98,11 +98,12 @@ func (w *Writer) Position() (next uint64, crc uint32) {
 func (w *Writer) Append(records []byte) error {
 	w.appending.lock()
 	defer w.appending.unlock()
+	return w.append(records)
+}
+
+func (w *Writer) append(records []byte) error {
 	if err := w.err(); err != nil || len(records) == 0 {
 		return err
-	}
-	if err := w.checkContent(); err != nil {
-		return w.fail(err)
 	}
 	defer w.watchForIdle()
 	for len(records) > 0 {
@@ -163,8 +164,7 @@ func (w *Writer) flush() error {
 	}
 
 	if end-w.writtenBack >= writeBackBytes {
-		w.file.WriteBack(w.writtenBack, end-w.writtenBack)
-		w.writtenBack = end
+		w.writeBack()
 	}
 	if w.opts.SyncsOften && size < zeroBelow && w.zeroed < end && end < w.opts.SegmentSize {
 		w.zeroed = min(end-end%4096+zeroAhead, w.opts.SegmentSize)
@@ -173,6 +173,14 @@ func (w *Writer) flush() error {
 		}
 	}
 	return nil
+}
+
+// writeBack starts the disk on what has been written since the last call.
+func (w *Writer) writeBack() {
+	if end := w.at.Offset; end > w.writtenBack {
+		w.file.WriteBack(w.writtenBack, end-w.writtenBack)
+		w.writtenBack = end
+	}
 }
 
 // Sync makes durable every record whose Append has returned.

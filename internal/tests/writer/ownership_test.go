@@ -113,11 +113,12 @@ func TestSwappedFoldersAreBothLeftSound(t *testing.T) {
 	fixture.WantWhole(t, fixture.OpenChain(t, dir+".old", fixture.SmallOptions()).Reader(), 50)
 }
 
-func TestWriterStopsIfItsFileGoesDuringTheFsync(t *testing.T) {
+func TestWriterStopsIfItsFileGoesDuringASlowFsync(t *testing.T) {
 	fixture.OnSim(t, func(b *fixture.Sim) {
 		j := b.Open()
 		b.On(fixture.InputSync, func(int64) simfs.Fault {
 			_ = b.Disk.Start().Remove(pathsWith(b, "input-")[0])
+			time.Sleep(10 * time.Millisecond)
 			return simfs.None
 		})
 		_, err := j.Submit(b.Context(), fixture.NthInput(1))
