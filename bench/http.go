@@ -17,6 +17,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/exchange/keys"
 	"github.com/daybook/daybook/internal/exchange/server"
 )
 
@@ -27,7 +28,7 @@ const httpClients = 64
 // they are as lean as can be: a costly client would make any two servers look alike.
 func (b *bench) serving() {
 	const orders, rate, steadyFor = 500 * httpClients, 5000, 2 * time.Second
-	keys, tokens := b.traderKeys()
+	set, tokens := b.traderKeys()
 	dir := b.scratch()
 	defer os.RemoveAll(dir)
 	j := b.open(dir, manual(fullSegment))
@@ -49,7 +50,7 @@ func (b *bench) serving() {
 		}
 		return traders
 	}
-	sides := [][]*trader{connect(serveNothing), connect(must(server.New(b.ctx, j, server.Options{Keys: keys})).Serve)}
+	sides := [][]*trader{connect(serveNothing), connect(must(server.New(b.ctx, j, server.Options{Keys: set})).Serve)}
 
 	flatOut := func(traders []*trader) trial {
 		return func() time.Duration {
@@ -80,15 +81,15 @@ func (b *bench) serving() {
 	b.report.atLeast("orders a second over HTTP ÷ a handler that does nothing", ratio(took[0], took[1]), 0.5)
 }
 
-func (b *bench) traderKeys() (keys *server.Keys, tokens []string) {
+func (b *bench) traderKeys() (set *keys.Set, tokens []string) {
 	var file []byte
 	for i := range httpClients {
-		token, key := server.NewKey(exchange.MustName(fmt.Sprint("T", i)))
+		token, key := keys.New(exchange.MustName(fmt.Sprint("T", i)))
 		tokens, file = append(tokens, token), append(file, key.TOML()...)
 	}
 	path := filepath.Join(b.scratch(), "keys.toml")
 	check(os.WriteFile(path, file, 0o600))
-	return must(server.ReadKeys(path)), tokens
+	return must(keys.Read(path)), tokens
 }
 
 // serveNothing is net/http with timeouts, as the exchange has it, and one answer for all.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/exchange"
-	"github.com/daybook/daybook/internal/exchange/server"
+	"github.com/daybook/daybook/internal/exchange/keys"
 )
 
 func newKey(app *command.App) *cobra.Command {
@@ -36,9 +36,9 @@ that serve --keys reads goes to standard output, and holds only a hash.`,
 				return command.Usagef("the account %q %w", *name, err)
 			}
 		}
-		token, key := server.NewKey(account)
+		token, key := keys.New(account)
 		if *metrics {
-			token, key = server.NewMetricsKey()
+			token, key = keys.NewForMetrics()
 		}
 		if err := app.Print(keyResult{key}); err != nil {
 			return err
@@ -50,6 +50,6 @@ that serve --keys reads goes to standard output, and holds only a hash.`,
 	return cmd
 }
 
-type keyResult struct{ server.Key }
+type keyResult struct{ keys.Key }
 
 func (r keyResult) WriteText(w io.Writer) { fmt.Fprint(w, r.TOML()) }

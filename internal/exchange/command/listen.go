@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/daybook/daybook/internal/command"
+	"github.com/daybook/daybook/internal/exchange/keys"
 	"github.com/daybook/daybook/internal/exchange/server"
 )
 
@@ -28,7 +29,7 @@ type door struct {
 	address, keysFile, certFile, keyFile string
 	allowPlainHTTP                       bool
 
-	keys        *server.Keys
+	keys        *keys.Set
 	certificate atomic.Pointer[tls.Certificate]
 	// The keys and the certificate are each told of a SIGHUP, so neither waits for the other.
 	keysHangup, certificateHangup chan os.Signal
@@ -51,7 +52,7 @@ func (d *door) read() (err error) {
 		return command.Usagef("--tls-cert and --tls-key must be given together")
 	}
 	if d.keysFile != "" {
-		if d.keys, err = server.ReadKeys(d.keysFile); err != nil {
+		if d.keys, err = keys.Read(d.keysFile); err != nil {
 			return command.Usagef("%w", err)
 		}
 	}
@@ -164,17 +165,17 @@ func (d *door) watch(ctx context.Context, workers *sync.WaitGroup, srv *server.S
 }
 
 func (d *door) reloadKeys(srv *server.Server, log *slog.Logger) {
-	keys, err := d.keys.Reload(d.keysFile)
-	d.keys = keys
-	srv.SetKeys(keys)
+	set, err := d.keys.Reload(d.keysFile)
+	d.keys = set
+	srv.SetKeys(set)
 	switch {
 	case err != nil:
 		log.Error("cannot reload the keys, so only the old ones that the file still lists stay in force",
-			"error", err, "keys", keys.Len())
-	case keys.Len() == 0:
+			"error", err, "keys", set.Len())
+	case set.Len() == 0:
 		log.Warn("reloaded the keys, and there are none, so nobody can get in", "file", d.keysFile)
 	default:
-		log.Info("reloaded the keys", "file", d.keysFile, "keys", keys.Len())
+		log.Info("reloaded the keys", "file", d.keysFile, "keys", set.Len())
 	}
 }
 

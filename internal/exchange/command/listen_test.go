@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/daybook/daybook/internal/exchange/server"
+	"github.com/daybook/daybook/internal/exchange/keys"
 )
 
 func TestExposure(t *testing.T) {
@@ -15,14 +15,14 @@ func TestExposure(t *testing.T) {
 		refusal string
 	}{
 		{net.IPv6loopback, &door{}, ""},
-		{net.IPv4(127, 0, 0, 1), &door{keys: new(server.Keys)}, ""},
+		{net.IPv4(127, 0, 0, 1), &door{keys: new(keys.Set)}, ""},
 		{nil, &door{}, "loopback only"},
 		{net.IPv4zero, &door{certFile: "cert.pem"}, "loopback only"},
 		{net.IPv4zero, &door{allowPlainHTTP: true}, "loopback only"},
-		{net.IPv4zero, &door{keys: new(server.Keys)}, "in the clear"},
-		{nil, &door{keys: new(server.Keys)}, "in the clear"},
-		{net.IPv4zero, &door{keys: new(server.Keys), allowPlainHTTP: true}, ""},
-		{net.IPv4zero, &door{keys: new(server.Keys), certFile: "cert.pem"}, ""},
+		{net.IPv4zero, &door{keys: new(keys.Set)}, "in the clear"},
+		{nil, &door{keys: new(keys.Set)}, "in the clear"},
+		{net.IPv4zero, &door{keys: new(keys.Set), allowPlainHTTP: true}, ""},
+		{net.IPv4zero, &door{keys: new(keys.Set), certFile: "cert.pem"}, ""},
 	} {
 		err := c.door.checkExposure(c.ip)
 		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/exchange/keys"
 )
 
 // operations lists the API's own description of itself, so that no new route escapes a test.
@@ -25,7 +26,7 @@ func (f *fixture) operations() (all []*huma.Operation) {
 func TestEveryRouteChecksItsCaller(t *testing.T) {
 	f := start(t, rigging{traders: []string{"A"}})
 	forTraders := []string{"/v1/commands", "/v1/me", "/v1/symbols", "/v1/books/{symbol}", "/v1/orders", "/v1/events", "/v1/events/stream"}
-	_, key := NewKey(exchange.Name{})
+	_, key := keys.New(exchange.Name{})
 	for _, op := range f.operations() {
 		path := strings.NewReplacer("{", "", "}", "").Replace(op.Path)
 		if !strings.HasPrefix(path, "/v1/") {

@@ -98,6 +98,6 @@ func TestUnreadTradesThatFindNoRoomAreDropped(t *testing.T) {
 	sweep := orderCommand("B", 1, "sell", "1", fmt.Sprint(bids))
 	_, err := f.stall(postHead(len(sweep)) + sweep).Read(make([]byte, 1))
 	noError(t, err)
-	must.Eventually(t, "the client is cut off", func() bool { return f.server.connections.count() == 0 })
+	must.Eventually(t, "the client is cut off", func() bool { return f.server.connections.Len() == 0 })
 	f.get("/v1/books/X").is(200, `"bids":[]`)
 }

@@ -158,7 +158,7 @@ func TestWaitingCommandDoesNotKeepItsBody(t *testing.T) {
 	f := start(t, rigging{})
 	var b submission
 	b.text.WriteString(listCommand("X") + strings.Repeat(" ", 1<<20))
-	noError(t, f.server.admit(caller{operator: true}, &b))
+	noError(t, f.server.admit(caller{Operator: true}, &b))
 	if b.text.Cap() > keptBytes || len(b.inputs) != 1 || f.server.waiting.inUse() != 1 {
 		t.Errorf("%d commands keep %d bytes, and room for %d", len(b.inputs), b.text.Cap(), f.server.waiting.inUse())
 	}

@@ -6,18 +6,13 @@ import (
 	"os"
 	"testing"
 
+	"github.com/daybook/daybook/internal/exchange/connlimit"
 	"github.com/daybook/daybook/internal/tests/must"
 )
 
-func (cs *connections) count() int {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return len(cs.open)
-}
-
 func withConnections(limit int) func(*Server) {
 	return func(s *Server) {
-		s.connections = newConnections(limit)
+		s.connections = connlimit.New(limit)
 		s.timeouts.header, s.timeouts.request, s.timeouts.idle = 2*patience, 2*patience, 2*patience
 	}
 }
@@ -35,7 +30,7 @@ func TestSilentConnectionsGiveWayAndThoseInUseStay(t *testing.T) {
 	}
 
 	f.post(listCommand("X")).is(200)
-	if n := f.server.connections.count(); n > limit {
+	if n := f.server.connections.Len(); n > limit {
 		t.Errorf("%d connections are open", n)
 	}
 	if _, err := silent[0].Read(make([]byte, 1)); err == nil || os.IsTimeout(err) {
@@ -70,5 +65,5 @@ func TestBodyThatNeverComesKeepsNoConnectionWithoutAToken(t *testing.T) {
 	for request, status := range map[string]int{"POST /v1/commands": 401, "GET /healthz": 400, "GET /": 400, "POST /nothing": 404} {
 		wantStatus(t, f.stall(request+" HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n"), status)
 	}
-	must.Eventually(t, "all are closed", func() bool { return f.server.connections.count() == 0 })
+	must.Eventually(t, "all are closed", func() bool { return f.server.connections.Len() == 0 })
 }

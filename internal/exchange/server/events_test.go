@@ -258,7 +258,7 @@ func TestStuckReadersAreCutOff(t *testing.T) {
 		_, err := conn.Read(make([]byte, 1))
 		noError(t, err)
 	}
-	must.Eventually(t, "both are cut off", func() bool { return f.server.connections.count() == 0 })
+	must.Eventually(t, "both are cut off", func() bool { return f.server.connections.Len() == 0 })
 	if held := f.server.streams.inUse() + f.server.sending.inUse() + len(f.server.catchingUp) + len(f.server.decoders.slots); held != 0 {
 		t.Errorf("%d is still held", held)
 	}
@@ -267,7 +267,7 @@ func TestStuckReadersAreCutOff(t *testing.T) {
 func TestReadersOfHistoryTakeTurns(t *testing.T) {
 	f := start(t, rigging{before: restOrders(t, 1), adjust: func(s *Server) { s.decoders.queue.total = 1 }})
 	for range maxDecoders {
-		noError(t, f.server.decoders.begin(t.Context(), caller{operator: true}))
+		noError(t, f.server.decoders.begin(t.Context(), caller{Operator: true}))
 	}
 	waiting := f.stallGet("/v1/events")
 	must.Eventually(t, "a reader waits", func() bool { return f.server.decoders.queue.inUse() == 1 })

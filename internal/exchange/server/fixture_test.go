@@ -18,6 +18,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/exchange/keys"
 	"github.com/daybook/daybook/metrics"
 )
 
@@ -101,18 +102,18 @@ func start(t *testing.T, r rigging) *fixture {
 	return f
 }
 
-func (f *fixture) makeKeys(t *testing.T, traders []string) *Keys {
-	token, key := NewKey(exchange.Name{})
+func (f *fixture) makeKeys(t *testing.T, traders []string) *keys.Set {
+	token, key := keys.New(exchange.Name{})
 	f.tokens[""] = token
 	file := []string{key.TOML()}
 	for _, account := range traders {
-		f.tokens[account], key = NewKey(exchange.MustName(account))
+		f.tokens[account], key = keys.New(exchange.MustName(account))
 		file = append(file, key.TOML())
 	}
-	f.tokens["Prometheus"], key = NewMetricsKey()
-	keys, err := parseKeys(strings.Join(file, "") + key.TOML())
+	f.tokens["Prometheus"], key = keys.NewForMetrics()
+	set, err := keys.Parse(strings.Join(file, "") + key.TOML())
 	noError(t, err)
-	return keys
+	return set
 }
 
 // A narrowListener keeps the kernel from buffering megabytes, so that a client who stops

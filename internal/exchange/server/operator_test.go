@@ -156,7 +156,7 @@ func TestProbesAndMetricsDoNotWaitForASlowReader(t *testing.T) {
 	f.stall(postHead(len(list)) + list)
 	f.stallGet("/v1/books/X")
 	must.Eventually(t, "both wait", func() bool { return f.server.submitting.Load() == 1 && len(f.server.viewers.slots) == 1 })
-	noError(t, f.server.surveyors.begin(t.Context(), caller{operator: true}))
+	noError(t, f.server.surveyors.begin(t.Context(), caller{Operator: true}))
 	defer f.server.surveyors.end()
 
 	f.get("/healthz").is(200)

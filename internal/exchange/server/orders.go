@@ -75,10 +75,10 @@ func (s *Server) listOrders(ctx context.Context, c caller, in *ordersRequest) (o
 
 func (in *ordersRequest) accountFor(c caller) (exchange.Name, error) {
 	switch {
-	case in.Account == "" && c.operator:
+	case in.Account == "" && c.Operator:
 		return exchange.Name{}, problemf(http.StatusBadRequest, "name an account, as in /v1/orders?account=A")
 	case in.Account == "":
-		return c.account, nil
+		return c.Account, nil
 	}
 	account, err := exchange.ParseName(in.Account)
 	if err != nil {

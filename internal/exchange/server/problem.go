@@ -78,7 +78,7 @@ func (s *Server) explain(c caller, err error) *problem {
 		return p
 	}
 	own := func(status int, forTraders string) *problem {
-		if c.operator {
+		if c.Operator {
 			return problemf(status, "%v", err)
 		}
 		return problemf(status, "%s", forTraders)

@@ -30,11 +30,11 @@ func (q *quota) take(c caller, n int) error { return q.takeLeaving(c, n, 0) }
 func (q *quota) takeLeaving(c caller, n, spare int) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.used+n+spare > q.total || !c.operator && q.byAccount[c.account]+n > q.total/2 {
+	if q.used+n+spare > q.total || !c.Operator && q.byAccount[c.Account]+n > q.total/2 {
 		return busy(q.refusal)
 	}
-	if q.used += n; !c.operator {
-		q.byAccount[c.account] += n
+	if q.used += n; !c.Operator {
+		q.byAccount[c.Account] += n
 	}
 	return nil
 }
@@ -42,8 +42,8 @@ func (q *quota) takeLeaving(c caller, n, spare int) error {
 func (q *quota) give(c caller, n int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.used -= n; !c.operator {
-		q.byAccount[c.account] -= n // the keys file bounds the accounts
+	if q.used -= n; !c.Operator {
+		q.byAccount[c.Account] -= n // the keys file bounds the accounts
 	}
 }
 

@@ -84,7 +84,7 @@ func rawRoute[In any](s *Server, who audience, op huma.Operation, handle func(co
 	s.secure(&op, who)
 	op.MaxBodyBytes = smallBytes
 	op.Middlewares = huma.Middlewares{func(hc huma.Context, next func(huma.Context)) {
-		if c := callerOf(hc.Context()); !c.operator && (who == operators || c == caller{}) {
+		if c := callerOf(hc.Context()); !c.Operator && (who == operators || c == caller{}) {
 			r, w := humago.Unwrap(hc)
 			s.fail(w, r, c, errOperatorOnly)
 			return

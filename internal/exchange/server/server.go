@@ -20,12 +20,15 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/exchange/connlimit"
+	"github.com/daybook/daybook/internal/exchange/keys"
+	"github.com/daybook/daybook/internal/exchange/loopback"
 )
 
 // Options are the settings of a [Server].
 type Options struct {
 	// Keys, if nil, makes everyone an operator. The listener must then be on loopback.
-	Keys *Keys
+	Keys *keys.Set
 	// TLS, if set, serves HTTPS.
 	TLS *tls.Config
 	// MaxConnections is how many may be open at once: [MaxConnections] unless set.
@@ -65,7 +68,7 @@ type Server struct {
 	waiting, receiving, sending, sweeps, sharing, streams *quota
 	decoders, viewers, surveyors, copiers, pagers         *turns
 	catchingUp                                            chan struct{}
-	connections                                           *connections
+	connections                                           *connlimit.Limiter
 	submitting                                            atomic.Int64
 
 	// running ends when shutdown begins, and with it all reading.
@@ -80,7 +83,7 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 	if err != nil {
 		return nil, err
 	}
-	connections := newConnections(cmp.Or(opts.MaxConnections, MaxConnections))
+	connections := cmp.Or(opts.MaxConnections, MaxConnections)
 	s := &Server{
 		journal: journal, reader: journal.Reader(), id: info.Journal,
 		opts: opts, log: cmp.Or(opts.Logger, slog.Default()), timeouts: usualTimeouts, maxListed: maxListed,
@@ -88,14 +91,14 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 		waiting:     newQuota(maxWaiting, "too many commands are waiting"),
 		receiving:   newQuota(maxBuffered, "too many large requests are arriving"),
 		sending:     newQuota(maxBuffered, "too many large answers are on their way"),
-		streams:     newQuota(min(maxStreams, connections.limit/2), "too many streams are open"),
+		streams:     newQuota(min(maxStreams, connections/2), "too many streams are open"),
 		decoders:    newTurns(maxDecoders, "too many requests are waiting to read history"),
 		viewers:     newTurns(maxViewers, "too many requests are waiting to read the books"),
 		surveyors:   newTurns(1, "too many requests are waiting for the status"),
 		copiers:     newTurns(maxViewers, "too many requests are waiting to read the books"),
 		pagers:      newTurns(maxPagers, "too many requests are waiting to read events"),
 		sweeps:      newQuota(maxBuffered, "too many answers with many trades are on their way"),
-		connections: connections,
+		connections: connlimit.New(connections),
 		sharing:     newQuota(maxSharing, "too many requests share their connections"),
 		catchingUp:  make(chan struct{}, maxCatchingUp),
 	}
@@ -112,8 +115,8 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 // streams, answers the commands in flight and cuts off the clients that dawdle. It is
 // called once, and the journal may be closed as soon as ctx is done.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	s.onLoopback = listensOnLoopback(listener)
-	listener = limitedListener{Listener: listener, connections: s.connections, stopping: s.running.Done()}
+	s.onLoopback = loopback.Only(listener)
+	listener = s.connections.Listener(listener, s.running.Done())
 	web := &http.Server{
 		Handler:           http.HandlerFunc(s.handle),
 		TLSConfig:         s.opts.TLS,
@@ -125,7 +128,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		IdleTimeout:       s.timeouts.idle,
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: s.timeouts.send},
 		ConnContext:       countRequests,
-		ConnState:         s.connections.track,
+		ConnState:         s.connections.Track,
 	}
 	var workers sync.WaitGroup
 	var err error
@@ -195,7 +198,7 @@ func (s *Server) dispatch(w http.ResponseWriter, r *http.Request, c caller, err 
 	switch {
 	case err != nil:
 		s.fail(w, r, caller{}, err)
-	case isAPI(r) && s.connections.crowded():
+	case isAPI(r) && s.connections.Crowded():
 		w.Header().Set("Connection", "close")
 		s.fail(w, r, caller{}, errConnections)
 	case !isAPI(r) && r.Method == http.MethodGet && r.ProtoMajor == 1 && r.ContentLength != 0:

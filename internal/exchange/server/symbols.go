@@ -94,7 +94,7 @@ func (t *symbolTable) draft(s *Server, lastEvent uint64) (d draft, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.readers == 0 {
-		if t.release, err = s.reserve(caller{operator: true}, len(t.symbols)*int(unsafe.Sizeof(listedSymbol{}))); err != nil {
+		if t.release, err = s.reserve(caller{Operator: true}, len(t.symbols)*int(unsafe.Sizeof(listedSymbol{}))); err != nil {
 			return draft{}, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/exchange/orderindex"
 )
 
 // A tail follows the event log for every reader at once. It keeps the newest events,
@@ -21,7 +22,7 @@ type tail struct {
 	// recent is a ring of the events from first up to next.
 	recent      []exchange.Record
 	first, next uint64
-	orders      orderIndex
+	orders      orderindex.Index
 	// symbolChange is the last event that listed, halted or resumed a symbol.
 	symbolChange uint64
 	// grown is made by the first reader to wait.
@@ -32,7 +33,7 @@ func newTail(ctx context.Context, journal *daybook.Journal) (*tail, error) {
 	t := &tail{journal: journal, recent: make([]exchange.Record, recentEvents)}
 	return t, journal.View(ctx, func(m daybook.Machine, at daybook.Position) {
 		t.first, t.next = at.Event+1, at.Event+1
-		t.orders = newOrderIndex(m.(*exchange.Engine).Orders())
+		t.orders = orderindex.New(m.(*exchange.Engine).Orders())
 	})
 }
 
@@ -72,7 +73,7 @@ func (t *tail) add(r *exchange.Record, wake bool) {
 	if t.next++; t.next-t.first > recentEvents {
 		t.first++
 	}
-	t.orders.apply(&r.Event)
+	t.orders.Apply(&r.Event)
 	if r.Type == exchange.Listed || r.Type == exchange.Halted || r.Type == exchange.Resumed {
 		t.symbolChange = r.Seq
 	}
@@ -121,7 +122,7 @@ func (t *tail) fill(p *page) bool {
 	if p.next < t.first {
 		return false
 	}
-	if p.caller.operator && p.next < t.next { // who sees every event, so the page's size is known
+	if p.caller.Operator && p.next < t.next { // who sees every event, so the page's size is known
 		p.records = slices.Grow(p.records, min(p.limit, int(t.next-p.next)))
 	}
 	for p.next < t.next && !p.full() {
@@ -133,7 +134,7 @@ func (t *tail) fill(p *page) bool {
 func (t *tail) openIDs(account exchange.Name, from uint64, n int) []uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.orders.ids(account, from, n)
+	return t.orders.IDs(account, from, n)
 }
 
 func (t *tail) lastSymbolChange() uint64 {

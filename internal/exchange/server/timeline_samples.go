@@ -54,7 +54,7 @@ func (t *timelines) takeSamples(ctx context.Context) {
 	for interval := firstInterval; ; {
 		began := time.Now()
 		// An error leaves a gap here, and is told to whoever asks for the timeline.
-		if status, err := t.server.status(ctx, caller{operator: true}, daybook.StatusOptions{}); err == nil {
+		if status, err := t.server.status(ctx, caller{Operator: true}, daybook.StatusOptions{}); err == nil {
 			interval = t.samples.add(status, time.Now())
 		}
 		select {

@@ -1,6 +1,8 @@
-package server
+// Package loopback tells whether an HTTP request comes from a user of this machine.
+package loopback
 
 import (
+	"fmt"
 	"net"
 	"net/http"
 	"net/netip"
@@ -9,23 +11,22 @@ import (
 	"strings"
 )
 
-// checkLocal refuses a request that may not come from a user of this machine: one that a
+// Check refuses a request that may not come from a user of this machine: one that a
 // proxy has passed on, one whose Host is another's name for this address, as in DNS
 // rebinding, and one whose Origin is not this server's own page.
-func checkLocal(r *http.Request) error {
+func Check(r *http.Request) error {
 	for name := range r.Header {
 		if isProxyHeader(name) {
-			return problemf(http.StatusForbidden,
-				"the header %.60q shows that this request came through a proxy: start the server with --keys to use one", name)
+			return fmt.Errorf("the header %.60q shows that this request came through a proxy: start the server with --keys to use one", name)
 		}
 	}
 	host := url.URL{Host: r.Host}
 	if !isLoopback(host.Hostname()) {
-		return problemf(http.StatusForbidden, "the Host %.100q is foreign: without --keys the server answers only to localhost", r.Host)
+		return fmt.Errorf("the Host %.100q is foreign: without --keys the server answers only to localhost", r.Host)
 	}
 	for _, text := range r.Header["Origin"] {
 		if origin, err := url.Parse(text); err != nil || !isLoopback(origin.Hostname()) || origin.Port() != host.Port() {
-			return problemf(http.StatusForbidden, "the Origin %.100q is foreign: without --keys the server answers only its own pages", text)
+			return fmt.Errorf("the Origin %.100q is foreign: without --keys the server answers only its own pages", text)
 		}
 	}
 	return nil
@@ -52,7 +53,8 @@ func isLoopback(host string) bool {
 	return err == nil && addr.IsLoopback()
 }
 
-func listensOnLoopback(listener net.Listener) bool {
+// Only reports whether only this machine can reach listener.
+func Only(listener net.Listener) bool {
 	address, ok := listener.Addr().(*net.TCPAddr)
 	return ok && address.IP.IsLoopback()
 }

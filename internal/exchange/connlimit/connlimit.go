@@ -1,4 +1,5 @@
-package server
+// Package connlimit bounds an HTTP server's open connections, and closes quiet ones to make room for newcomers.
+package connlimit
 
 import (
 	"container/list"
@@ -9,10 +10,10 @@ import (
 	"time"
 )
 
-// connections holds the number of open connections to a limit, so that they cannot take
+// A Limiter holds the number of open connections to a limit, so that they cannot take
 // the file descriptors that the journal needs. At the limit a newcomer takes the place of a
 // connection that has no request under way. If there is none, it waits in the kernel's queue.
-type connections struct {
+type Limiter struct {
 	limit int
 	// grace is how long a connection has to begin a request before it may be closed. It
 	// shrinks with the limit, so that a queue of silent clients is soon worked off.
@@ -34,42 +35,43 @@ type connection struct {
 	since time.Time
 }
 
-func newConnections(limit int) *connections {
-	return &connections{
+// New returns a limiter that keeps at most limit connections open.
+func New(limit int) *Limiter {
+	return &Limiter{
 		limit: limit, grace: min(max(time.Duration(limit)*time.Millisecond, 100*time.Millisecond), time.Second),
 		freed: make(chan struct{}, 1), open: map[net.Conn]*connection{},
 	}
 }
 
 // admit adds conn if there is room, or can be made. Otherwise it returns how long to wait.
-func (cs *connections) admit(conn net.Conn) (wait time.Duration) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if len(cs.open) >= cs.limit {
+func (l *Limiter) admit(conn net.Conn) (wait time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.open) >= l.limit {
 		// The more numerous kind gives way, so a flood of one kind displaces only its own.
-		queue := &cs.unused
-		if cs.idle.Len() > queue.Len() {
-			queue = &cs.idle
+		queue := &l.unused
+		if l.idle.Len() > queue.Len() {
+			queue = &l.idle
 		}
 		if queue.Len() == 0 {
-			return cs.grace
+			return l.grace
 		}
 		oldest := queue.Front().Value.(*connection)
-		if wait := cs.grace - time.Since(oldest.since); wait > 0 {
+		if wait := l.grace - time.Since(oldest.since); wait > 0 {
 			return wait
 		}
-		cs.remove(oldest)
+		l.remove(oldest)
 		_ = oldest.conn.Close() // the descriptor is free either way
 	}
 	c := &connection{conn: conn}
-	cs.open[conn] = c
-	c.moveTo(&cs.unused)
+	l.open[conn] = c
+	c.moveTo(&l.unused)
 	return 0
 }
 
-func (cs *connections) remove(c *connection) {
+func (l *Limiter) remove(c *connection) {
 	c.moveTo(nil)
-	delete(cs.open, c.conn)
+	delete(l.open, c.conn)
 }
 
 func (c *connection) moveTo(queue *list.List) {
@@ -81,41 +83,54 @@ func (c *connection) moveTo(queue *list.List) {
 	}
 }
 
-// track is an [http.Server.ConnState]. A connection is active only once a whole header has arrived.
-func (cs *connections) track(conn net.Conn, state http.ConnState) {
+// Track is an [http.Server.ConnState]. A connection is active only once a whole header has arrived.
+func (l *Limiter) Track(conn net.Conn, state http.ConnState) {
 	if secured, ok := conn.(*tls.Conn); ok {
 		conn = secured.NetConn()
 	}
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	c := cs.open[conn]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.open[conn]
 	switch {
 	case c == nil: // it has given way
 	case state == http.StateActive:
 		c.moveTo(nil)
 	case state == http.StateIdle:
-		c.moveTo(&cs.idle)
+		c.moveTo(&l.idle)
 	case state == http.StateClosed:
-		cs.remove(c)
+		l.remove(c)
 		select {
-		case cs.freed <- struct{}{}:
+		case l.freed <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// crowded reports whether so many connections have a request under way that the rest must
+// Crowded reports whether so many connections have a request under way that the rest must
 // be kept for probes, and for telling clients to come back later.
-func (cs *connections) crowded() bool {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return len(cs.open)-cs.unused.Len()-cs.idle.Len() > cs.limit-cs.limit/8
+func (l *Limiter) Crowded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.open)-l.unused.Len()-l.idle.Len() > l.limit-l.limit/8
 }
 
-// A limitedListener accepts only what its connections admit.
+// Len returns how many connections are open.
+func (l *Limiter) Len() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.open)
+}
+
+// Listener wraps inner, whose server must report to [Limiter.Track]. Once stopping is
+// closed, a newcomer no longer waits for room.
+func (l *Limiter) Listener(inner net.Listener, stopping <-chan struct{}) net.Listener {
+	return limitedListener{Listener: inner, limiter: l, stopping: stopping}
+}
+
+// A limitedListener accepts only what its limiter admits.
 type limitedListener struct {
 	net.Listener
-	connections *connections
+	limiter *Limiter
 	// stopping is closed when shutdown begins.
 	stopping <-chan struct{}
 }
@@ -133,12 +148,12 @@ func (l limitedListener) Accept() (net.Conn, error) {
 // awaitRoom returns false if shutdown comes first.
 func (l limitedListener) awaitRoom(conn net.Conn) bool {
 	for {
-		wait := l.connections.admit(conn)
+		wait := l.limiter.admit(conn)
 		if wait == 0 {
 			return true
 		}
 		select {
-		case <-l.connections.freed:
+		case <-l.limiter.freed:
 		case <-time.After(wait):
 		case <-l.stopping:
 			return false

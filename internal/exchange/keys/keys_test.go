@@ -1,4 +1,4 @@
-package server
+package keys
 
 import (
 	"crypto/sha256"
@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/tests/must"
 )
 
 var hashOne, hashTwo = fmt.Sprintf("%x", sha256.Sum256([]byte("one"))), fmt.Sprintf("%x", sha256.Sum256([]byte("two")))
@@ -21,17 +22,17 @@ var twoKeys = Key{SHA256: hashOne, Account: "A"}.TOML() + Key{SHA256: hashTwo, O
 func keysFile(t *testing.T, text string) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "keys.toml")
-	noError(t, os.WriteFile(path, []byte(text), 0o600))
+	must.Do(os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func TestKeysAsPeopleSaveThem(t *testing.T) {
-	want := map[[sha256.Size]byte]caller{
-		sha256.Sum256([]byte("one")): {account: exchange.MustName("A")},
-		sha256.Sum256([]byte("two")): {operator: true},
+	want := map[[sha256.Size]byte]Holder{
+		sha256.Sum256([]byte("one")): {Account: exchange.MustName("A")},
+		sha256.Sum256([]byte("two")): {Operator: true},
 	}
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(twoKeys)
-	noError(t, err)
+	must.Do(err)
 	for name, text := range map[string]string{
 		"as printed":   twoKeys,
 		"from Notepad": "\uFEFF" + strings.ReplaceAll(twoKeys, "\n", "\r\n"),
@@ -40,14 +41,14 @@ func TestKeysAsPeopleSaveThem(t *testing.T) {
 		"repeated":     twoKeys + twoKeys,
 		"spelled out":  strings.ReplaceAll(twoKeys, `"A"`, "'A' # a trader\noperator = false"),
 	} {
-		if keys, err := ReadKeys(keysFile(t, text)); err != nil || !maps.Equal(keys.callers, want) {
+		if keys, err := Read(keysFile(t, text)); err != nil || !maps.Equal(keys.holders, want) {
 			t.Errorf("%s: got %v, %v", name, keys, err)
 		}
 	}
 }
 
 func TestBadKeysAreNamed(t *testing.T) {
-	token, _ := NewKey(exchange.Name{})
+	token, _ := New(exchange.Name{})
 	change := func(from, to string) string { return strings.Replace(twoKeys, from, to, 1) }
 	for text, want := range map[string]string{
 		"key = " + strings.Repeat("[", 1000):                   "nested",
@@ -71,15 +72,15 @@ func TestBadKeysAreNamed(t *testing.T) {
 		twoKeys + token + "\n":                                 "line 9",
 		strings.Repeat("#", maxKeysBytes+1):                    "at most 16 MiB",
 	} {
-		if _, err := ReadKeys(keysFile(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), token) {
+		if _, err := Read(keysFile(t, text)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), token) {
 			t.Errorf("%.200s\ngot %v, want %s", text, err, want)
 		}
 	}
 }
 
 func TestReloadNeverKeepsADeletedKey(t *testing.T) {
-	old, err := parseKeys(twoKeys)
-	noError(t, err)
+	old, err := Parse(twoKeys)
+	must.Do(err)
 	one, two := Key{SHA256: hashOne, Account: "A"}.TOML(), Key{SHA256: hashTwo, Operator: true}.TOML()
 	three := Key{SHA256: fmt.Sprintf("%x", sha256.Sum256([]byte("three"))), Operator: true}.TOML()
 	for name, c := range map[string]struct {
@@ -103,7 +104,7 @@ func TestReloadNeverKeepsADeletedKey(t *testing.T) {
 		keys, err := old.Reload(keysFile(t, c.text))
 		var tokens []string
 		for _, token := range []string{"one", "two", "three"} {
-			if _, known := keys.callers[sha256.Sum256([]byte(token))]; known {
+			if _, known := keys.holders[sha256.Sum256([]byte(token))]; known {
 				tokens = append(tokens, token)
 			}
 		}
@@ -117,12 +118,12 @@ func TestReloadNeverKeepsADeletedKey(t *testing.T) {
 }
 
 func TestReloadKeepsKeysThatCameThroughAPipe(t *testing.T) {
-	old, err := parseKeys(twoKeys)
-	noError(t, err)
+	old, err := Parse(twoKeys)
+	must.Do(err)
 	pipe, writer, err := os.Pipe()
-	noError(t, err)
+	must.Do(err)
 	defer pipe.Close()
-	noError(t, writer.Close())
+	must.Do(writer.Close())
 	if keys, err := old.Reload(fmt.Sprint("/dev/fd/", pipe.Fd())); err == nil || keys.Len() != 2 {
 		t.Errorf("got %d keys and the error %v", keys.Len(), err)
 	}
@@ -132,19 +133,19 @@ func FuzzKeys(f *testing.F) {
 	f.Add(twoKeys)
 	f.Add(twoKeys + "rubbish")
 	f.Fuzz(func(t *testing.T, text string) {
-		old, err := parseKeys(twoKeys)
-		noError(t, err)
-		for sum, c := range old.stillListedIn(text).callers {
-			if old.callers[sum] != c {
+		old, err := Parse(twoKeys)
+		must.Do(err)
+		for sum, c := range old.stillListedIn(text).holders {
+			if old.holders[sum] != c {
 				t.Errorf("a faulty file grants a key to %+v", c)
 			}
 		}
-		keys, err := parseKeys(text)
+		keys, err := Parse(text)
 		if err != nil {
 			return
 		}
-		for _, c := range keys.callers {
-			if (c.operator || c.scraper) == (c.account != exchange.Name{}) || c.operator && c.scraper {
+		for _, c := range keys.holders {
+			if (c.Operator || c.Scraper) == (c.Account != exchange.Name{}) || c.Operator && c.Scraper {
 				t.Errorf("a key is for %+v", c)
 			}
 		}

@@ -1,4 +1,5 @@
-package server
+// Package keys makes the tokens of the exchange's clients, and reads the file that says whose each is.
+package keys
 
 import (
 	"crypto/rand"
@@ -27,10 +28,17 @@ const (
 	maxKeysBytes = 16 << 20
 )
 
-// Keys says whose each token is. It holds only their hashes, so the time that a look-up
+// A Set says whose each token is. It holds only their hashes, so the time that a look-up
 // takes tells nothing about a token.
-type Keys struct {
-	callers map[[sha256.Size]byte]caller
+type Set struct {
+	holders map[[sha256.Size]byte]Holder
+}
+
+// A Holder is whose a token is: an operator, the trader of one account, or a scraper, who
+// may only read the metrics. The zero value is nobody, and may do nothing.
+type Holder struct {
+	Operator, Scraper bool
+	Account           exchange.Name
 }
 
 // A Key is one entry of a keys file.
@@ -41,21 +49,27 @@ type Key struct {
 	Metrics  bool   `json:"metrics,omitempty"`
 }
 
-// NewKey makes a token for a trader, or for an operator if account is zero.
-func NewKey(account exchange.Name) (token string, key Key) {
+// New makes a token for a trader, or for an operator if account is zero.
+func New(account exchange.Name) (token string, key Key) {
 	token = tokenPrefix + rand.Text()
 	sum := sha256.Sum256([]byte(token))
 	return token, Key{SHA256: hex.EncodeToString(sum[:]), Account: account.String(), Operator: account == exchange.Name{}}
 }
 
-// NewMetricsKey makes a token that can read /metrics and nothing else.
-func NewMetricsKey() (token string, key Key) {
-	token, key = NewKey(exchange.Name{})
+// NewForMetrics makes a token that can read /metrics and nothing else.
+func NewForMetrics() (token string, key Key) {
+	token, key = New(exchange.Name{})
 	return token, Key{SHA256: key.SHA256, Metrics: true}
 }
 
+// HolderOf returns whose a token is, or false if it is not in the set.
+func (k *Set) HolderOf(token string) (Holder, bool) {
+	holder, known := k.holders[sha256.Sum256([]byte(token))]
+	return holder, known
+}
+
 // Len returns how many tokens are known.
-func (k *Keys) Len() int { return len(k.callers) }
+func (k *Set) Len() int { return len(k.holders) }
 
 // TOML returns the key as it stands in a file. It begins with an empty line, so that it
 // can be appended to a file whose last line has no end.
@@ -70,13 +84,13 @@ func (k Key) TOML() string {
 	return fmt.Sprintf("\n[[key]]\nsha256 = %q\n%s\n", k.SHA256, holder)
 }
 
-// ReadKeys reads a keys file for a server that is about to start. One bad entry refuses all of it.
-func ReadKeys(path string) (*Keys, error) {
+// Read reads a keys file for a server that is about to start. One bad entry refuses all of it.
+func Read(path string) (*Set, error) {
 	text, err := readKeysFile(path)
 	if err != nil {
 		return nil, err
 	}
-	keys, err := parseKeys(text)
+	keys, err := Parse(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -107,7 +121,8 @@ func readKeysFile(path string) (string, error) {
 	return string(data), nil
 }
 
-func parseKeys(text string) (*Keys, error) {
+// Parse reads the text of a keys file.
+func Parse(text string) (*Set, error) {
 	file, meta, err := command.DecodeTOML([]byte(text))
 	if err != nil {
 		return nil, err
@@ -119,22 +134,22 @@ func parseKeys(text string) (*Keys, error) {
 		}
 	}
 
-	keys := &Keys{callers: make(map[[sha256.Size]byte]caller, len(entries))}
+	keys := &Set{holders: make(map[[sha256.Size]byte]Holder, len(entries))}
 	for i, entry := range entries {
 		sum, c, err := parseKey(&meta, entry)
-		if earlier, twice := keys.callers[sum]; err == nil && twice && earlier != c {
+		if earlier, twice := keys.holders[sum]; err == nil && twice && earlier != c {
 			err = errors.New("an earlier key gives the same token to someone else")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("key %d: %w", i+1, err)
 		}
-		keys.callers[sum] = c
+		keys.holders[sum] = c
 	}
 	return keys, nil
 }
 
 // parseKey never quotes the hash, where a token may have been pasted by mistake.
-func parseKey(meta *toml.MetaData, entry map[string]toml.Primitive) (sum [sha256.Size]byte, c caller, err error) {
+func parseKey(meta *toml.MetaData, entry map[string]toml.Primitive) (sum [sha256.Size]byte, c Holder, err error) {
 	var key Key
 	for _, name := range slices.Sorted(maps.Keys(entry)) {
 		want := "a string, in double quotes"
@@ -169,9 +184,9 @@ func parseKey(meta *toml.MetaData, entry map[string]toml.Primitive) (sum [sha256
 	case hasAccount == (key.Operator || key.Metrics), key.Operator && key.Metrics:
 		return sum, c, errors.New("it needs either an account, operator = true or metrics = true, and only one of them")
 	case !hasAccount:
-		return [sha256.Size]byte(hash), caller{operator: key.Operator, scraper: key.Metrics}, nil
+		return [sha256.Size]byte(hash), Holder{Operator: key.Operator, Scraper: key.Metrics}, nil
 	}
-	if c.account, err = exchange.ParseName(key.Account); err != nil {
+	if c.Account, err = exchange.ParseName(key.Account); err != nil {
 		return sum, c, fmt.Errorf("the account %.40q %w", key.Account, err)
 	}
 	return [sha256.Size]byte(hash), c, nil

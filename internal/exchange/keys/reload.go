@@ -1,4 +1,4 @@
-package server
+package keys
 
 import (
 	"crypto/sha256"
@@ -15,16 +15,16 @@ import (
 // error. No mistake in the file may keep a deleted key alive, and a mistake in one entry
 // should not lock everyone out. So a file with a mistake grants nothing new, and leaves
 // in force only those of k's keys that it still lists. A file that cannot be read lists none.
-func (k *Keys) Reload(path string) (*Keys, error) {
+func (k *Set) Reload(path string) (*Set, error) {
 	if info, err := os.Stat(path); err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
 		// It would seem empty, though nobody can have deleted a key from it.
 		return k, fmt.Errorf("%s is a pipe, which can be read only once: restart the server to change its keys", path)
 	}
 	text, err := readKeysFile(path)
 	if err != nil {
-		return new(Keys), err
+		return new(Set), err
 	}
-	keys, err := parseKeys(text)
+	keys, err := Parse(text)
 	if err != nil {
 		return k.stillListedIn(text), fmt.Errorf("%s: %w", path, err)
 	}
@@ -34,27 +34,27 @@ func (k *Keys) Reload(path string) (*Keys, error) {
 var entryHeader = regexp.MustCompile(`(?m)^[ \t]*\[\[[ \t]*key[ \t]*\]\]`)
 
 // stillListedIn parses each entry of a faulty file by itself.
-func (k *Keys) stillListedIn(text string) *Keys {
-	kept := &Keys{callers: map[[sha256.Size]byte]caller{}}
+func (k *Set) stillListedIn(text string) *Set {
+	kept := &Set{holders: map[[sha256.Size]byte]Holder{}}
 	var reassigned [][sha256.Size]byte
 	for _, fields := range entryHeader.Split(text, -1)[1:] {
-		entry, err := parseKeys("[[key]]" + fields)
+		entry, err := Parse("[[key]]" + fields)
 		if err != nil {
-			entry, err = parseKeys("[[key]]" + validLines(fields))
+			entry, err = Parse("[[key]]" + validLines(fields))
 		}
 		if err != nil {
 			continue
 		}
-		for sum, c := range entry.callers {
-			if k.callers[sum] == c {
-				kept.callers[sum] = c
+		for sum, c := range entry.holders {
+			if k.holders[sum] == c {
+				kept.holders[sum] = c
 			} else {
 				reassigned = append(reassigned, sum)
 			}
 		}
 	}
 	for _, sum := range reassigned {
-		delete(kept.callers, sum)
+		delete(kept.holders, sum)
 	}
 	return kept
 }

@@ -1,4 +1,5 @@
-package server
+// Package orderindex keeps each account's open orders sorted by id, from the exchange's events.
+package orderindex
 
 import (
 	"cmp"
@@ -9,9 +10,9 @@ import (
 	"github.com/daybook/daybook/internal/exchange"
 )
 
-// An orderIndex lists each account's open orders by id. The engine has no use for such
+// An Index lists each account's open orders by id. The engine has no use for such
 // a list, so it is kept from the events, off the order path, at 16 bytes an order.
-type orderIndex map[exchange.Name]runs
+type Index map[exchange.Name]runs
 
 // An indexed order has its quantity, because a trade does not say whether it was the last.
 type indexed struct {
@@ -25,8 +26,9 @@ type runs [][]indexed
 
 const maxRun = 256
 
-func newOrderIndex(orders iter.Seq[exchange.OpenOrder]) orderIndex {
-	x := orderIndex{}
+// New indexes the orders that are open now.
+func New(orders iter.Seq[exchange.OpenOrder]) Index {
+	x := Index{}
 	for o := range orders {
 		if x[o.Account] == nil {
 			x[o.Account] = make(runs, 1)
@@ -45,7 +47,8 @@ func newOrderIndex(orders iter.Seq[exchange.OpenOrder]) orderIndex {
 	return x
 }
 
-func (x orderIndex) apply(ev *exchange.Event) {
+// Apply brings the index up to date with the next event.
+func (x Index) Apply(ev *exchange.Event) {
 	switch ev.Type {
 	case exchange.Accepted:
 		if ev.TIF == exchange.GTC {
@@ -69,7 +72,7 @@ func (rs runs) find(id uint64) (run, place int, found bool) {
 	return run, place, found
 }
 
-func (x orderIndex) add(account exchange.Name, o indexed) {
+func (x Index) add(account exchange.Name, o indexed) {
 	rs := x[account]
 	if len(rs) == 0 {
 		x[account] = runs{{o}}
@@ -90,7 +93,7 @@ func (x orderIndex) add(account exchange.Name, o indexed) {
 }
 
 // change sets what is left of an order, if it is listed, and drops it at zero.
-func (x orderIndex) change(account exchange.Name, id uint64, left func(exchange.Decimal) exchange.Decimal) {
+func (x Index) change(account exchange.Name, id uint64, left func(exchange.Decimal) exchange.Decimal) {
 	rs := x[account]
 	if len(rs) == 0 {
 		return
@@ -124,8 +127,8 @@ func (rs runs) join(i int) runs {
 	return slices.Delete(rs, i+1, i+2)
 }
 
-// ids returns an account's first n ids from the id from on.
-func (x orderIndex) ids(account exchange.Name, from uint64, n int) (ids []uint64) {
+// IDs returns an account's first n ids from the id from on.
+func (x Index) IDs(account exchange.Name, from uint64, n int) (ids []uint64) {
 	rs := x[account]
 	if len(rs) == 0 {
 		return nil
