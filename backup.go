@@ -110,6 +110,9 @@ type BucketJournal struct {
 	Created     time.Time `json:"created,omitzero"`
 	LastInput   uint64    `json:"last_input"`
 	StoredBytes int64     `json:"stored_bytes"`
+	// Parent and Fork are as in [Info].
+	Parent string `json:"parent,omitempty"`
+	Fork   uint64 `json:"fork,omitempty"`
 }
 
 // ListJournals returns the journals at a location, oldest first.

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/tiering"
 )
 
@@ -15,7 +17,8 @@ import (
 //
 // Its methods are called from many goroutines. Each must return soon after its ctx is
 // done, and so must a read of what Get returned. None needs to time out or to
-// retry, since the journal does both. Nothing is ever deleted.
+// retry, since the journal does both. A bucket should also be a [ConditionalBucket] and a
+// [DeletingBucket], and all but what those say works without.
 //
 // An error's kind decides how long the journal tries. It gives up at once on
 // [io/fs.ErrPermission], and after five tries on [ErrBucketRefuses]. It waits out
@@ -26,8 +29,7 @@ import (
 // While a reader waits, or bytes only trickle, it logs warnings to [log/slog.Default]. A
 // Bucket can choose another logger with a method Logger() *slog.Logger.
 type Bucket interface {
-	// Put stores the size bytes of body, in place of any object of that key. A key
-	// holds a hash of the bytes, so only a damaged object is ever replaced.
+	// Put stores the size bytes of body, in place of any object of that key.
 	Put(ctx context.Context, key string, body io.ReadSeeker, size int64) error
 	// Get returns length bytes from offset on, or as many as the object has there, which
 	// may be none. A read that is cut short must end in an error other than [io.EOF].
@@ -36,6 +38,34 @@ type Bucket interface {
 	// List calls found for each object whose key begins with prefix, in any order.
 	List(ctx context.Context, prefix string, found func(key string, size int64)) error
 }
+
+// A ConditionalBucket can keep a second writer out for certain, which [AckBucket] needs. Without
+// it a writer looks before it writes, and two that write at the same instant may both go on.
+type ConditionalBucket interface {
+	Bucket
+	// PutNew is Put, but stores nothing if the key exists. The error then matches
+	// [ErrObjectExists]. It matches [errors.ErrUnsupported] if the server says that it cannot tell.
+	PutNew(ctx context.Context, key string, body io.ReadSeeker, size int64) error
+}
+
+// A DeletingBucket lets a writer remove the pieces of the tail and the snapshots that newer
+// objects have replaced. Without it they stay. An archive is never deleted.
+type DeletingBucket interface {
+	Bucket
+	// Delete removes an object. A missing one is no error, and a denial matches [io/fs.ErrPermission].
+	Delete(ctx context.Context, key string) error
+}
+
+// An Ack says where an input must be before it is answered.
+type Ack int
+
+const (
+	// AckDisk answers once the disk has the input. A lost disk takes up to [Remote.MaxLag] with it.
+	AckDisk Ack = iota
+	// AckBucket answers, and shows the input to readers, only once the bucket has it too. While
+	// the bucket is away, inputs wait.
+	AckBucket
+)
 
 // A Location says where a bucket is. A journal stores it, so it must hold no secret.
 type Location struct {
@@ -49,10 +79,8 @@ type Location struct {
 // needed, and should send no request itself.
 type Connector func(Location) (Bucket, error)
 
-// Remote gives a journal a bucket, as the third place where a segment can live.
-//
-// A journal remembers its Location. With Connect alone it reads the history that is
-// there, and uploads nothing. With a URL or KeepLocal too, it uploads each archive.
+// Remote gives a journal a bucket, which then holds all of it: inputs, events, snapshots and
+// cursors. A journal remembers its Location, so from then on Connect alone is enough.
 type Remote struct {
 	// Location may differ from the remembered one only if it holds every segment that
 	// is no longer local. What is unset is as remembered, so a new URL stays on the old server.
@@ -61,6 +89,23 @@ type Remote struct {
 	// KeepLocal is how many bytes of archives stay on the disk once the bucket has them:
 	// all, unless set. The first input segment stays besides.
 	KeepLocal *int64
+
+	// MaxLag is how far the bucket may be behind the last durable input: 1s unless set. A
+	// journal sends at most one small object in that time, and none while it is idle.
+	MaxLag time.Duration
+	Ack    Ack
+
+	// An empty folder is refused with [ErrBucketHasJournal] if the location holds a journal.
+	// Resume brings that journal back instead, from its newest snapshot and its tail, and leaves
+	// older history in the bucket. New makes another journal beside it. Neither has any effect
+	// on a folder that holds a journal, or on an empty location.
+	Resume, New bool
+	// Journal chooses among several journals at the location, by an id from [ListJournals].
+	// Unless it is set, the choice is the newest descendant, if all are of one ancestry.
+	Journal string
+	// Detach makes a copy of a journal independent: it takes a new id and uploads nothing, until
+	// it is given a URL again. It still reads the history that is only in the old bucket.
+	Detach bool
 }
 
 // Errors of buckets, to match with [errors.Is].
@@ -77,6 +122,17 @@ var (
 	// ErrBucketRefuses is for a [Bucket] to return when waiting will not help, as when
 	// the server has no such bucket.
 	ErrBucketRefuses = remote.ErrRefused
+	// ErrObjectExists is for a [ConditionalBucket] to return.
+	ErrObjectExists = remote.ErrExists
+
+	// ErrBehindBucket means that the bucket has inputs which the folder has not, as when the
+	// folder is an old copy or was rolled back.
+	ErrBehindBucket = replica.ErrBehind
+	// ErrReplaced means that another writer has taken the journal's place in the bucket. It comes
+	// with [ErrStopped].
+	ErrReplaced = replica.ErrReplaced
+	// ErrBucketHasJournal means that the folder is empty and the bucket is not: see [Remote.Resume].
+	ErrBucketHasJournal = replica.ErrHasJournal
 )
 
 func (r Remote) check() error {

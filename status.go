@@ -39,7 +39,7 @@ type Status struct {
 	Failures []Failure `json:"failures,omitempty"`
 }
 
-// A BucketStatus says how far the bucket is behind, by the local catalog.
+// A BucketStatus says how far the bucket is behind, by what the writer has noted in the folder.
 type BucketStatus struct {
 	Location
 	// InputSeq and EventSeq are how far the bucket has each log, without a gap.
@@ -49,6 +49,10 @@ type BucketStatus struct {
 	InputsBehind uint64 `json:"inputs_behind"`
 	// Pending sums up the archives that wait to be uploaded.
 	Pending Totals `json:"pending"`
+	// ShippedAt is when the bucket last took a piece of the tail.
+	ShippedAt time.Time `json:"shipped_at,omitzero"`
+	// Detached says that the journal only reads the bucket: see [Remote.Detach].
+	Detached bool `json:"detached,omitempty"`
 }
 
 // A LogStatus is the part of a [Status] about one log.
@@ -94,7 +98,7 @@ type Segment struct {
 
 // A Failure is background work that failed when it was last tried.
 type Failure struct {
-	// Task is "snapshot", "archive" or "upload".
+	// Task is "snapshot", "archive", "upload", "manifest" or "tail".
 	Task  string    `json:"task"`
 	Error string    `json:"error"`
 	Time  time.Time `json:"time"`

@@ -21,6 +21,8 @@ type BucketJournal struct {
 	Created     time.Time
 	LastInput   uint64
 	StoredBytes int64
+	Parent      string
+	Fork        uint64
 }
 
 // ListJournals returns the journals in a bucket, oldest first.

@@ -29,6 +29,7 @@ const (
 var (
 	ErrBucket   = errors.New("the bucket cannot be used")
 	ErrNoObject = errors.New("no such object")
+	ErrExists   = errors.New("the object exists")
 	// ErrBusy marks a failure that is likely to pass, and ErrRefused one that is not.
 	ErrBusy    = errors.New("the bucket is busy")
 	ErrRefused = errors.New("the bucket refuses the request")
