@@ -31,9 +31,10 @@ import (
 
 // The only permissions that a journal needs.
 const (
-	actionPut  = "s3:PutObject"
-	actionGet  = "s3:GetObject"
-	actionList = "s3:ListBucket"
+	actionPut    = "s3:PutObject"
+	actionGet    = "s3:GetObject"
+	actionList   = "s3:ListBucket"
+	actionDelete = "s3:DeleteObject"
 )
 
 // maxObject is the most that S3 takes in one request, and more than any archive has.
@@ -137,9 +138,23 @@ func (b *bucket) send(request func(inRegion func(*awss3.Options)) error) error {
 	return request(inRegion)
 }
 
-// Put reads body twice: for the hashes by which the server checks what arrives, and to
-// send it. An upload in parts would need buffers, and leave litter when interrupted.
+var (
+	_ daybook.ConditionalBucket = (*bucket)(nil)
+	_ daybook.DeletingBucket    = (*bucket)(nil)
+)
+
 func (b *bucket) Put(ctx context.Context, key string, body io.ReadSeeker, size int64) error {
+	return b.put(ctx, key, body, size, nil)
+}
+
+// PutNew is a conditional write, which the server refuses if it has the key already.
+func (b *bucket) PutNew(ctx context.Context, key string, body io.ReadSeeker, size int64) error {
+	return b.put(ctx, key, body, size, new("*"))
+}
+
+// put reads body twice: for the hashes by which the server checks what arrives, and to
+// send it. An upload in parts would need buffers, and leave litter when interrupted.
+func (b *bucket) put(ctx context.Context, key string, body io.ReadSeeker, size int64, ifNoneMatch *string) error {
 	if size > maxObject {
 		return failf(daybook.ErrBucketRefuses, "cannot take %s: it has %d bytes, and an object may have 5 GiB", key, size)
 	}
@@ -153,7 +168,7 @@ func (b *bucket) Put(ctx context.Context, key string, body io.ReadSeeker, size i
 	err := b.send(func(inRegion func(*awss3.Options)) error {
 		return lend(ctx, body, size, func(r io.Reader) error {
 			_, err := b.client.PutObject(ctx, &awss3.PutObjectInput{
-				Bucket: &b.name, Key: new(b.prefix + key), Body: r, ContentLength: &size,
+				Bucket: &b.name, Key: new(b.prefix + key), Body: r, ContentLength: &size, IfNoneMatch: ifNoneMatch,
 				ContentMD5: new(base64.StdEncoding.EncodeToString(md5Sum.Sum(nil))),
 			}, inRegion, withPayloadHash(shaSum.Sum(nil)))
 			return err
@@ -162,7 +177,24 @@ func (b *bucket) Put(ctx context.Context, key string, body io.ReadSeeker, size i
 	if _, local := errors.AsType[*sourceError](err); err == nil || local {
 		return err
 	}
+	if ifNoneMatch != nil {
+		return b.explainConditional(ctx, key, err)
+	}
 	return b.explain(ctx, actionPut, key, err)
+}
+
+// Delete succeeds for a missing key, although some servers answer 404 where Amazon does not.
+func (b *bucket) Delete(ctx context.Context, key string) error {
+	in := &awss3.DeleteObjectInput{Bucket: &b.name, Key: new(b.prefix + key)}
+	err := b.send(func(inRegion func(*awss3.Options)) error {
+		_, err := b.client.DeleteObject(ctx, in, inRegion)
+		return err
+	})
+	answer, _ := errors.AsType[refusal](err)
+	if err == nil || answer.Code == "NoSuchKey" {
+		return nil
+	}
+	return b.explain(ctx, actionDelete, key, err)
 }
 
 func (b *bucket) Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {

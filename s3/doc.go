@@ -1,4 +1,4 @@
-// Package s3 keeps a journal's archives in Amazon S3, or in any server that speaks its
+// Package s3 keeps a copy of a journal in Amazon S3, or in any server that speaks its
 // protocol.
 //
 //	at, err := s3.Locate("s3://history/ledger", "")
@@ -14,6 +14,9 @@
 // or else from the profile AWS_PROFILE in the AWS credentials and config files, which may
 // assume a role or run a credential_process as in the AWS CLI. Without any, no request is
 // sent. See [Options] for an instance's role.
+//
+// The buckets are a [daybook.ConditionalBucket], through the header If-None-Match, and a
+// [daybook.DeletingBucket].
 //
 // Each method of a bucket sends one request, or one for each page of a listing. Timeouts
 // and retries are left to the journal.

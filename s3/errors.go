@@ -73,6 +73,21 @@ func (b *bucket) explain(ctx context.Context, action, key string, err error) err
 	return failf(daybook.ErrBucketRefuses, "refuses %s: %s", action, said)
 }
 
+// explainConditional is explain for a write with If-None-Match, which has answers of its own.
+func (b *bucket) explainConditional(ctx context.Context, key string, err error) error {
+	answer, _ := errors.AsType[refusal](err)
+	switch {
+	case answer.status == http.StatusPreconditionFailed:
+		return failf(daybook.ErrObjectExists, "already has an object %s", key)
+	case answer.Code == "ConditionalRequestConflict":
+		// The other request may yet fail, so only another attempt can tell who has the key.
+		return failf(daybook.ErrBucketBusy, "is handling another request for %s", key)
+	case answer.status == http.StatusNotImplemented, answer.Code == "NotImplemented":
+		return failf(errors.ErrUnsupported, "does not support conditional writes (If-None-Match)")
+	}
+	return b.explain(ctx, actionPut, key, err)
+}
+
 // kindOf judges a failure to get credentials. It counts as a denial, unless their service
 // is busy, or has given some before and now cannot be reached.
 func (k *keyring) kindOf(err error) error {

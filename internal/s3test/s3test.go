@@ -46,7 +46,8 @@ func (s *Server) Env() map[string]string {
 // A Fault handles a request in place of the sound server, to which it may pass it on.
 type Fault func(w http.ResponseWriter, r *http.Request, sound http.Handler)
 
-// A Server keeps its objects in memory.
+// A Server keeps its objects in memory. Of several conditional writes to one key, exactly
+// one succeeds.
 type Server struct {
 	*httptest.Server
 	Requests atomic.Int64
@@ -125,6 +126,39 @@ var (
 	Deny     = Refuse(http.StatusForbidden, "AccessDenied")
 	Throttle = Refuse(http.StatusServiceUnavailable, "SlowDown")
 )
+
+// DenyDeletes is a policy that allows everything but s3:DeleteObject.
+func DenyDeletes(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+	if r.Method == http.MethodDelete {
+		Deny(w, r, sound)
+	} else {
+		sound.ServeHTTP(w, r)
+	}
+}
+
+// ReadOnly is a reader's policy, which allows only getting and listing.
+func ReadOnly(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+	if r.Method == http.MethodGet {
+		sound.ServeHTTP(w, r)
+	} else {
+		Deny(w, r, sound)
+	}
+}
+
+// IgnoreConditions accepts a conditional write and overwrites the object, as some servers do.
+func IgnoreConditions(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+	r.Header.Del("If-None-Match")
+	sound.ServeHTTP(w, r)
+}
+
+// RefuseConditions is a server that says that it has no conditional writes.
+func RefuseConditions(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+	if r.Header.Get("If-None-Match") == "" {
+		sound.ServeHTTP(w, r)
+	} else {
+		Refuse(http.StatusNotImplemented, "NotImplemented")(w, r, sound)
+	}
+}
 
 // HangUp closes the connection without an answer.
 func HangUp(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
