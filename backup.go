@@ -168,7 +168,7 @@ func (o RestoreOptions) request(to string, def Definition) (admin.RestoreRequest
 
 func restoreReport(r admin.Restored) RestoreReport {
 	return RestoreReport{
-		Journal: r.Journal.String(), Parent: r.Parent.String(), LastTime: r.LastTime, Warnings: problems(r.Warnings),
+		Journal: r.Journal, Parent: r.Parent, LastTime: r.LastTime, Warnings: problems(r.Warnings),
 		Inputs: r.Checked.Inputs, Events: r.Checked.Events, SHA256: r.Checked.SHA256,
 	}
 }

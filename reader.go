@@ -66,24 +66,50 @@ func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
 	return &Reader{folder: f, inspector: admin.NewInspector(f), writer: otherProcess{}}, nil
 }
 
-// Info is what a journal was created with. It is kept in input record 0.
+// Info is a journal's identity, and what it was created with.
 type Info struct {
-	// Journal is the id that each of the journal's files carries, in hex.
+	// Journal is the id that the journal has now, in hex. With a seq, it names one record for ever.
 	Journal string
 	Created time.Time
 	// Machine is the [Definition.Name], and Setup the [Options.Setup].
 	Machine string
 	Setup   []byte
-	// Parent is set in a journal that [Reader.Restore] made: it is the id of the journal
-	// whose history this one shares up to the input Fork, and Created too.
+	// Parent is set in a journal that has forked from another: one that was restored, or a
+	// backup that a writer has opened. It is the id of the journal whose history this one
+	// shares up to the input Fork, and Created too.
 	Parent string
 	Fork   uint64
+	// Ancestors lists the journals that this one comes from, oldest first. The last is Parent.
+	Ancestors []Ancestor
 }
 
-// Info returns what the journal was created with.
+// An Ancestor is a journal whose history another shares, up to and including the seqs Input
+// and Event.
+type Ancestor struct {
+	Journal string `json:"journal"`
+	Input   uint64 `json:"input"`
+	Event   uint64 `json:"event"`
+}
+
+// WriterOf returns the id of the journal that first wrote an event: this one, or an ancestor.
+// An event that is published under that id is known for a repeat across every fork.
+func (i Info) WriterOf(event uint64) string {
+	for _, a := range i.Ancestors {
+		if event <= a.Event {
+			return a.Journal
+		}
+	}
+	return i.Journal
+}
+
+// Info returns the journal's identity, and what it was created with. The identity changes
+// only when a writer opens a backup.
 func (r *Reader) Info(ctx context.Context) (Info, error) {
-	info, err := r.folder.History().Info(ctx)
-	return Info(info), err
+	i, err := r.folder.History().Info(ctx)
+	return Info{
+		Journal: i.Journal, Created: i.Created, Machine: i.Machine, Setup: i.Setup, Parent: i.Parent, Fork: i.Fork,
+		Ancestors: convert(i.Ancestors, func(a journal.Ancestor) Ancestor { return Ancestor(a) }),
+	}, err
 }
 
 // Events yields the events from the seq from on, until it has caught up. An error
@@ -103,9 +129,8 @@ func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error
 // It also carries on when a backup, a repair or a copy of the same history replaces the
 // files. If they no longer have what it has given, it ends with [ErrJournalChanged].
 //
-// It gives no sign that it has caught up. To commit in batches, compare each seq with
-// [Journal.Durable]. In another process, send copies of the events through a buffered
-// channel, and commit whenever that is empty.
+// A reader that stores its place, or that must know when it has caught up, uses
+// [Reader.Subscribe] instead.
 func (r *Reader) FollowEvents(ctx context.Context, from uint64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) { yieldEvents(r.folder.Events.Follow(ctx, from), yield) }
 }

@@ -125,7 +125,7 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 		return Status{}, err
 	}
 	s := Status{
-		Journal: r.folder.ID.String(), Machine: found.Info.Machine, Parent: found.Info.Parent,
+		Journal: found.Info.Journal, Machine: found.Info.Machine, Parent: found.Info.Parent,
 		Input: logStatus(found.Inputs, opts), Events: logStatus(found.Events, opts),
 		Snapshots: []Snapshot{}, Cursors: map[string]uint64{}, FreeBytes: found.FreeBytes,
 		Problems: problems(found.Problems), Warnings: problems(found.Markers.Problems()), Failures: failures,

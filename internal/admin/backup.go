@@ -64,6 +64,9 @@ func (b *backup) run(ctx context.Context) error {
 	b.Inputs, b.Events, b.LeftOut = b.view.LastInput, b.view.LastEvent, b.view.Problems()
 
 	// Each part is copied before the parts that prove it, in the order that a writer has.
+	if err := b.copyLineage(ctx); err != nil {
+		return err
+	}
 	if err := b.copyLog(ctx, b.from.Inputs.Log, b.to.Inputs, b.Inputs); err != nil {
 		return err
 	}
@@ -89,6 +92,18 @@ func (b *backup) checkSource(ctx context.Context) error {
 		}
 	}
 	return h.CheckCursors(ctx, b.view.Cursors)
+}
+
+func (b *backup) copyLineage(ctx context.Context) error {
+	forks, err := b.from.History().Forks(ctx)
+	if err != nil || len(forks) == 0 {
+		return err
+	}
+	if have, err := b.to.History().ReadForks(); err == nil && slices.Equal(have, forks) {
+		return nil
+	}
+	b.Files, b.Bytes = b.Files+1, b.Bytes+int64(len(forks.Encode(b.to.ID)))
+	return b.to.WriteForks(forks)
 }
 
 func (b *backup) copyLog(ctx context.Context, from *history.Log, to history.Local, last uint64) error {

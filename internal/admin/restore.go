@@ -38,7 +38,7 @@ type RestoreRequest struct {
 
 // Restored describes a new journal that has passed the replay check.
 type Restored struct {
-	Journal, Parent segment.ID
+	Journal, Parent string
 	Checked         Checked
 	// LastTime is the time of its last input, if it has one.
 	LastTime time.Time
@@ -58,7 +58,7 @@ func restore(ctx context.Context, from journal.History, request RestoreRequest) 
 	if err := request.Policy.Bucket.CheckNew(); err != nil {
 		return Restored{}, err
 	}
-	r := &restoration{RestoreRequest: request, Restored: Restored{Parent: from.ID}}
+	r := &restoration{RestoreRequest: request}
 	if r.from, err = machine.Load(ctx, from, request.Machine); err != nil {
 		return Restored{}, err
 	}
@@ -180,12 +180,15 @@ func newestCodec(ctx context.Context, log *history.Log) (*codec.Codec, error) {
 }
 
 func (r *restoration) build(ctx context.Context, site journal.Site) (err error) {
-	info := r.from.Info
-	info.Parent, info.Fork = info.Journal, r.fork
+	lineage, err := r.findLineage(ctx)
+	if err != nil {
+		return err
+	}
+	info := r.from.Info.WithLineage(lineage)
 	if r.to, err = journal.Create(site, info); err != nil {
 		return err
 	}
-	r.Journal, r.mover = r.to.ID, tiering.NewMover(r.to, r.Policy)
+	r.Journal, r.Parent, r.mover = r.to.ID.String(), info.Parent, tiering.NewMover(r.to, r.Policy)
 	stream, err := r.from.Stream(ctx, r.logged, r.snapshots, machine.MayDiffer, r.fork)
 	if err != nil {
 		return err
@@ -194,6 +197,9 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 	end, err := r.writeLogs(ctx, stream)
 	if err != nil {
 		return err
+	}
+	if shared := lineage.Ancestors[len(lineage.Ancestors)-1]; shared.Input == r.fork && shared.Event != end.Event {
+		return fmt.Errorf("the inputs up to seq %d give %d events, and journal %s had %d: run the replay check on it", r.fork, end.Event, shared.Journal, shared.Event)
 	}
 	if err := r.writeSnapshot(ctx, stream, end); err != nil {
 		return err

@@ -31,7 +31,7 @@ func NewInspector(f *journal.Folder) *Inspector { return &Inspector{folder: f} }
 
 // An Inspection is what an [Inspector] has found.
 type Inspection struct {
-	// Info is zero if input 0 cannot be read.
+	// Info has only the id if input 0 cannot be read, and no lineage if that cannot.
 	Info journal.Info
 	// Markers are closed.
 	Markers        journal.Markers
@@ -110,8 +110,27 @@ func (in *Inspector) Inspect(ctx context.Context, listSegments bool) (found Insp
 	case err != nil && archiveFault == nil:
 		return Inspection{}, err
 	}
+	if err := found.addLineage(ctx, f.History(), archiveFault != nil); err != nil {
+		return Inspection{}, err
+	}
 	found.FreeBytes, err = f.FS.Free(f.Dir)
 	return found, err
+}
+
+// addLineage brings the info of the journal's creation up to date.
+func (found *Inspection) addLineage(ctx context.Context, h journal.History, archiveFault bool) error {
+	forks, err := h.Forks(ctx)
+	if err != nil && archiveFault {
+		forks, err = h.ReadForks()
+	}
+	if segment.IsDamage(err) {
+		found.Problems = journal.AppendNew(found.Problems, journal.ProblemOf("", err))
+		found.Info = journal.Info{Created: found.Info.Created, Machine: found.Info.Machine, Setup: found.Info.Setup}
+		return nil
+	}
+	found.Info.Journal = h.ID.String()
+	found.Info = found.Info.After(forks)
+	return err
 }
 
 // survey describes both logs. If the folder of archives cannot be read, it says why, and
@@ -186,7 +205,7 @@ func (in *Inspector) readInfo(ctx context.Context) (journal.Info, error) {
 		return *info, nil
 	}
 	h := in.folder.History().Offline()
-	info, err := h.Info(ctx)
+	info, err := h.InfoAtCreation(ctx)
 	if errors.Is(err, remote.ErrBucket) {
 		return info, &segment.DamageError{File: h.Inputs.File(history.Copy{}), Reason: "the first input segment is only in the bucket: repair brings it back"}
 	}

@@ -34,7 +34,8 @@ type Recovered struct {
 }
 
 // Recover takes a locked journal from whatever a crash has left to two writers and a machine
-// that agree. It changes no input before every check has passed.
+// that agree. It changes no input before every check has passed. A backup takes a new id here,
+// since the journal that it is a copy of may have given its next seqs to other inputs.
 func Recover(ctx context.Context, f *journal.Folder, def machine.Definition, segmentSize int64, logger *slog.Logger) (_ Recovered, err error) {
 	r := &recovery{folder: f, logger: logger, segmentSize: segmentSize}
 	if r.program, err = machine.Load(ctx, f.History(), def); err != nil {
@@ -56,6 +57,8 @@ type recovery struct {
 	segmentSize int64
 	logger      *slog.Logger
 
+	forks                journal.Forks
+	mustFork             bool
 	inputTail, eventTail *wal.Tail
 	events               *wal.Writer
 	// lost holds regenerated events that are yet to be written.
@@ -65,6 +68,9 @@ type recovery struct {
 func (r *recovery) run(ctx context.Context) error {
 	f := r.folder
 	if err := r.findTails(ctx); err != nil {
+		return err
+	}
+	if err := r.readLineage(ctx); err != nil {
 		return err
 	}
 	markers, err := f.RecentMarkers(ctx)
@@ -92,16 +98,63 @@ func (r *recovery) run(ctx context.Context) error {
 	if err := r.writeLost(); err != nil {
 		return err
 	}
+	if err := r.forkIfDue(); err != nil {
+		return err
+	}
 	if err := f.SetRole(journal.RolePrimary); err != nil {
 		return err
 	}
-	inputs, err := f.Inputs.Folder.OpenWriter(r.inputTail, wal.WriterOptions{SegmentSize: r.segmentSize, SyncsOften: true, Logger: r.logger})
+	inputs, err := r.openInputs()
 	if err != nil {
 		return err
 	}
 	r.Disk = NewDisk(inputs, r.events)
 	r.State.At = r.Disk.Written()
 	return nil
+}
+
+func (r *recovery) readLineage(ctx context.Context) (err error) {
+	h := r.folder.History()
+	if r.forks, err = h.Forks(ctx); segment.IsDamage(err) {
+		return fmt.Errorf("%w; repair can take the file from a backup, or else give the journal a new id", err)
+	} else if err != nil {
+		return err
+	}
+	if r.mustFork, err = r.folder.MustFork(); err != nil || r.mustFork || len(r.forks) == 0 {
+		return err
+	}
+	if fork, last := r.forks[len(r.forks)-1], r.inputTail.Next-1; fork.Input > last {
+		return h.LostInputs(fmt.Sprintf("%s has a fork after input %d", journal.LineageFile, fork.Input), last)
+	}
+	return nil
+}
+
+// forkIfDue follows writeLost, which leaves the inputs durable and the event log complete.
+func (r *recovery) forkIfDue() (err error) {
+	if !r.mustFork {
+		return nil
+	}
+	nextEvent, _ := r.events.Position()
+	fork, parent := journal.NewFork(r.inputTail.Next-1, nextEvent-1), r.program.Info.After(r.forks).Journal
+	if r.forks, err = r.folder.Fork(r.forks, fork); err != nil {
+		return fmt.Errorf("give the copy in %s an id of its own: %w", r.folder.Dir, err)
+	}
+	r.logger.Info("this copy of a journal goes on under a new id", "journal", fork.Journal.String(), "parent", parent, "fork", fork.Input)
+	return nil
+}
+
+// openInputs ends the input log of a forked journal with a segment that says so. Release 1
+// refuses such a segment, and it shows if the lineage is ever lost.
+func (r *recovery) openInputs() (*wal.Writer, error) {
+	inputs, err := r.folder.Inputs.Folder.OpenWriter(r.inputTail, wal.WriterOptions{SegmentSize: r.segmentSize, SyncsOften: true, Logger: r.logger})
+	if err != nil {
+		return nil, err
+	}
+	if err := inputs.SetBranch(r.forks.Branch(r.inputTail.Next)); err != nil {
+		inputs.Abandon()
+		return nil, err
+	}
+	return inputs, nil
 }
 
 func (r *recovery) findTails(ctx context.Context) (err error) {

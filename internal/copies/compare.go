@@ -31,7 +31,7 @@ func equivalent(ctx context.Context, l *history.Log, a, b history.Copy) (bool, e
 		sides[i].reader = r
 	}
 	x, y := &sides[0], &sides[1]
-	if x.reader.Header != y.reader.Header {
+	if x.reader.Header.Unbranched() != y.reader.Header.Unbranched() {
 		return false, nil
 	}
 	for {

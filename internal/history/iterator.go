@@ -96,6 +96,20 @@ func (it *Iterator) NextRun() (first uint64, records []byte) {
 	return first, records
 }
 
+// Ready reports whether Next would give a record without waiting. Unless records of the batch
+// in hand are left, it ends the validity of the last one.
+func (it *Iterator) Ready() bool {
+	// A follower whose file has been replaced finds the new one at its second look.
+	return len(it.rest) > 0 || it.look() || it.displaced != nil && it.look()
+}
+
+// Wait returns once the iterator is Ready or has ended.
+func (it *Iterator) Wait() {
+	if len(it.rest) == 0 {
+		it.fill()
+	}
+}
+
 // Seq returns the record's seq.
 func (it *Iterator) Seq() uint64 { return it.next - 1 }
 
@@ -112,7 +126,7 @@ func (it *Iterator) Err() error {
 
 // Checksum returns the running checksum of every record that comes before the
 // one that Next would give. ok is false if the log ends or fails sooner.
-// It is not for a follower.
+// A follower must be Ready.
 func (it *Iterator) Checksum() (crc uint32, ok bool) {
 	if len(it.rest) > 0 || it.fill() {
 		return segment.Checksum(it.crc, it.batch[:len(it.batch)-len(it.rest)]), true
@@ -161,20 +175,32 @@ func (it *Iterator) leave() {
 
 // fill gets the batch that holds it.next.
 func (it *Iterator) fill() bool {
-	for pause := minPoll; it.err == nil; pause = min(2*pause, maxPoll) {
-		switch err := it.step(); {
-		case err == nil:
-			return true
-		case it.polls():
-			it.err = it.reconsider(err)
-		case errors.Is(err, io.EOF) && it.reader == nil: // an emptied folder is no empty log
-			it.err = cmp.Or(it.log.cache.identify(), err)
-		default:
-			it.err = it.log.Explain(err)
+	for pause := minPoll; !it.look(); pause = min(2*pause, maxPoll) {
+		if it.err != nil {
+			return false
 		}
-		if it.follow && errors.Is(it.err, io.EOF) {
-			it.err = it.log.Limit.wait(it.ctx, it.next, pause)
-		}
+		it.err = it.log.Limit.wait(it.ctx, it.next, pause)
+	}
+	return true
+}
+
+// look is fill without the wait. The log's end stops any iterator but a follower.
+func (it *Iterator) look() bool {
+	if it.err != nil {
+		return false
+	}
+	switch err := it.step(); {
+	case err == nil:
+		return true
+	case it.polls():
+		it.err = it.reconsider(err)
+	case errors.Is(err, io.EOF) && it.reader == nil: // an emptied folder is no empty log
+		it.err = cmp.Or(it.log.cache.identify(), err)
+	default:
+		it.err = it.log.Explain(err)
+	}
+	if it.follow && errors.Is(it.err, io.EOF) {
+		it.err = nil
 	}
 	return false
 }

@@ -74,7 +74,7 @@ func (r *Reader) CheckHeader() error {
 	case h.Journal != l.Journal:
 		return &segment.Fault{Reason: fmt.Sprintf("the segment is foreign: its seqs from %d on belong to journal %s, and this is %s",
 			h.First, h.Journal, l.Journal)}
-	case h != l.Header(r.Copy.First, h.CRC):
+	case h.Unbranched() != l.Header(r.Copy.First, h.CRC):
 		return &segment.Fault{Reason: fmt.Sprintf("the file is misnamed: it holds the %q log from seq %d on", h.Log, h.First)}
 	case r.Copy.Place() == Remote && r.Copy.Entry().End.Next != 0:
 		if end, indexed := r.Archive.End(); h.CRC != r.Copy.Entry().CRC || indexed && end != r.Copy.Entry().End {

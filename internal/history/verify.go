@@ -124,7 +124,7 @@ func verifyCopies(ctx context.Context, l *Log, s Segment) (Finding, *Extent, err
 	var nearest *Extent
 	for _, c := range s.Copies {
 		e, err := VerifyCopy(ctx, l, c)
-		if err == nil && nearest != nil && (e.Header != nearest.Header || e.End.Next != nearest.End.Next || e.End.CRC != nearest.End.CRC) {
+		if err == nil && nearest != nil && (e.Header.Unbranched() != nearest.Header.Unbranched() || e.End.Next != nearest.End.Next || e.End.CRC != nearest.End.CRC) {
 			err = &segment.DamageError{File: l.File(c), Seq: c.First, Reason: "it holds other records than " + l.File(nearest.Copy)}
 		}
 		if damage, ok := errors.AsType[*segment.DamageError](err); ok {

@@ -34,6 +34,7 @@ type Site struct {
 // A Folder is one journal on a disk. It holds no open file.
 type Folder struct {
 	Site
+	// ID is as in [History].
 	ID segment.ID
 
 	Inputs, Events history.Local
@@ -125,7 +126,7 @@ func (f *Folder) Logs() []history.Local { return []history.Local{f.Inputs, f.Eve
 
 // History returns the folder's parts for reading.
 func (f *Folder) History() History {
-	return History{ID: f.ID, Place: f.Dir, Inputs: f.Inputs.Log, Events: f.Events.Log, Snapshots: f.Snapshots, Cursors: f.Cursors}
+	return History{ID: f.ID, Place: f.Dir, Inputs: f.Inputs.Log, Events: f.Events.Log, Snapshots: f.Snapshots, Cursors: f.Cursors, ReadForks: f.readForks}
 }
 
 // RecentSnapshots is Snapshots without reading again those that were lately found intact.

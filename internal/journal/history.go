@@ -22,6 +22,8 @@ import (
 
 // A History is the parts of one journal, for reading. It holds no open file.
 type History struct {
+	// ID is the id that the journal was created with, which its files keep. Users see the one
+	// that [History.Lineage] gives.
 	ID segment.ID
 	// Place is the journal's folder or its bucket's URL, for messages.
 	Place string
@@ -29,6 +31,9 @@ type History struct {
 	Inputs, Events *history.Log
 	Snapshots      snapshot.Source
 	Cursors        cursor.Source
+	// ReadForks reads [LineageFile], which [History.Forks] also checks. It is nil where there
+	// is no such file to read.
+	ReadForks func() (Forks, error)
 }
 
 func inputLog(id segment.ID) segment.Identity {
@@ -62,6 +67,11 @@ func (h History) Logs() []*history.Log { return []*history.Log{h.Inputs, h.Event
 func (h History) Offline() History {
 	h.Inputs, h.Events = h.Inputs.Offline(), h.Events.Offline()
 	return h
+}
+
+// LastEvent returns the last event without its data, or the zero Event.
+func (h History) LastEvent(ctx context.Context) (record.Event, error) {
+	return lastEvent(ctx, h.Events)
 }
 
 // lastEvent returns the last event of a log without its data, or the zero Event.

@@ -29,7 +29,7 @@ type Program struct {
 
 // Load refuses a journal that was created for another machine.
 func Load(ctx context.Context, h journal.History, def Definition) (Program, error) {
-	info, err := h.Info(ctx)
+	info, err := h.InfoAtCreation(ctx)
 	if err == nil && info.Machine != def.Name {
 		err = fmt.Errorf("%w: the journal in %s was made for %q, and this program runs %q", journal.ErrWrongMachine, h.Place, info.Machine, def.Name)
 	}

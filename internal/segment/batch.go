@@ -59,8 +59,11 @@ func (b *Batch) LastRecord() []byte { return b.Records()[b.last+LengthSize:] }
 // where it was written: not in a misplaced sector, nor inside a user's record.
 type Framer struct{ seed uint32 }
 
-// Framer returns the framer of h's segment.
-func (h Header) Framer() Framer { return Framer{seed: le.Uint32(h.Append(nil)[HeaderSize-4:])} }
+// Framer returns the framer of h's segment. The branch has no part in it, so that the batches
+// can still be read if the header is lost.
+func (h Header) Framer() Framer {
+	return Framer{seed: le.Uint32(h.Unbranched().Append(nil)[HeaderSize-4:])}
+}
 
 func (f Framer) checksum(b []byte, offset int64) uint32 {
 	return Checksum(f.seed^uint32(offset), b[:BatchHeaderSize-4])

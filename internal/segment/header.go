@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	// Version is the newest segment format, and the one that is written.
-	Version = 1
+	// Version is the newest segment format. It is written only for a segment that has a
+	// [Header.Branch], and any other is of version 1.
+	Version = 2
 	// HeaderSize is the size of a segment's header, and so the offset of its
 	// first batch.
 	HeaderSize = 64
@@ -46,6 +47,16 @@ type Header struct {
 	// the records before it.
 	First uint64
 	CRC   uint32
+	// Branch is not 0 if the segment was begun after its journal had forked, and then tells
+	// that fork from others. It takes the last 4 bytes of the room for Log.
+	Branch uint32
+}
+
+// Unbranched returns the header without its Branch. Two copies of a segment may differ in that,
+// since one that is rebuilt from its records has none.
+func (h Header) Unbranched() Header {
+	h.Branch = 0
+	return h
 }
 
 // A Position is a place between two batches.
@@ -65,12 +76,16 @@ func (h Header) Append(dst []byte) []byte {
 	dst = append(dst, make([]byte, HeaderSize)...)
 	b := dst[len(dst)-HeaderSize:]
 	copy(b, magic)
-	le.PutUint16(b[8:], Version)
+	le.PutUint16(b[8:], 1)
 	le.PutUint16(b[10:], uint16(h.Prefix))
 	le.PutUint32(b[12:], h.CRC)
 	copy(b[16:32], h.Journal[:])
 	le.PutUint64(b[32:], h.First)
 	copy(b[40:60], h.Log)
+	if h.Branch != 0 {
+		le.PutUint16(b[8:], Version)
+		le.PutUint32(b[56:], h.Branch)
+	}
 	le.PutUint32(b[60:], Checksum(0, b[:60]))
 	return dst
 }
@@ -81,9 +96,16 @@ func ParseHeader(b []byte) (Header, error) {
 	if err := CheckPreamble(b, HeaderSize, "segment", magic, Version); err != nil {
 		return Header{}, err
 	}
+	name, branch := b[40:60], uint32(0)
+	if le.Uint16(b[8:]) == Version {
+		if name, branch = b[40:56], le.Uint32(b[56:]); branch == 0 {
+			return Header{}, &Fault{Reason: "the segment header is of format version 2, and has no branch"}
+		}
+	}
 	return Header{
 		Journal: ID(b[16:32]),
-		Log:     string(bytes.TrimRight(b[40:60], "\x00")),
+		Branch:  branch,
+		Log:     string(bytes.TrimRight(name, "\x00")),
 		Prefix:  int(le.Uint16(b[10:])),
 		First:   le.Uint64(b[32:]),
 		CRC:     le.Uint32(b[12:]),

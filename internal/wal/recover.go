@@ -78,7 +78,9 @@ func (l Files) OpenWriter(t *Tail, opts WriterOptions) (*Writer, error) {
 	case t.Last == nil:
 		err = w.begin(l.Header(l.Origin, 0))
 	case t.Last.Sealed:
-		err = w.begin(l.Header(t.Next, t.Last.End.CRC))
+		next := l.Header(t.Next, t.Last.End.CRC)
+		next.Branch = t.Last.Header.Branch
+		err = w.begin(next)
 	default:
 		err = w.resume(t.Last.Header, t.Last.End)
 		w.marked = t.Last.marked

@@ -110,7 +110,7 @@ func (w *Writer) append(records []byte) error {
 		room := w.opts.SegmentSize - w.at.Offset - segment.BatchHeaderSize - endBytes
 		size, count := w.fit(records, min(room, segment.BatchBytes))
 		if int64(size) > room && w.at.Next > w.header.First {
-			if err := w.rotate(); err != nil {
+			if err := w.rotate(w.header.Branch); err != nil {
 				return w.fail(err)
 			}
 			continue
@@ -198,10 +198,21 @@ func (w *Writer) Sync() error {
 	return nil
 }
 
+// SetBranch makes sure that the last segment, and so each later one, has a
+// [segment.Header.Branch].
+func (w *Writer) SetBranch(branch uint32) error {
+	w.appending.lock()
+	defer w.appending.unlock()
+	if err := w.err(); err != nil || w.header.Branch == branch {
+		return err
+	}
+	return w.fail(w.rotate(branch))
+}
+
 // rotate ends the segment and begins the next. The order of the steps lets recovery tell every
 // state that a crash can leave from a lost file: a successor proves that the records before it are
 // durable, and a seal proves that there is a successor.
-func (w *Writer) rotate() error {
+func (w *Writer) rotate(branch uint32) error {
 	if err := w.flush(); err != nil {
 		return err
 	}
@@ -212,11 +223,13 @@ func (w *Writer) rotate() error {
 		return err
 	}
 	old, header, end := w.file, w.header, w.at
-	err := w.begin(w.files.Header(end.Next, end.CRC))
+	next := w.files.Header(end.Next, end.CRC)
+	next.Branch = branch
+	err := w.begin(next)
 	if w.file != old {
 		defer old.Close()
 	}
-	if err != nil {
+	if err != nil || next.First == header.First { // a segment without records is simply replaced
 		return err
 	}
 	return seal(old, header, end)
