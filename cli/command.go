@@ -27,6 +27,9 @@ type Command struct {
 	// Writes adds the settings of a writer, such as --segment-size and --remote, except
 	// any whose name Flags has already defined.
 	Writes bool
+	// Reads says that the command opens the journal only with [Call.OpenReader]. Its --dir may
+	// then be s3://BUCKET/PREFIX too, and it gets the settings --s3-endpoint and --journal.
+	Reads bool
 
 	// Run does the work. Its error is printed, and decides the exit status as in the
 	// operator's commands. For bad input, wrap [daybook.ErrInvalid].
@@ -38,8 +41,10 @@ type Command struct {
 type Call struct {
 	// Args has one value for each name in [Command.Args].
 	Args []string
-	// Dir is the journal's folder.
-	Dir string
+	// Dir is the journal's folder, or its bucket's URL if InBucket is set, which takes
+	// [Command.Reads]. A bucket's cursors can be read, but not set.
+	Dir      string
+	InBucket bool
 	// JSON asks for the result as JSON.
 	JSON bool
 	// Options is for [daybook.Open], and ReadOptions for [daybook.OpenReader]. Both reach
@@ -50,12 +55,27 @@ type Call struct {
 	// A read of Stdin or a write to Stdout that is blocked ends soon after ctx does.
 	Stdin  io.Reader
 	Stdout io.Writer
+
+	// app is nil in a Call that a program's tests have made.
+	app *command.App
+}
+
+// OpenReader opens the journal that --dir names, whether in a folder or in a bucket. The
+// reader is closed when [Command.Run] returns.
+func (c Call) OpenReader(ctx context.Context) (*daybook.Reader, error) {
+	if c.InBucket && c.app != nil {
+		return c.app.OpenReader(ctx)
+	}
+	return daybook.OpenReader(c.Dir, c.ReadOptions)
 }
 
 // check finds a programmer's mistakes at every start, and returns the command's flags.
 func (c Command) check() (*flag.FlagSet, error) {
 	if len(strings.Fields(c.Name)) != 1 || c.Run == nil {
 		return nil, errors.New("it needs a Name of one word, and Run")
+	}
+	if c.Reads && c.Writes {
+		return nil, errors.New("it cannot set both Reads and Writes, since a writer needs a folder")
 	}
 	flags := flag.NewFlagSet(c.Name, flag.ContinueOnError)
 	if c.Flags != nil {
@@ -87,10 +107,13 @@ func (c Command) constructor(own *flag.FlagSet) command.Constructor {
 		if c.Writes {
 			write = command.AddWriteFlags(cmd.Flags())
 		}
+		if c.Reads {
+			command.AllowBucket(cmd)
+		}
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			call := Call{
-				Args: args, Dir: app.Dir, JSON: app.JSON,
+				Args: args, Dir: app.Dir, InBucket: app.InBucket(), JSON: app.JSON, app: app,
 				Options:     daybook.Options{Logger: app.Logger, Remote: daybook.Remote{Connect: app.Connector()}},
 				ReadOptions: daybook.ReadOptions{Connect: app.Connector()},
 				Stdin:       &interruptibleReader{ctx: ctx, src: app.Stdin}, Stdout: app.Stdout,

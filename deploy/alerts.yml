@@ -111,3 +111,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has archives that the bucket lacks."
+
+      - alert: DaybookBucketLagging
+        expr: daybook_bucket_lag_seconds > 30
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has inputs that are not reaching its bucket, and would be lost with its disk."

@@ -213,3 +213,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: daybook, instance: sick}
             exp_annotations: {summary: "sick has archives that the bucket lacks."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_bucket_lag_seconds{job="daybook", instance="sick"}', values: 0+60x5}
+      - {series: 'daybook_bucket_lag_seconds{job="daybook", instance="blip"}', values: 0 0 45 0 0 0}
+      - {series: 'daybook_bucket_lag_seconds{job="daybook", instance="well"}', values: 0x5}
+    alert_rule_test:
+      - {alertname: DaybookBucketLagging, eval_time: 1m}
+      - alertname: DaybookBucketLagging
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: daybook, instance: sick}
+            exp_annotations: {summary: "sick has inputs that are not reaching its bucket, and would be lost with its disk."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_task_consecutive_failures{job="daybook", instance="sick", task="manifest"}', values: 0+1x9}
+      - {series: 'daybook_task_consecutive_failures{job="daybook", instance="sick", task="tail"}', values: 0+60x9}
+    alert_rule_test:
+      - alertname: DaybookTaskFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: sick, task: manifest}
+            exp_annotations: {summary: "The task manifest of sick keeps failing."}
+          - exp_labels: {severity: warning, job: daybook, instance: sick, task: tail}
+            exp_annotations: {summary: "The task tail of sick keeps failing."}

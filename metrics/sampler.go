@@ -28,6 +28,8 @@ type sample struct {
 	status *daybook.Status
 	// taken is when its reading ended, or else watched, which is when the sampler began.
 	taken, watched time.Time
+	// behindSince is when a reading first saw an input that the bucket still lacks, or zero.
+	behindSince time.Time
 	// ok says that the last reading succeeded.
 	ok bool
 }
@@ -41,8 +43,9 @@ type sampler struct {
 	// wait and cheap are the constants, but in tests.
 	wait, cheap time.Duration
 
-	mu   sync.Mutex
-	last sample
+	mu      sync.Mutex
+	last    sample
+	backlog backlog
 	// reading is closed when the reading under way ends, and nil if there is none.
 	reading   chan struct{}
 	restUntil time.Time
@@ -80,6 +83,7 @@ func (s *sampler) refresh() {
 	defer s.mu.Unlock()
 	if s.last.ok = err == nil; s.last.ok {
 		s.last.status, s.last.taken = &status, ended
+		s.last.behindSince = s.backlog.update(status.Bucket, ended)
 	}
 	if took := ended.Sub(began); took > s.cheap {
 		s.restUntil = ended.Add(min(restFactor*took, maxRest))

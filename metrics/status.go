@@ -35,16 +35,18 @@ var (
 	snapshotBytes = describe("snapshot_bytes", "Size of the newest intact snapshot.")
 	snapshotLag   = describe("snapshot_lag_inputs", "Inputs after the newest intact snapshot, which a start after a crash would replay.")
 
-	bucketSeq     = describe("bucket_seq", "The seq up to which the bucket has a log, without a gap.", "log")
-	bucketLag     = describe("bucket_lag_inputs", "Inputs that are not in the bucket yet, and would be lost with the disk.")
-	bucketPending = describe("bucket_pending_segments", "Archives that wait to be uploaded.")
-	bucketBytes   = describe("bucket_pending_bytes", "Size of the archives that wait to be uploaded.")
+	bucketSeq      = describe("bucket_seq", "The seq up to which the bucket has a log, without a gap.", "log")
+	bucketLag      = describe("bucket_lag_inputs", "Inputs that are not in the bucket yet, and would be lost with the disk.")
+	bucketDelay    = describe("bucket_lag_seconds", "Time since a scrape first saw an input that is still not in the bucket.")
+	bucketDetached = describe("bucket_detached", "1 if the journal only reads old history from its bucket, and uploads nothing.")
+	bucketPending  = describe("bucket_pending_segments", "Archives that wait to be uploaded.")
+	bucketBytes    = describe("bucket_pending_bytes", "Size of the archives that wait to be uploaded.")
 
 	statusGauges = []*prometheus.Desc{
 		statusUp, statusAge, info, problems, warnings, diskFree,
 		logLast, logSegments, logBytes, logStored, logArchivable, safePoint, safeHolder,
 		cursorSeq, cursorLag, snapshots, snapshotAge, snapshotBytes, snapshotLag,
-		bucketSeq, bucketLag, bucketPending, bucketBytes,
+		bucketSeq, bucketLag, bucketDelay, bucketDetached, bucketPending, bucketBytes,
 	}
 )
 
@@ -87,12 +89,8 @@ func (g gauges) sample(s sample) {
 		g.set(cursorSeq, float64(seq), name)
 		g.set(cursorLag, lag(status.Events.LastSeq, seq), name)
 	}
-	if b := status.Bucket; b != nil {
-		g.set(bucketSeq, float64(b.InputSeq), "input")
-		g.set(bucketSeq, float64(b.EventSeq), "events")
-		g.set(bucketLag, float64(b.InputsBehind))
-		g.set(bucketPending, float64(b.Pending.Segments))
-		g.set(bucketBytes, float64(b.Pending.StoredBytes))
+	if status.Bucket != nil {
+		g.bucket(*status.Bucket, s.behindSince)
 	}
 
 	newest := daybook.Snapshot{Time: s.watched}
@@ -103,6 +101,24 @@ func (g gauges) sample(s sample) {
 	g.set(snapshotAge, max(time.Since(newest.Time).Seconds(), 0))
 	g.set(snapshotBytes, float64(newest.Bytes))
 	g.set(snapshotLag, lag(status.Input.LastSeq, newest.InputSeq))
+}
+
+// bucket reports no lag for a detached journal, which is not meant to catch up.
+func (g gauges) bucket(b daybook.BucketStatus, behindSince time.Time) {
+	g.flag(bucketDetached, b.Detached)
+	if b.Detached {
+		return
+	}
+	var delay time.Duration
+	if !behindSince.IsZero() {
+		delay = time.Since(behindSince)
+	}
+	g.set(bucketSeq, float64(b.InputSeq), "input")
+	g.set(bucketSeq, float64(b.EventSeq), "events")
+	g.set(bucketLag, float64(b.InputsBehind))
+	g.set(bucketDelay, delay.Seconds())
+	g.set(bucketPending, float64(b.Pending.Segments))
+	g.set(bucketBytes, float64(b.Pending.StoredBytes))
 }
 
 func (g gauges) log(name string, l daybook.LogStatus) {

@@ -17,13 +17,14 @@ func newArchive(app *App) *cobra.Command {
 		Short: "Compress the finished segments up to each safe point",
 		Long: `Compress the finished segments up to each log's safe point, without taking a snapshot.
 A safe point is the seq that the oldest kept snapshot and, for events, every cursor has passed.
-With --remote, also upload the archives, and delete the local copies beyond --keep-local.
+If the journal has a bucket, or --remote gives it one, also bring that up to date, and
+delete the local archives beyond --keep-local.
 A running writer does this by itself.`,
 		Args: Args(),
 	}
 	flags := cmd.Flags()
 	write := AddWriteFlags(flags)
-	hideFlags(flags, "segment-size", "snapshot-every", "snapshot-interval", "min-free", "no-archive")
+	hideFlags(flags, "segment-size", "snapshot-every", "snapshot-interval", "min-free", "no-archive", "max-lag", "ack", "resume", "new", "journal")
 	flags.Lookup("keep-snapshots").Usage = "first drop all but the newest N snapshots (default: drop none)"
 	rewrite := flags.Bool("rewrite", false, "also convert existing archives to --codec, which must be set")
 
@@ -31,9 +32,11 @@ A running writer does this by itself.`,
 		if *rewrite && write.codec == "" {
 			return Advise(Usagef("--rewrite needs --codec, to say what every archive is to become"), "`"+app.name+" status --segments` shows what they are now.")
 		}
+		remote := write.bucket.storage(app)
+		remote.Detach = write.bucket.none()
 		report, err := daybook.Archive(cmd.Context(), app.Dir, daybook.ArchiveOptions{
 			Codec: write.codec, Rewrite: *rewrite, KeepSnapshots: write.keepSnapshots, Logger: app.Logger,
-			Remote: write.Options(app).Remote,
+			Remote: remote,
 		})
 		// A run goes on past a damaged segment, so it has a result as well.
 		if _, damaged := errors.AsType[*daybook.DamageError](err); err == nil || damaged {
@@ -54,7 +57,7 @@ A running writer does this by itself.`,
 // checkSafePoints fails if a snapshot or a cursor is damaged, since the archiver has then
 // stopped short of where it would have.
 func (a *App) checkSafePoints(ctx context.Context) error {
-	reader, err := a.openReader()
+	reader, err := a.OpenReader(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +74,7 @@ func AdviseUpload(err error) error {
 	if !errors.Is(err, daybook.ErrBucket) {
 		return err
 	}
-	return Advise(err, "Nothing is lost: what was not uploaded is still on this disk, for `archive --remote` to upload.")
+	return Advise(err, "Nothing is lost: what was not uploaded is still on this disk, for `archive` or the next writer to upload.")
 }
 
 type archiveResult struct {

@@ -26,7 +26,7 @@ or have grown are copied. It works beside a running writer.`,
 		if *to == "" {
 			return errNoTo
 		}
-		reader, err := app.openReader()
+		reader, err := app.OpenReader(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ or have grown are copied. It works beside a running writer.`,
 		}
 		return adviseTo(err)
 	}
-	return cmd
+	return AllowBucket(cmd)
 }
 
 var errNoTo = Usagef("name the folder to write with --to DIR")

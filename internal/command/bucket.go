@@ -1,7 +1,6 @@
 package command
 
 import (
-	"math"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -10,24 +9,25 @@ import (
 	"github.com/daybook/daybook/s3"
 )
 
-// A locationValue is a flag that is checked only once all settings are in, since the
-// message for any other flag quotes its text, and this may have a password in it.
-type locationValue struct {
-	value[string]
-	check func() error
+// A checkedValue is a flag with a check that runs only once all settings are in.
+type checkedValue struct {
+	pflag.Value
+	check func(*pflag.FlagSet) error
 }
 
-func newLocationValue(target *string, check func() error) pflag.Value {
-	return locationValue{value[string]{target, "URL", func(text string) (string, error) { return text, nil }}, check}
-}
-
-func checkLocations(flags *pflag.FlagSet) (err error) {
+func runChecks(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
-		if v, ok := f.Value.(locationValue); ok && err == nil {
-			err = v.check()
+		if v, ok := f.Value.(checkedValue); ok && err == nil {
+			err = v.check(flags)
 		}
 	})
 	return err
+}
+
+// urlValue takes any text and leaves the check for later, since the message for a flag that
+// fails to parse quotes its text, and a URL may have a password in it.
+func urlValue(target *string) pflag.Value {
+	return value[string]{target, "URL", func(text string) (string, error) { return text, nil }}
 }
 
 // locationFlags say where a bucket is.
@@ -39,36 +39,31 @@ type locationFlags struct {
 
 func addLocationFlags(flags *pflag.FlagSet, usage string) *locationFlags {
 	l := new(locationFlags)
-	check := func() (err error) {
-		l.at, err = l.locate("remote", l.url)
+	check := func(*pflag.FlagSet) (err error) {
+		if !l.none() {
+			l.at, err = locate("remote", l.url, l.endpoint)
+		}
 		return err
 	}
-	flags.Var(newLocationValue(&l.url, check), "remote", usage)
-	flags.Var(newLocationValue(&l.endpoint, check), "s3-endpoint", "the bucket's server (default: AWS_ENDPOINT_URL, the one stored in the journal, or Amazon)")
+	flags.Var(checkedValue{urlValue(&l.url), check}, "remote", usage)
+	flags.Var(checkedValue{urlValue(&l.endpoint), check}, "s3-endpoint", "the bucket's server (default: AWS_ENDPOINT_URL, the one stored in the journal, or Amazon)")
 	MarkSettings(flags, "remote", "s3-endpoint")
 	return l
 }
 
+// none reports whether --remote asks for no bucket.
+func (l *locationFlags) none() bool { return strings.EqualFold(l.url, "none") }
+
 // locate puts the URL that a flag gave on the server of --s3-endpoint.
-func (l *locationFlags) locate(flag, url string) (daybook.Location, error) {
-	if _, err := s3.Locate("", l.endpoint); err != nil {
+func locate(flag, url, endpoint string) (daybook.Location, error) {
+	if _, err := s3.Locate("", endpoint); err != nil {
 		return daybook.Location{}, Usagef("invalid --s3-endpoint: %w", err)
 	}
-	at, err := s3.Locate(url, l.endpoint)
+	at, err := s3.Locate(url, endpoint)
 	if err != nil {
 		return at, Usagef("invalid --%s: %w", flag, err)
 	}
 	return at, nil
-}
-
-func keepLocalValue(target **int64) pflag.Value {
-	return value[*int64]{target, "SIZE", func(text string) (*int64, error) {
-		if strings.EqualFold(text, "all") {
-			return new(int64(math.MaxInt64)), nil
-		}
-		size, err := parseSize(text)
-		return &size, err
-	}}
 }
 
 // remote reaches the bucket at a location, or with none, the journal's own.

@@ -28,7 +28,7 @@ func newCat(app *App) *cobra.Command {
 	flags.Var(Number(&c.from, 0, math.MaxUint64), "from", "the first `SEQ` to print")
 	flags.Var(Number(&c.to, 0, math.MaxUint64), "to", "the last `SEQ` to print")
 	flags.BoolVarP(&c.follow, "follow", "f", false, "at the end of the log, wait for new records")
-	return cmd
+	return AllowBucket(cmd)
 }
 
 type cat struct {
@@ -49,7 +49,7 @@ func (c *cat) run(ctx context.Context, log string) (err error) {
 	case c.from > c.to:
 		return Usagef("--from %d lies after --to %d", c.from, c.to)
 	}
-	if c.reader, err = c.app.openReader(); err != nil {
+	if c.reader, err = c.app.OpenReader(ctx); err != nil {
 		return err
 	}
 

@@ -30,11 +30,11 @@ func newCheck(app *App) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&opts.FromSnapshot, "from-snapshot", false, "begin at the oldest kept snapshot instead of seq 1")
-	return cmd
+	return AllowBucket(cmd)
 }
 
 func check(ctx context.Context, app *App, opts daybook.CheckOptions) (daybook.CheckReport, error) {
-	reader, err := app.openReader()
+	reader, err := app.OpenReader(ctx)
 	if err != nil {
 		return daybook.CheckReport{}, err
 	}

@@ -51,7 +51,7 @@ func newCursorSet(app *App) *cobra.Command {
 			if err != nil {
 				return Usagef("invalid seq %q: %w", args[1], err)
 			}
-			reader, err := app.openReader()
+			reader, err := app.OpenReader(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -80,7 +80,7 @@ func newCursorDrop(app *App) *cobra.Command {
 
 		ValidArgsFunction: app.completeCursor,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			reader, err := app.openReader()
+			reader, err := app.OpenReader(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -76,7 +76,9 @@ func (a *App) exit(err error) int {
 	if advised, ok := errors.AsType[*advisedError](err); ok {
 		lines = append(lines, advised.advice)
 	}
-	if status == exitDamaged || errors.Is(err, daybook.ErrNoJournal) {
+	if a.InBucket() && status == exitDamaged {
+		advice = "" // repair needs a folder
+	} else if status == exitDamaged || errors.Is(err, daybook.ErrNoJournal) {
 		advice = cmp.Or(a.misplacedAdvice(), advice)
 	}
 	if advice != "" {
@@ -103,8 +105,19 @@ func (a *App) judge(err error) (status int, advice string) {
 		return given.status, ""
 	}
 	switch {
+	case errors.Is(err, daybook.ErrBehindBucket):
+		return exitFailed, "This folder is an old copy, or was rolled back. To continue the bucket's journal, start on an empty folder with --remote URL --resume.\n" +
+			"To keep this folder as a separate journal, detach it with --remote none."
+	case errors.Is(err, daybook.ErrReplaced):
+		return exitFailed, "The journal goes on under the other writer, so do not restart this one on its folder. Inputs that had not reached the bucket are\n" +
+			"only here: `" + a.name + " status` counts them, and `" + a.name + " cat input` prints them. --remote none makes this folder a separate journal."
+	case errors.Is(err, daybook.ErrBucketHasJournal):
+		return exitFailed, "If the journal's volume is not mounted, mount it. If it is lost, add --resume to continue from the bucket.\n" +
+			"To create another journal beside that one, add --new."
+	case errors.Is(err, daybook.ErrNoJournal) && a.InBucket():
+		return exitFailed, "Give --dir the same URL that the writer's --remote had."
 	case errors.Is(err, daybook.ErrBucket) && errors.Is(err, fs.ErrPermission):
-		return exitFailed, "Give AWS keys, or --s3-instance-role, that may get, put and list under the bucket's prefix."
+		return exitFailed, "Give AWS keys, or --s3-instance-role, that may get and list, and for a writer also put, under the bucket's prefix."
 	case errors.Is(err, daybook.ErrBucket):
 		return exitFailed, "Check the bucket and its server."
 	case err == nil, errors.Is(err, syscall.EPIPE): // whoever closed the pipe has read enough

@@ -15,6 +15,7 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -43,7 +44,7 @@ type Program struct {
 // An App is what every command has to work with.
 type App struct {
 	Definition daybook.Definition
-	// Dir is the journal's folder.
+	// Dir is the journal's folder or, after [AllowBucket], perhaps its bucket's URL.
 	Dir string
 	// JSON asks for the result as one JSON object.
 	JSON bool
@@ -56,6 +57,11 @@ type App struct {
 	name   string
 	stderr *console
 	s3     s3.Options
+	// source is set if Dir is the URL of a bucket.
+	source daybook.Remote
+
+	mu            sync.Mutex
+	bucketReaders []*daybook.BucketReader
 }
 
 // Main runs the command that the process was started with, and returns its exit
@@ -95,7 +101,7 @@ func (p Program) execute(ctx context.Context, app *App) error {
 	root.SetOut(app.Stdout)
 	flags := root.PersistentFlags()
 	app.Dir = "journal"
-	flags.Var(folderValue(&app.Dir), "dir", "the journal's folder")
+	flags.Var(dirValue(&app.Dir), "dir", "the journal's folder, or s3://BUCKET/PREFIX for a command that only reads")
 	flags.BoolVar(&app.JSON, "json", false, "print the result as one JSON object")
 	flags.String(configFlag, "", "read settings from this TOML `FILE`")
 	flags.BoolVar(&app.s3.InstanceRole, "s3-instance-role", false, "if there are no AWS keys, use this host's role to reach the bucket")
@@ -116,10 +122,10 @@ func (p Program) execute(ctx context.Context, app *App) error {
 				if err := applySettings(cmd); err != nil {
 					return err
 				}
-				if err := checkLocations(cmd.Flags()); err != nil {
+				if err := runChecks(cmd.Flags()); err != nil {
 					return err
 				}
-				return run(cmd, args)
+				return app.runOnSource(cmd, func() error { return run(cmd, args) })
 			}
 		}
 	}
@@ -150,8 +156,4 @@ func Args(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func (a *App) openReader() (*daybook.Reader, error) {
-	return daybook.OpenReader(a.Dir, daybook.ReadOptions{Connect: a.Connector()})
 }

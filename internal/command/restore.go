@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
-	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -25,16 +22,18 @@ func newRestore(app *App) *cobra.Command {
 check on it. It gets a new id. The old cursors are copied, and any that lie beyond its
 last event are moved back to it.
 
-With --from it needs only a bucket, and goes up to the last input that was uploaded.`,
+With --from, or a --dir that is a URL, it needs only a bucket, and goes up to the last input
+that was uploaded. To get a lost journal running again, a writer's --resume is much quicker.`,
 		Args: Args(),
 	}
 	flags := cmd.Flags()
 	r := &restore{app: app, to: addToFlag(cmd, "a new or empty folder for the new journal"), write: AddWriteFlags(flags)}
 	until := flags.String("until", "", "the last input to keep, as a `SEQ` or an RFC 3339 time (default: all)")
 	flags.StringVar(&r.from, "from", "", "restore from the bucket at this `URL`, s3://BUCKET/PREFIX, instead of --dir")
-	flags.StringVar(&r.journal, "journal", "", "the `ID` of the journal to restore, if --from holds several")
+	flags.Lookup("journal").Usage = "the journal to restore, if the bucket holds several"
+	flags.Lookup("remote").Usage = "keep a copy of the new journal in s3://BUCKET/PREFIX"
 	flags.Lookup("codec").Usage = "how to compress archives (default: the codec of the old journal's newest archive)"
-	hideFlags(flags, "snapshot-every", "snapshot-interval", "keep-snapshots", "min-free")
+	hideFlags(flags, "snapshot-every", "snapshot-interval", "keep-snapshots", "min-free", "max-lag", "ack", "resume", "new")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
@@ -42,10 +41,13 @@ With --from it needs only a bucket, and goes up to the last input that was uploa
 			return errNoTo
 		case flags.Changed("from") && r.from == "":
 			return Usagef("name the bucket with --from s3://BUCKET/PREFIX")
+		case r.from == "" && app.InBucket():
+			r.from = app.Dir
 		case flags.Changed("journal") && r.from == "":
-			return Usagef("--journal chooses among the journals in a bucket, so it needs --from")
+			return Usagef("--journal chooses among the journals in a bucket, so it needs --from or --dir s3://BUCKET/PREFIX")
 		}
 		r.opts.Options = r.write.Options(app)
+		r.opts.Options.Remote = r.write.bucket.storage(app)
 		if r.opts.Options.Remote.URL == "" {
 			r.opts.Options.Remote.Endpoint = "" // it was meant for --from, or the old journal
 		}
@@ -68,27 +70,27 @@ With --from it needs only a bucket, and goes up to the last input that was uploa
 		app.warn(report.Warnings)
 		return app.Print(restoreResult{report, *r.to, r.from != ""})
 	}
-	return cmd
+	return AllowBucket(cmd)
 }
 
 type restore struct {
-	app           *App
-	write         *WriteFlags
-	to            *string
-	from, journal string
-	opts          daybook.RestoreOptions
+	app   *App
+	write *WriteFlags
+	to    *string
+	from  string
+	opts  daybook.RestoreOptions
 }
 
 func (r *restore) run(ctx context.Context) (none daybook.RestoreReport, _ error) {
 	defer r.app.Progress("restoring", 0).End()
 	if r.from == "" {
-		reader, err := r.app.openReader()
+		reader, err := r.app.OpenReader(ctx)
 		if err != nil {
 			return none, err
 		}
 		return reader.Restore(ctx, *r.to, r.app.Definition, r.opts)
 	}
-	at, err := r.write.bucket.locate("from", r.from)
+	at, err := locate("from", r.from, r.write.bucket.endpoint)
 	if err != nil {
 		return none, err
 	}
@@ -96,39 +98,11 @@ func (r *restore) run(ctx context.Context) (none daybook.RestoreReport, _ error)
 	if err != nil {
 		return none, err
 	}
-	id, err := chooseJournal(journals, strings.ToLower(r.journal), describeLocation(at))
+	id, err := chooseJournal(journals, r.write.bucket.journal, describeLocation(at))
 	if err != nil {
 		return none, err
 	}
 	return daybook.RestoreFromBucket(ctx, r.app.remote(at), id, *r.to, r.app.Definition, r.opts)
-}
-
-func chooseJournal(journals []daybook.BucketJournal, id, place string) (string, error) {
-	var err error
-	switch {
-	case len(journals) == 0:
-		return "", Advise(fmt.Errorf("%s holds no journal", place), "Give --from the same URL that --remote had.")
-	case id == "" && len(journals) == 1:
-		return journals[0].Journal, nil
-	case id == "":
-		err = Usagef("%s holds %s: choose one with --journal ID", place, Plural(len(journals), "journal"))
-	case slices.ContainsFunc(journals, func(j daybook.BucketJournal) bool { return j.Journal == id }):
-		return id, nil
-	default:
-		err = Usagef("%s holds no journal %q: give --journal one of these", place, id)
-	}
-	var list strings.Builder
-	table := tabwriter.NewWriter(&list, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, "ID\tCREATED\tLAST INPUT\tSTORED")
-	for _, j := range journals {
-		created := "unknown"
-		if !j.Created.IsZero() {
-			created = j.Created.UTC().Format(time.RFC3339)
-		}
-		fmt.Fprintf(table, "\n%s\t%s\t%s\t%s", j.Journal, created, Count(j.LastInput), Size(j.StoredBytes))
-	}
-	table.Flush()
-	return "", Advise(err, list.String())
 }
 
 func parseUntil(text string, opts *daybook.RestoreOptions) error {

@@ -28,6 +28,24 @@ func MarkSettings(flags *pflag.FlagSet, names ...string) {
 	}
 }
 
+// isSetting is false for a flag that a program has defined itself under a setting's name.
+func isSetting(flags *pflag.FlagSet, name string) bool {
+	f := flags.Lookup(name)
+	if f == nil {
+		return false
+	}
+	_, ok := f.Annotations[settingAnnotation]
+	return ok
+}
+
+// settingText returns a setting's value, or "" if the command has no such setting.
+func settingText(flags *pflag.FlagSet, name string) string {
+	if !isSetting(flags, name) {
+		return ""
+	}
+	return flags.Lookup(name).Value.String()
+}
+
 // Given reports whether the user has set a flag, in any of the three ways.
 func Given(flags *pflag.FlagSet, name string) bool {
 	f := flags.Lookup(name)
@@ -38,7 +56,7 @@ func Given(flags *pflag.FlagSet, name string) bool {
 func settingsOf(flags *pflag.FlagSet) []*pflag.Flag {
 	var settings []*pflag.Flag
 	flags.VisitAll(func(f *pflag.Flag) {
-		if _, ok := f.Annotations[settingAnnotation]; ok {
+		if isSetting(flags, f.Name) {
 			settings = append(settings, f)
 		}
 	})

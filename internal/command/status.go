@@ -22,7 +22,7 @@ func newStatus(app *App) *cobra.Command {
 		Short: "Show where each log is stored, and what keeps it from being archived",
 		Args:  Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			reader, err := app.openReader()
+			reader, err := app.OpenReader(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -35,11 +35,11 @@ func newStatus(app *App) *cobra.Command {
 			if len(status.Problems) > 0 {
 				err = Advise(app.foundProblems(status.Problems), "There may be more: `"+app.name+" verify` reads every file through.")
 			}
-			return app.Conclude(statusResult{status}, err)
+			return app.Conclude(statusResult{status, app.InBucket()}, err)
 		},
 	}
 	cmd.Flags().BoolVar(&opts.Segments, "segments", false, "list every segment")
-	return cmd
+	return AllowBucket(cmd)
 }
 
 // The cells of a bar differ in shade, so that it needs no colour.
@@ -62,10 +62,16 @@ func Bar(log daybook.LogStatus, width int) string {
 
 type statusResult struct {
 	daybook.Status
+	// inBucket says that the status was read from the bucket, and not from a folder.
+	inBucket bool
 }
 
 func (s statusResult) WriteText(w io.Writer) {
-	section(w, "journal", fmt.Sprintf("%s (%s), %s free", s.Journal, cmp.Or(s.Machine, "unknown machine"), Size(s.FreeBytes)))
+	where := Size(s.FreeBytes) + " free"
+	if s.inBucket {
+		where = "as its bucket has it"
+	}
+	section(w, "journal", fmt.Sprintf("%s (%s), %s", s.Journal, cmp.Or(s.Machine, "unknown machine"), where))
 	if s.Parent != "" {
 		section(w, "parent", s.Parent+", up to input "+Count(*s.Fork))
 	}
@@ -75,7 +81,7 @@ func (s statusResult) WriteText(w io.Writer) {
 	section(w, "events", s.describeLog(s.Events, "event")...)
 	fmt.Fprintln(w)
 	if s.Bucket != nil {
-		section(w, "bucket", describeBucket(s.Bucket)...)
+		section(w, "bucket", s.describeBucket()...)
 	}
 	section(w, "snapshots", s.describeSnapshots()...)
 	section(w, "cursors", s.describeCursors()...)
@@ -105,6 +111,9 @@ func (s statusResult) describeLog(log daybook.LogStatus, record string) []string
 	lines = append(lines,
 		ArchivedCell+" archived  "+describeArchives(log.Archived),
 		fmt.Sprintf("%s live      %s, %s", LiveCell, Plural(log.Live.Segments, "segment"), Size(log.Live.Bytes)))
+	if s.inBucket {
+		return lines // archiving is the writer's concern
+	}
 	lines = append(lines, s.describeSafePoint(log)...)
 	if log.Archivable > 0 {
 		lines = append(lines, fmt.Sprintf("The next archiver run takes %s.", Plural(log.Archivable, "segment")))
@@ -120,17 +129,28 @@ func describeArchives(a daybook.Totals) string {
 		Plural(a.Segments, "segment"), Size(a.Bytes), Size(a.StoredBytes), Ratio(a.Bytes, a.StoredBytes))
 }
 
-func describeBucket(b *daybook.BucketStatus) []string {
+func (s statusResult) describeBucket() []string {
+	b := s.Bucket
+	lines := []string{describeLocation(b.Location)}
+	switch {
+	case s.inBucket:
+		return lines
+	case b.Detached:
+		return append(lines, "Detached: this copy reads old history there, and uploads nothing.")
+	}
+	reach := fmt.Sprintf("up to input %s and event %s", Count(b.InputSeq), Count(b.EventSeq))
+	if !b.ShippedAt.IsZero() {
+		reach += ", last written at " + b.ShippedAt.UTC().Format(time.RFC3339)
+	}
+	lag := "It has every input."
+	if b.InputsBehind > 0 {
+		lag = Plural(b.InputsBehind, "input") + " behind, which only this disk has"
+	}
 	pending := "It has every archive."
 	if b.Pending.Segments > 0 {
 		pending = fmt.Sprintf("Still to upload: %s, %s.", Plural(b.Pending.Segments, "archive"), Size(b.Pending.StoredBytes))
 	}
-	return []string{
-		describeLocation(b.Location),
-		fmt.Sprintf("up to input %s and event %s", Count(b.InputSeq), Count(b.EventSeq)),
-		Plural(b.InputsBehind, "input") + " behind, which only this disk has",
-		pending,
-	}
+	return append(lines, reach, lag, pending)
 }
 
 func (s statusResult) describeSafePoint(log daybook.LogStatus) []string {

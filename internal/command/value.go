@@ -85,14 +85,26 @@ func codecValue(target *string) pflag.Value {
 	}}
 }
 
-// folderValue refuses the empty name that an unset shell variable gives, which would
+// dirValue refuses the empty name that an unset shell variable gives, which would
 // stand for the working directory.
+func dirValue(target *string) pflag.Value {
+	return value[string]{target, "DIR", parseDir}
+}
+
+func parseDir(text string) (string, error) {
+	if text == "" {
+		return "", errors.New("name a folder")
+	}
+	return text, nil
+}
+
+// folderValue also refuses a URL, which would become a folder named "s3:".
 func folderValue(target *string) pflag.Value {
 	return value[string]{target, "DIR", func(text string) (string, error) {
-		if text == "" {
-			return "", errors.New("name a folder")
+		if urlScheme.MatchString(text) {
+			return "", errors.New("name a folder, and not a URL")
 		}
-		return text, nil
+		return parseDir(text)
 	}}
 }
 

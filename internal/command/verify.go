@@ -18,14 +18,19 @@ func newVerify(app *App) *cobra.Command {
 		Short: "Check every checksum, and that no file is missing",
 		Args:  Args(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if opts.Local && app.InBucket() {
+				return Usagef("--local checks only the files in a folder, and --dir names a bucket")
+			}
 			report, err := verify(cmd.Context(), app, opts)
 			result := verifyResult{VerifyReport: report}
 			switch {
 			case err != nil:
 				result.Problems, result.Error = []daybook.Problem{}, describe(err)
-				if errors.Is(err, daybook.ErrBucket) {
+				if errors.Is(err, daybook.ErrBucket) && !app.InBucket() {
 					err = Advise(err, "With --local it checks only the local files, and does not contact the bucket.")
 				}
+			case !report.OK && app.InBucket():
+				err = Advise(app.foundProblems(report.Problems), "If the writer's folder is still there, run `"+app.name+" repair` on it.")
 			case !report.OK:
 				err = Advise(app.foundProblems(report.Problems), "`"+app.name+" repair` says what can be repaired, and changes nothing without --apply.")
 			}
@@ -33,11 +38,11 @@ func newVerify(app *App) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&opts.Local, "local", false, "check only the local files, and not the bucket")
-	return cmd
+	return AllowBucket(cmd)
 }
 
 func verify(ctx context.Context, app *App, opts daybook.VerifyOptions) (daybook.VerifyReport, error) {
-	reader, err := app.openReader()
+	reader, err := app.OpenReader(ctx)
 	if err != nil {
 		return daybook.VerifyReport{}, err
 	}

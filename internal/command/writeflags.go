@@ -2,6 +2,8 @@ package command
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"math"
 	"strings"
 	"time"
@@ -20,8 +22,7 @@ type WriteFlags struct {
 	keepSnapshots int
 	codec         string
 	noArchive     bool
-	bucket        *locationFlags
-	keepLocal     *int64
+	bucket        *bucketFlags
 
 	// For these a user's 0 means off, so they need another way to say "not given".
 	snapshotEvery    int64
@@ -49,8 +50,7 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	own.Var(minFree, "min-free", "refuse inputs while less disk space than this is free, or 0 to turn this off (default four segments and a snapshot)")
 	own.Var(codecValue(&w.codec), "codec", "how to compress archives: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
 	own.BoolVar(&w.noArchive, "no-archive", false, "leave every segment uncompressed")
-	w.bucket = addLocationFlags(own, "upload the archives to s3://BUCKET/PREFIX")
-	own.Var(keepLocalValue(&w.keepLocal), "keep-local", "how many bytes of uploaded archives also stay on the disk (default all)")
+	w.bucket = addBucketFlags(own)
 	own.VisitAll(func(f *pflag.Flag) { MarkSettings(own, f.Name) })
 	flags.AddFlagSet(own)
 	return w
@@ -75,11 +75,25 @@ func (w *WriteFlags) Options(app *App) daybook.Options {
 		Codec:            w.codec,
 		NoArchive:        w.noArchive,
 		Logger:           app.Logger,
-		Remote:           app.remote(w.bucket.at),
+		Remote:           w.bucket.remote(app),
 	}
-	opts.Remote.KeepLocal = w.keepLocal
 	if w.minFree != nil {
 		opts.MinFree = cmp.Or(*w.minFree, off)
 	}
 	return opts
+}
+
+// ExistingJournal returns a reader of the journal that [daybook.Open] would continue with these
+// flags, or nil if it would create one. It is for checks that must come before Open, which
+// with --resume takes the journal over from any writer that is still running.
+func (w *WriteFlags) ExistingJournal(ctx context.Context, app *App) (*daybook.Reader, error) {
+	reader, err := app.OpenReader(ctx)
+	if errors.Is(err, daybook.ErrNoJournal) && w.bucket.resume {
+		reader, err = app.openBucket(ctx, daybook.Remote{Location: w.bucket.at, Connect: app.Connector(), Journal: w.bucket.journal})
+		if err != nil && !errors.Is(err, daybook.ErrNoJournal) {
+			return nil, err
+		}
+	}
+	// Whatever else is wrong with the folder, Open explains it.
+	return reader, nil
 }
