@@ -140,7 +140,8 @@ func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveRepor
 type RepairOptions struct {
 	// Apply carries the plan out. Without it nothing is changed.
 	Apply bool
-	// Backup names a folder that [Reader.Backup] wrote, as one more source of copies.
+	// Backup names a folder that [Reader.Backup] wrote, as one more source of copies. If
+	// either of the two has forked since, only the history that they share is used.
 	Backup string
 	// RebuildSnapshots takes every kept snapshot again by replaying from input 1, and sets
 	// the old ones aside. It is for a fix that changes the machine's state and none of its
@@ -190,7 +191,7 @@ type LostInputs struct {
 type MissingInputs struct {
 	First uint64 `json:"first"`
 	Last  uint64 `json:"last"`
-	// Journal is the journal's id, which chooses it among others in a bucket.
+	// Journal is the id of the journal that has them, which chooses it among others in a bucket.
 	Journal string `json:"journal"`
 	// One of Backup and Bucket says where they are.
 	Backup string   `json:"backup,omitempty"`
@@ -201,7 +202,8 @@ type MissingInputs struct {
 
 // Repair finds what is damaged in a journal and how to cure it. It restores a segment from
 // its other copies, regenerates events and snapshots from the inputs, and resets a
-// damaged cursor. It rebuilds a lost catalog from the bucket, and changes nothing there.
+// damaged cursor. It takes a lost lineage from the backup, or else gives the journal a new
+// id. It rebuilds a lost catalog from the bucket, and changes nothing there.
 // Every file that it replaces is kept, under a name that ends in
 // .aside and a number. If it is interrupted, it can be run again.
 //
@@ -226,7 +228,7 @@ func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions)
 		Steps: listed(convert(plan.Steps, func(s admin.Step) RepairStep { return RepairStep{Problem(s.Problem), s.Action} })),
 		Lost:  listed(convert(plan.Lost, func(l admin.Lost) LostInputs { return LostInputs{Problem(l.Problem), l.First, l.Last} })),
 		Missing: convert(plan.Missing, func(m admin.Missing) MissingInputs {
-			return MissingInputs{m.First, m.Last, m.Journal.String(), m.Backup, Location(m.Bucket), m.Forked}
+			return MissingInputs{m.First, m.Last, m.Journal, m.Backup, Location(m.Bucket), m.Forked}
 		}),
 	}, err
 }

@@ -96,7 +96,9 @@ func (r *Reader) CheckpointAt(ctx context.Context, seq uint64) (Checkpoint, erro
 // the journal. If the input log allows for that, the subscription waits, and Next judges the
 // checkpoint later.
 func (r *Reader) Subscribe(ctx context.Context, from Checkpoint) (*Subscription, error) {
-	s, err := subscription.Open(ctx, r.folder.History(), subscription.Checkpoint(from))
+	h := r.folder.History()
+	h.Snapshots = r.folder.RecentSnapshots()
+	s, err := subscription.Open(ctx, h, subscription.Checkpoint(from))
 	if err != nil {
 		return nil, publicForkError(err)
 	}

@@ -21,9 +21,8 @@ const saveEvery = 1000
 // process. Its position in history is saved atomically with its data, so no crash can
 // make it skip an event or count one twice.
 type activity struct {
-	Journal  string             `json:"journal"`
-	Event    uint64             `json:"event"`
-	Accounts map[string]account `json:"accounts"`
+	Checkpoint daybook.Checkpoint `json:"checkpoint"`
+	Accounts   map[string]account `json:"accounts"`
 }
 
 type account struct {
@@ -37,35 +36,49 @@ func catchUp(ctx context.Context, r *daybook.Reader, path string) (*activity, er
 	if err != nil {
 		return nil, err
 	}
-	// The cursor moves second. If a crash leaves it behind, it only keeps more events live.
-	saved := a.Event
-	commit := func() error {
-		if err := a.save(path); err != nil {
-			return err
-		}
-		saved = a.Event
-		return r.SetCursor(ctx, cursorName, a.Event)
+	events, err := r.Subscribe(ctx, a.Checkpoint)
+	if _, forked := errors.AsType[*daybook.ForkError](err); forked {
+		// The model has counted events that this journal does not have, and it cannot undo them.
+		a = newActivity()
+		events, err = r.Subscribe(ctx, a.Checkpoint)
 	}
-	for event, err := range r.Events(ctx, a.Event+1) {
-		if err == nil {
-			err = a.add(event)
+	if err != nil {
+		return nil, err
+	}
+	defer events.Close()
+	for !events.CaughtUp() {
+		if !events.Next() {
+			return nil, events.Err()
 		}
-		if err == nil && event.Last && a.Event-saved >= saveEvery {
-			err = commit()
+		event := events.Event()
+		err := a.add(event)
+		if err == nil && event.Last && event.Seq-a.Checkpoint.Seq >= saveEvery {
+			err = a.commit(ctx, r, path, events.Checkpoint())
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return a, commit()
+	return a, a.commit(ctx, r, path, events.Checkpoint())
 }
+
+// commit moves the cursor second. If a crash leaves it behind, it only keeps more events live.
+func (a *activity) commit(ctx context.Context, r *daybook.Reader, path string, at daybook.Checkpoint) error {
+	a.Checkpoint = at
+	if err := a.save(path); err != nil {
+		return err
+	}
+	return r.SetCursor(ctx, cursorName, at.Seq)
+}
+
+func newActivity() *activity { return &activity{Accounts: map[string]account{}} }
 
 func (a *activity) add(event daybook.Event) error {
 	var out outcome
 	if err := json.Unmarshal(event.Data, &out); err != nil {
 		return err
 	}
-	if a.Event = event.Seq; out.Type == "posted" {
+	if out.Type == "posted" {
 		from := a.Accounts[out.From]
 		a.Accounts[out.From] = account{from.Transfers + 1, from.Cents - out.Cents}
 		to := a.Accounts[out.To]
@@ -74,8 +87,7 @@ func (a *activity) add(event daybook.Event) error {
 	return nil
 }
 
-// load starts from the beginning if there is no file, or if it belongs to another journal.
-// A restored journal counts as another, since its seqs may come to mean different events.
+// load starts from the beginning if there is no file, or no checkpoint in it.
 func load(ctx context.Context, r *daybook.Reader, path string) (*activity, error) {
 	info, err := r.Info(ctx)
 	if err != nil {
@@ -86,13 +98,13 @@ func load(ctx context.Context, r *daybook.Reader, path string) (*activity, error
 	}
 	var a activity
 	data, err := os.ReadFile(path)
-	if err == nil && (json.Unmarshal(data, &a) != nil || a.Journal == "" || a.Accounts == nil) {
+	if err == nil && (json.Unmarshal(data, &a) != nil || a.Accounts == nil) {
 		return nil, fmt.Errorf("%s is not the read model: name another file, or delete it to start from the beginning", path)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	if a.Journal != info.Journal {
-		a = activity{Journal: info.Journal, Accounts: map[string]account{}}
+	if a.Checkpoint.Seq == 0 {
+		return newActivity(), nil
 	}
 	return &a, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -74,7 +75,7 @@ func TestActivitySurvivesKills(t *testing.T) {
 		if data, err := os.ReadFile(path); err == nil && json.Unmarshal(data, &a) != nil {
 			t.Fatalf("a half-written read model: %s", data)
 		}
-		return a.Event
+		return a.Checkpoint.Seq
 	}
 	// Each run is killed as soon as it has saved, which is about when its cursor moves.
 	for from := saved(); from < events; from = saved() {
@@ -106,4 +107,30 @@ func TestActivityStartsAfreshOnARestoredJournal(t *testing.T) {
 	}
 	session(t, restored, definition, transfers(2, 100)...)
 	wantCaughtUp(t, restored, path)
+}
+
+func TestActivityStartsAfreshWhenOlderFilesArePutInPlace(t *testing.T) {
+	post := func(to string, cents int64) daybook.Input {
+		data, _ := json.Marshal(transfer{Key: fmt.Sprint(to, cents), From: bank, To: to, Cents: cents})
+		return daybook.Input{Data: data}
+	}
+	for name, keep := range map[string]func(dir, to string) error{
+		"a backup": func(dir, to string) error {
+			_, err := reader(t, dir).Backup(t.Context(), to, daybook.BackupOptions{})
+			return err
+		},
+		"a plain copy": func(dir, to string) error { return os.CopyFS(to, os.DirFS(dir)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, older, path := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "activity.json")
+			session(t, dir, definition, post("ann", 100))
+			if err := keep(dir, older); err != nil {
+				t.Fatal(err)
+			}
+			session(t, dir, definition, post("ann", 500))
+			wantCaughtUp(t, dir, path)
+			session(t, older, definition, post("bob", 7), post("bob", 1))
+			wantCaughtUp(t, older, path)
+		})
+	}
 }

@@ -70,6 +70,10 @@ func (b *backup) run(ctx context.Context) error {
 	if err := b.copyLog(ctx, b.from.Inputs.Log, b.to.Inputs, b.Inputs); err != nil {
 		return err
 	}
+	// The journal may have forked meanwhile, and its last segment would then say so.
+	if err := b.copyLineage(ctx); err != nil {
+		return err
+	}
 	if err := b.copyLog(ctx, b.from.Events.Log, b.to.Events, b.Events); err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func checkTarget(from *journal.Folder, to journal.Site) (empty bool, _ error) {
 	case errFind != nil:
 		return false, errFind
 	case found.ID != from.ID:
-		return false, fmt.Errorf("%s is %w: it holds journal %s, and this is %s", to.Dir, journal.ErrOccupied, found.ID, from.ID)
+		return false, fmt.Errorf("%s is %w: it holds journal %s, and this is %s", to.Dir, journal.ErrOccupied, found.Name(), from.Name())
 	}
 	// A first backup that was interrupted may have its role and no segment.
 	if role, err := refusePrimary(from, to); err != nil || errFind == nil || role == journal.RoleBackup {
@@ -119,6 +119,9 @@ func (b *backup) admitTarget(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := b.admitLineage(ctx, role, theirs.Next); err != nil {
+		return err
+	}
 	ours, err := b.from.Inputs.ChecksumBefore(ctx, theirs.Next)
 	if errors.Is(err, history.ErrShort) || err == nil && ours != theirs.CRC {
 		err = fmt.Errorf("%s is %w: it has inputs, up to seq %d, that %s has not. One of the two has been written to or cut short since the last backup",
@@ -135,6 +138,27 @@ func (b *backup) admitTarget(ctx context.Context) error {
 		return nil
 	}
 	return b.admitUnmarked(ctx, b.whole && theirs.Next <= b.view.LastInput)
+}
+
+// admitLineage refuses a target that has gone another way than the journal. An ancestor's
+// backup is welcome, if all of its inputs, which end before next, are from before the fork.
+func (b *backup) admitLineage(ctx context.Context, role journal.Role, next uint64) error {
+	ours, err := b.from.History().Forks(ctx)
+	if err != nil {
+		return err
+	}
+	theirs, err := b.to.History().Forks(ctx)
+	if segment.IsDamage(err) && role == journal.RoleBackup && len(ours) > 0 {
+		return nil // the running checksums judge it, and it gets the journal's lineage
+	} else if err != nil {
+		return fmt.Errorf("the backup in %s: %w", b.to.Dir, err)
+	}
+	parted, forked := ours.Parting(theirs)
+	if !forked || len(theirs.Since(ours)) == 0 && role == journal.RoleBackup && next <= parted.Input+1 {
+		return nil
+	}
+	return fmt.Errorf("%s is %w: it holds journal %s, and this is %s. The two have gone separate ways after input %d, so back up into a new folder",
+		b.to.Dir, journal.ErrOccupied, b.to.Name(), b.from.Name(), parted.Input)
 }
 
 // admitUnmarked decides whether a target that has no role may be taken for a backup. behind

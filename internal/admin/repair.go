@@ -94,6 +94,9 @@ type repair struct {
 	// backups has one folder, or none.
 	backups []*journal.Folder
 	ends    otherEnds
+	// lineageLost says that forks are not the journal's old ones, since no copy of those is left.
+	forks, backupForks journal.Forks
+	lineageLost        bool
 }
 
 func (r *repair) checkRequest(ctx context.Context, site journal.Site) error {
@@ -103,7 +106,7 @@ func (r *repair) checkRequest(ctx context.Context, site journal.Site) error {
 			return err
 		}
 		if backup.ID != r.folder.ID {
-			return fmt.Errorf("%s is no backup of %s: it holds journal %s, and not %s", dir, site.Dir, backup.ID, r.folder.ID)
+			return fmt.Errorf("%s is no backup of %s: it holds journal %s, and not %s", dir, site.Dir, backup.Name(), r.folder.Name())
 		}
 		r.backups = append(r.backups, backup)
 	}
@@ -126,6 +129,9 @@ func (r *repair) run(ctx context.Context) error {
 	if err := r.useMisplaced(ctx); err != nil {
 		return err
 	}
+	if err := r.repairLineage(ctx); err != nil {
+		return err
+	}
 	if err := r.readBackupEnd(ctx); err != nil {
 		return err
 	}
@@ -133,11 +139,11 @@ func (r *repair) run(ctx context.Context) error {
 		return err
 	}
 	// Events come before inputs, since they show how far the inputs must reach.
-	events, err := r.repairLog(ctx, func(f *journal.Folder) history.Local { return f.Events })
+	events, err := r.repairLog(ctx, func(f *journal.Folder) history.Local { return f.Events }, func(at journal.Fork) uint64 { return at.Event })
 	if err != nil {
 		return err
 	}
-	inputs, err := r.repairLog(ctx, func(f *journal.Folder) history.Local { return f.Inputs })
+	inputs, err := r.repairLog(ctx, func(f *journal.Folder) history.Local { return f.Inputs }, func(at journal.Fork) uint64 { return at.Input })
 	if err != nil {
 		return err
 	}
@@ -249,16 +255,16 @@ func (r *repair) planAdoption(ctx context.Context, at remote.Location, saved rem
 	}
 	inputs, events := adoption.Inventories[0], adoption.Inventories[1]
 	if inputs.Held+events.Held == 0 && (!inputs.Whole || !events.Whole) {
-		return nil, fmt.Errorf("%w: %s has no segment of journal %s: check the URL", remote.ErrBucket, at, r.folder.ID)
+		return nil, fmt.Errorf("%w: %s has no segment of journal %s: check the URL", remote.ErrBucket, at, r.folder.Name())
 	}
 	return adoption, nil
 }
 
 // repairLog does what can be done for one log with the copies that there are of it.
-func (r *repair) repairLog(ctx context.Context, logOf func(*journal.Folder) history.Local) (found copies.Assessment, err error) {
+func (r *repair) repairLog(ctx context.Context, logOf func(*journal.Folder) history.Local, lastShared func(journal.Fork) uint64) (found copies.Assessment, err error) {
 	var backups []*history.Log
 	for _, backup := range r.backups {
-		backups = append(backups, logOf(backup).Log)
+		backups = append(backups, r.sharedPart(logOf(backup).Log, lastShared))
 	}
 	if r.Applied {
 		found, err = copies.Repair(ctx, logOf(r.folder), backups...)

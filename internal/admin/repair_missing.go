@@ -14,7 +14,7 @@ import (
 // Missing is a run of inputs that a backup or the bucket has, and the journal's folder has not.
 type Missing struct {
 	First, Last uint64
-	Journal     segment.ID
+	Journal     string
 	// One of Backup and Bucket says where they are.
 	Backup string
 	Bucket remote.Location
@@ -39,6 +39,10 @@ func (r *repair) readBackupEnd(ctx context.Context) error {
 	}
 	end, err := r.backups[0].Inputs.NewestKnown(ctx)
 	r.ends.inBackup = end.Next
+	// What an ancestor took after the fork is another history, which the journal does not lack.
+	if parted, ok := r.forks.Parting(r.backupForks); ok && !r.lineageLost && len(r.backupForks.Since(r.forks)) == 0 {
+		r.ends.inBackup = min(end.Next, parted.Input+1)
+	}
 	return err
 }
 
@@ -55,11 +59,11 @@ func (r *repair) noteMissing(ctx context.Context, inputs copies.Assessment) erro
 			return err
 		}
 		if fork < end {
-			r.Missing = append(r.Missing, Missing{First: fork, Last: end - 1, Journal: r.folder.ID, Backup: backup.Dir, Forked: fork < common})
+			r.Missing = append(r.Missing, Missing{First: fork, Last: end - 1, Journal: backup.Name(), Backup: backup.Dir, Forked: fork < common})
 		}
 	}
 	if end := r.ends.inBucket; end > next {
-		r.Missing = append(r.Missing, Missing{First: next, Last: end - 1, Journal: r.folder.ID, Bucket: r.ends.bucket})
+		r.Missing = append(r.Missing, Missing{First: next, Last: end - 1, Journal: r.folder.Name(), Bucket: r.ends.bucket})
 	}
 	return nil
 }

@@ -30,6 +30,9 @@ func Verify(ctx context.Context, h journal.History) (Verification, error) {
 			return Verification{}, err
 		}
 	}
+	if _, err := h.Forks(ctx); v.note(err) != nil {
+		return Verification{}, err
+	}
 	v.Problems = append(v.Problems, markers.Problems()...)
 
 	online := h.Inputs.Source.MaySendRequests()

@@ -120,10 +120,10 @@ func (r *recovery) readLineage(ctx context.Context) (err error) {
 	} else if err != nil {
 		return err
 	}
-	if r.mustFork, err = r.folder.MustFork(); err != nil || r.mustFork || len(r.forks) == 0 {
+	if r.mustFork, err = r.folder.MustFork(); err != nil || r.mustFork {
 		return err
 	}
-	if fork, last := r.forks[len(r.forks)-1], r.inputTail.Next-1; fork.Input > last {
+	if fork, last := r.forks.Newest(), r.inputTail.Next-1; fork.Input > last {
 		return h.LostInputs(fmt.Sprintf("%s has a fork after input %d", journal.LineageFile, fork.Input), last)
 	}
 	return nil
@@ -150,7 +150,7 @@ func (r *recovery) openInputs() (*wal.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := inputs.SetBranch(r.forks.Branch(r.inputTail.Next)); err != nil {
+	if err := inputs.SetBranch(r.forks.Newest().Branch); err != nil {
 		inputs.Abandon()
 		return nil, err
 	}

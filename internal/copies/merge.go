@@ -98,9 +98,13 @@ func (p *merge) take(ctx context.Context, from part, out io.Writer) error {
 	for !p.sealed && ctx.Err() == nil {
 		b, err := r.scanner.Next(0)
 		p.note(err)
-		// A backup ends in a mark where the original went on with records.
-		if err != nil || b.Kind == segment.Mark && from.log != p.log {
+		if err != nil {
 			return nil //nolint:nilerr // another part may have what this one cannot give
+		}
+		// A backup ends in a mark where the original went on with records.
+		last := b.First + uint64(max(b.Count, 1)) - 1
+		if from.log != p.log && (b.Kind == segment.Mark || isBeyond(from.log, last)) {
+			return nil
 		}
 		if _, err := out.Write(b.Bytes); err != nil {
 			return err
@@ -108,6 +112,12 @@ func (p *merge) take(ctx context.Context, from part, out io.Writer) error {
 		p.at, p.sealed, p.marked = r.scanner.Position(), b.Kind == segment.Seal, b.Kind == segment.Mark
 	}
 	return ctx.Err()
+}
+
+// isBeyond reports whether a backup has a limit, and the record at seq lies beyond it.
+func isBeyond(backup *history.Log, seq uint64) bool {
+	end, limited := backup.Limit.Known()
+	return limited && seq >= end
 }
 
 // A partReader reads one part by the header that the segment should have.

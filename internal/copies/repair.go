@@ -41,7 +41,7 @@ type Hole struct {
 }
 
 // Assess finds out how far a log's damage can be cured from its other copies, and from those in
-// backups. It changes nothing.
+// backups, each up to its [history.Limit]. It changes nothing.
 func Assess(ctx context.Context, l *history.Log, backups ...*history.Log) (Assessment, error) {
 	return (&repairer{log: l, backups: backups, changes: dryRun{}}).run(ctx)
 }
@@ -60,6 +60,8 @@ type repairer struct {
 	// Both are nil after a hole.
 	sound *history.Copy
 	end   *segment.Position
+	// branch is that of the last segment before it whose header could be read.
+	branch uint32
 }
 
 // changes are the three things that a repair does to a log.
@@ -215,6 +217,9 @@ func (m *repairer) begin(ctx context.Context, s history.Segment, following *hist
 		p.parts = append(p.parts, part{log: m.log, copy: c})
 	}
 	for _, backup := range m.backups {
+		if isBeyond(backup, s.First) {
+			continue
+		}
 		theirs, err := backup.Segments.LookUp(s.First)
 		if err != nil {
 			return nil, err
@@ -242,20 +247,33 @@ func (m *repairer) begin(ctx context.Context, s history.Segment, following *hist
 		if err != nil {
 			return nil, err
 		}
-		m.end = &e.End
+		m.end, m.branch = &e.End, e.Header.Branch
 	}
-	if m.end != nil && m.end.Next == s.First {
+	own, found, err := p.findHeader(ctx)
+	if found {
+		m.branch = own.Branch
+	}
+	switch {
+	case m.end != nil && m.end.Next == s.First:
 		p.header = m.log.Header(s.First, m.end.CRC)
-		return p, nil
+		p.header.Branch = m.branch
+	case !found:
+		return nil, err
+	default:
+		p.header = own
 	}
+	return p, nil
+}
+
+// findHeader returns the segment's header from the first part that has it sound.
+func (p *merge) findHeader(ctx context.Context) (_ segment.Header, found bool, _ error) {
 	for _, part := range p.parts {
 		if r, err := history.OpenCopy(ctx, part.log, part.copy); err == nil {
-			p.header = r.Header
-			r.Close()
-			return p, nil
+			defer r.Close()
+			return r.Header, true, nil
 		} else if errors.Is(err, remote.ErrBucket) {
-			return nil, err
+			return segment.Header{}, false, err
 		}
 	}
-	return nil, nil
+	return segment.Header{}, false, nil
 }

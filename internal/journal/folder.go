@@ -43,6 +43,8 @@ type Folder struct {
 	Cursors        cursor.Folder
 	Times          *timeindex.Index
 
+	// openedAs is the public id at the time when a long-lived reader or a writer found the folder.
+	openedAs string
 	// recent remembers the snapshots that were lately found intact.
 	recent snapshot.Recent
 	// pinned reports whether a running writer holds the folder, whatever takes its name.
@@ -104,6 +106,7 @@ func FindForReader(site Site) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
+	f.openedAs = f.Name()
 	// An input is synced before it is handed out, or a power cut could take it back. An event
 	// needs no such care: one that is lost is regenerated, the same.
 	f.openLogs(
@@ -118,7 +121,7 @@ func (f *Folder) FollowWriter(inputs, events *wal.Horizon, running func() bool) 
 	f.openLogs(
 		history.Config{Limit: history.BehindWriter(inputs), Cache: history.WriterCache(f.CheckUnchanged)},
 		history.Config{Limit: history.BehindWriter(events), Cache: history.WriterCache(f.CheckUnchanged)})
-	f.pinned = running
+	f.pinned, f.openedAs = running, f.Name()
 }
 
 // Logs returns the input log and the event log.
@@ -173,11 +176,12 @@ func (f *Folder) CheckUnchanged() error {
 	if f.pinned() || f.Inputs.BeginsHere() {
 		return nil
 	}
+	own := cmp.Or(f.openedAs, f.ID.String())
 	switch found, err := Find(f.Site); {
 	case errors.Is(err, ErrNoJournal):
-		return fmt.Errorf("%w: journal %s is gone, and there is %w", history.ErrChanged, f.ID, err)
+		return fmt.Errorf("%w: journal %s is gone, and there is %w", history.ErrChanged, own, err)
 	case err == nil && found.ID != f.ID && found.ID != segment.ID{}:
-		return fmt.Errorf("%w: %s now holds journal %s in place of %s", history.ErrChanged, f.Dir, found.ID, f.ID)
+		return fmt.Errorf("%w: %s now holds journal %s in place of %s", history.ErrChanged, f.Dir, found.Name(), own)
 	}
 	return nil
 }

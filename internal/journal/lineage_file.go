@@ -30,33 +30,6 @@ const (
 
 var le = binary.LittleEndian
 
-// A Fork is a place where a folder took a new id.
-type Fork struct {
-	Journal segment.ID
-	// Input and Event are the last that were written under the id before.
-	Input, Event uint64
-	// Branch is what the input segments that are begun under this id have in their headers.
-	Branch uint32
-}
-
-// Forks is what [LineageFile] holds, oldest first. A folder that never forked has none.
-type Forks []Fork
-
-// Branch returns the branch of the input segment that begins at the seq first.
-func (forks Forks) Branch(first uint64) uint32 {
-	for _, fork := range slices.Backward(forks) {
-		if fork.Input < first {
-			return fork.Branch
-		}
-	}
-	return 0
-}
-
-// HasBranch reports whether the forks account for a segment of some branch.
-func (forks Forks) HasBranch(branch uint32) bool {
-	return branch == 0 || slices.ContainsFunc(forks, func(f Fork) bool { return f.Branch == branch })
-}
-
 // Encode returns the bytes of [LineageFile] for a folder whose files have the id family.
 func (forks Forks) Encode(family segment.ID) []byte {
 	b := le.AppendUint16([]byte(lineageMagic), lineageVersion)
@@ -113,8 +86,7 @@ func (f *Folder) readForks() (Forks, error) {
 	if err != nil {
 		return nil, err
 	}
-	forks, err := ParseForks(b, f.ID)
-	return forks, f.Inputs.Explain(err)
+	return ParseForks(b, f.ID)
 }
 
 // WriteForks replaces [LineageFile] durably. The caller holds the lock.
@@ -137,7 +109,7 @@ func (h History) Forks(ctx context.Context) (Forks, error) {
 	}
 	switch forks, err := h.ReadForks(); {
 	case err != nil || forks.HasBranch(branch):
-		return forks, err
+		return forks, h.Inputs.Explain(err)
 	case len(forks) == 0:
 		return nil, lineageDamage("the file is missing, and the input log shows that the journal has forked")
 	}

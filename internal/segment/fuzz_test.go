@@ -18,7 +18,7 @@ func (m memory) Window(offset int64, _ int) ([]byte, error) {
 }
 
 func soundSegment(prefix int) []byte {
-	h := segment.Header{Journal: segment.ID{7}, Log: "input", Prefix: prefix, First: 41, CRC: 9}
+	h := segment.Header{Journal: segment.ID{7}, Log: "input", Prefix: prefix, First: 41, CRC: 9, Branch: uint32(prefix)} // of either version
 	at, b := h.Start(), h.Append(nil)
 	var records []byte
 	for count, data := range []string{"one", "", "three"} {

@@ -85,11 +85,6 @@ func rolledBack(l journal.Lineage, c Checkpoint) error {
 // by the events of the inputs up to lastInput. The event log is not fsynced with each input, so
 // after a power cut it is short until a writer opens the journal and regenerates the rest.
 func mayYetReach(ctx context.Context, h journal.History, seq, lastInput uint64) (bool, error) {
-	snapshots, err := h.Snapshots.Load(ctx)
-	if err != nil {
-		return false, err
-	}
-	snapshots.Close()
 	last, err := h.LastEvent(ctx)
 	switch {
 	case err != nil:
@@ -100,6 +95,11 @@ func mayYetReach(ctx context.Context, h journal.History, seq, lastInput uint64) 
 		return false, nil
 	}
 	// The last inputs may have had no events, which a snapshot after them shows.
+	snapshots, err := h.Snapshots.Load(ctx)
+	if err != nil {
+		return false, err
+	}
+	snapshots.Close()
 	for _, s := range snapshots.Sound {
 		if s.Input >= lastInput && s.Event < seq {
 			return false, nil

@@ -167,24 +167,23 @@ func (s *Subscription) gather(wait bool) error {
 	}
 	err := s.read(wait)
 	if errors.Is(err, history.ErrChanged) && !s.restarted {
-		s.ahead.records, s.restarted = s.ahead.records[:0], true
+		s.restarted = true
 		return s.restart()
 	}
 	if len(s.ahead.records) == 0 || s.history.Events.Limit.WriterIsHere() {
 		return err
 	}
 	// A fork writes the lineage before any event, so what it says now holds for all that was read.
-	switch forks, errForks := s.history.ReadForks(); {
-	case errForks != nil || !slices.Equal(forks, s.forks):
-		s.ahead.records = s.ahead.records[:0]
+	if forks, errForks := s.history.ReadForks(); errForks != nil || !slices.Equal(forks, s.forks) {
 		return s.restart()
-	default:
-		s.restarted = false
-		return err
 	}
+	s.restarted = false
+	return err
 }
 
+// restart drops what was read ahead, and judges the checkpoint again.
 func (s *Subscription) restart() error {
+	s.ahead.records = s.ahead.records[:0]
 	if err := s.start(); err != nil || s.events == nil {
 		return err
 	}
@@ -250,7 +249,7 @@ func (s *Subscription) Close() {
 	s.closeEvents()
 	s.at = s.Checkpoint()
 	s.hand, s.ahead, s.given = run{}, run{}, 0
-	if s.failure == nil || s.err == nil {
+	if s.err == nil {
 		s.failure = fs.ErrClosed
 	}
 }

@@ -186,7 +186,7 @@ func TestDamageSweep(t *testing.T) {
 						try("a cut", offset, new(content[:offset]), offset >= from)
 					}
 					try("a byte more", 0, new(content+"x"), from <= len(content))
-					try("removal", 0, nil, !strings.Contains(name, ".log"))
+					try("removal", 0, nil, !strings.Contains(name, ".log") && name != "LINEAGE")
 				})
 			}
 		})

@@ -357,11 +357,11 @@ func TestOpenRefusesByName(t *testing.T) {
 			dir := fixture.CloneDir(t, source)
 			path := fixture.Newest(fixture.Glob(dir, pattern))
 			b := must.Get(os.ReadFile(path))
-			b[8] = 2
+			b[8] = 3
 			binary.LittleEndian.PutUint32(b[size-4:], segment.Checksum(0, b[:size-4]))
 			must.Do(os.WriteFile(path, b, 0o600))
 			_, err := daybook.Open(t.Context(), dir, fixture.ChainDef, fixture.SmallOptions())
-			must.Fail(t, err, nil, filepath.Base(path), "format version 2 is newer")
+			must.Fail(t, err, nil, filepath.Base(path), "format version 3 is newer")
 		}
 	})
 	t.Run("bad options", func(t *testing.T) {
