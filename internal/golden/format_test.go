@@ -61,6 +61,7 @@ type segment struct {
 	batches       []place
 	end           place
 	sealed        bool
+	branch        uint64
 }
 
 type log struct {
@@ -112,17 +113,23 @@ func (m *manual) readSegment(l *log, first uint64, b []byte) segment {
 	h.isHex("journal id", l.id)
 	h.is("first seq", first)
 	h.is("size of each record's prefix", l.prefix)
+	// The batches' checksums go on from that of the header as it would be in version 1.
+	plain, branch := slices.Clone(b[:h.size]), h.int("branch")
+	clear(part{m.T, h.layout, plain}.field("branch"))
+	part{m.T, h.layout, plain}.field("version")[0] = 1
+	seed := checksum(0, plain[:h.row("checksum of bytes").offset])
+	h.is("version", 1+min(branch, 1))
 	must.Equal(m.T, "the log's name", h.padded(h.row("the log's name")), l.name)
 	kind := func(name string) uint64 { return uint64(m.number(`kind:[^|]* (\d) ` + name)) }
 	lengthSize, seal, mark, records := m.number(`length of its data \((\d) bytes`), kind("seal"), kind("mark"), kind("records")
 
-	s := segment{bytes: b, header: b[:h.size]}
+	s := segment{bytes: b, header: b[:h.size], branch: branch}
 	at := place{uint64(h.size), first, h.int("the running checksum before")}
 	for len(bytes.Trim(b[at.offset:], "\x00")) > 0 {
 		must.Equal(m.T, "whether something follows a seal", s.sealed, false)
 		s.batches = append(s.batches, at)
 		batch := m.read("Segments 2", b[at.offset:])
-		batch.sumFrom(h.int("checksum of bytes") ^ at.offset)
+		batch.sumFrom(seed ^ at.offset)
 		batch.is("seq of its first record", at.seq)
 		must.Equal(m.T, "whether the durable mark is behind the batch", batch.int("durable mark") <= at.seq, true)
 		size, count := batch.int("size of the records"), batch.int("their count")
@@ -259,17 +266,20 @@ func (m *manual) checkJournal(g journal) {
 		maps.Copy(all, objects)
 	}
 	inputs, events := m.readLog("input", all), m.readLog("events", all)
-	must.Equal(m.T, "the logs' ids", inputs.id+events.id, g.id+g.id)
+	must.Equal(m.T, "the logs' ids", inputs.id+events.id, g.family()+g.family())
 	m.checkRecords(g, inputs, events)
+	var branches map[uint64]uint64
 	for file, b := range all {
 		switch dir, name := path.Split(file); {
 		case dir == "snapshots/":
 			m.checkSnapshot(g, must.Get(strconv.ParseUint(strings.TrimSuffix(name, ".snap"), 10, 64)), b, inputs, events)
 		case dir == "cursors/":
 			c := m.read("Cursors 1", b)
-			c.isHex("journal id", g.id)
+			c.isHex("journal id", g.family())
 			c.is("seq of the last event", g.cursor)
 			must.Equal(m.T, "the size of a cursor", len(b), c.size)
+		case file == "LINEAGE":
+			branches = m.checkLineage(g, b)
 		case file == "remote/location":
 			m.checkLocation(g, b)
 		case file == "remote/input.catalog":
@@ -280,6 +290,8 @@ func (m *manual) checkJournal(g journal) {
 			m.Fatalf("the pages do not say what %s is", file)
 		}
 	}
+	m.checkBranches(inputs, branches)
+	m.checkBranches(events, nil)
 	must.Equal(m.T, "the objects that no catalog lists", len(objects), 0)
 }
 
@@ -288,7 +300,10 @@ func (m *manual) checkRecords(g journal, inputs, events *log) {
 	must.Do(json.Unmarshal(inputs.records[0].data, &zero))
 	must.Equal(m.T, "the machine", zero[m.says("JSON object: `(\\w+)` \\(a name")], any("exchange"))
 	must.Equal(m.T, "whether there is a setup", zero[m.says("`(\\w+)` \\(base64")] != nil, true)
-	if g.parent != "" {
+	if g.name == "version2/restored" {
+		m.checkAncestors(g, inputs.records[0].data)
+	}
+	if g.parent != "" && g.family() == g.id {
 		must.Equal(m.T, "the parent", zero[m.says("restored journal `(\\w+)`")], any(g.parent))
 		must.Equal(m.T, "the fork", zero[m.says("`(\\w+)` \\(the last input that")], any(float64(g.inputs)))
 	}
@@ -313,7 +328,7 @@ func timeOf(nanos uint64) time.Time { return time.Unix(0, int64(nanos)).UTC() }
 func (m *manual) checkSnapshot(g journal, input uint64, b []byte, inputs, events *log) {
 	s := m.read("Snapshots 1", b)
 	body, event := s.field("body"), s.int("seq of the last event")
-	s.isHex("journal id", g.id)
+	s.isHex("journal id", g.family())
 	s.is("size of the body", uint64(len(body)))
 	s.is("checksum of the body", checksum(0, body))
 	s.is("seq of the last input", input)
@@ -322,7 +337,9 @@ func (m *manual) checkSnapshot(g journal, input uint64, b []byte, inputs, events
 	s.is("the event log's running checksum", events.records[event].crc)
 	must.Equal(m.T, "the machine's version", string(body[:s.int("length of the machine's version")]), "1")
 	created := timeOf(binary.LittleEndian.Uint64(inputs.records[0].prefix))
-	must.Equal(m.T, "whether it was taken as the journal was made", timeOf(s.int("when it was taken")).Sub(created).Abs() < time.Minute, true)
+	// A descendant of an older journal keeps that one's time of creation.
+	age := timeOf(s.int("when it was taken")).Sub(created)
+	must.Equal(m.T, "whether it was taken as the journal was made", age >= 0 && (age < time.Minute || len(lineages[g.name].ancestors) > 1), true)
 }
 
 func (m *manual) checkLocation(g journal, b []byte) {

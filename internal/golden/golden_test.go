@@ -22,6 +22,7 @@ import (
 // No figure in this file may ever change.
 const (
 	sumsSHA256    = "1cc219acde58f085a1ec75cc806c98f0fd765295cfb6754127890b39149cb13d"
+	sums2SHA256   = "24aba4390bb072a64b94fcfb7d11f41e472ab15eeb04e980c146bf2e860e4311"
 	historySHA256 = "06af775adc2565e56bedad62e15a7a41c04df1990d368a37512ed8abdf0caa90"
 	seglogRecords = 900
 )
@@ -41,6 +42,18 @@ var journals = []journal{
 	{
 		"restored", "951d6feb60baa2bf546cd5e1b4cc51ff", "c90fa3c5875a9a06654dcef2fb1c24c4",
 		"e3ea98b019e4dfbb5b2ac131bc67911f05d637a728137954dad112ff14c26182", 150, 158, 158, 150, 1,
+	},
+	{
+		"version2/forked", "c9bf7a01581c570f04a815caab0201b0", "fb63795559c56f97fb68fb77dbd02601",
+		"832e987c82ac78cae145b293dd1638cdb5ca6d14c2def55d7178794ace456254", 600, 629, 600, 600, 1,
+	},
+	{
+		"version2/mixed", mixedID, middleID,
+		"790853f17479a69b38c8461c913b549d0730393ff4af59d6be6db375cea1f9e4", 1558, 1661, 1280, 1558, 1,
+	},
+	{
+		"version2/restored", "fe37bbcf2e8e4e4db297bcc5a15ecdd5", mixedID,
+		"c175bc99f2370ce5f8a1246f02537dc68dc84235c4623b99ce8c25decb00b587", 1400, 1503, 1280, 1400, 1,
 	},
 }
 
@@ -62,15 +75,18 @@ func seglogRecord(seq uint64) []byte {
 
 func TestTheFilesAreAsTheyWereCommitted(t *testing.T) {
 	all := files("testdata")
-	sums := all["SHA256SUMS"]
-	must.Equal(t, "the hash of SHA256SUMS", fmt.Sprintf("%x", sha256.Sum256(sums)), sumsSHA256)
-	for line := range strings.Lines(string(sums)) {
-		sum, name, _ := strings.Cut(strings.TrimSpace(line), "  ")
-		must.Equal(t, "the hash of "+name, fmt.Sprintf("%x", sha256.Sum256(all[name])), sum)
-		delete(all, name)
+	for dir, want := range map[string]string{"": sumsSHA256, "version2/": sums2SHA256} {
+		sums := all[dir+"SHA256SUMS"]
+		must.Equal(t, "the hash of "+dir+"SHA256SUMS", fmt.Sprintf("%x", sha256.Sum256(sums)), want)
+		for line := range strings.Lines(string(sums)) {
+			sum, name, _ := strings.Cut(strings.TrimSpace(line), "  ")
+			must.Equal(t, "the hash of "+dir+name, fmt.Sprintf("%x", sha256.Sum256(all[dir+name])), sum)
+			delete(all, dir+name)
+		}
+		delete(all, dir+"SHA256SUMS")
 	}
 	for name := range all {
-		must.Equal(t, "whether "+name+" may be here", name == "SHA256SUMS" || name == "README.md", true)
+		must.Equal(t, "whether "+name+" may be here", name == "README.md", true)
 	}
 }
 

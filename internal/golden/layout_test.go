@@ -97,7 +97,9 @@ func (m *manual) read(table string, b []byte) part {
 		case magic != nil:
 			must.Equal(m.T, "the magic", string(p.field(r.words)), magic[1])
 		case r.words == "version", r.words == "version: 1":
-			p.is(r.words, uint64(m.number(`[Aa]ll formats are at version (\d+)`)))
+			p.is(r.words, uint64(m.number(`[Aa]ll other files are at version (\d+)`)))
+		case r.words == "version: 2":
+			p.is(r.words, 2)
 		case r.words == "zero":
 			r.checked = true
 			must.Equal(m.T, "the zeros of "+table, p.padded(r), "")

@@ -87,7 +87,7 @@ func TestSimCrashDuringRepair(t *testing.T) {
 	harmed := map[string]*string{events[1].File: nil}
 	for _, name := range []string{
 		inputs[0].File, inputs[len(inputs)-2].File, events[0].File, events[len(events)-1].File,
-		s.Status.Snapshots[1].File, "cursors/reader",
+		s.Status.Snapshots[1].File, "cursors/reader", "LINEAGE",
 	} {
 		harmed[name] = fixture.Flipped(s.Files[name], len(s.Files[name])/3)
 	}
