@@ -3,6 +3,7 @@ package kafka
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/hex"
 	"hash/crc32"
 	"strconv"
 	"time"
@@ -16,6 +17,13 @@ const (
 	batchLengthAt   = 8
 	batchCRCAt      = 17
 	batchHeaderSize = 61
+)
+
+// The keys of a record's headers.
+const (
+	journalHeader  = "journal"
+	seqHeader      = "seq"
+	checksumHeader = "checksum"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -34,14 +42,22 @@ type batch struct {
 }
 
 // add encodes a record that size has counted.
-func (b *batch) add(r record, journal []byte) {
+func (b *batch) add(r record) {
 	if b.records == nil {
 		b.records = make([]byte, 0, b.size)
 	}
+	var journal [32]byte
 	var digits [20]byte
+	var checksum [4]byte
+	var hexDigits [8]byte
+	binary.BigEndian.PutUint32(checksum[:], r.Checksum)
 	encoded := kmsg.Record{
 		OffsetDelta: int32(b.count), Value: r.value,
-		Headers: []kmsg.Header{{Key: "journal", Value: journal}, {Key: "seq", Value: strconv.AppendUint(digits[:0], r.seq, 10)}},
+		Headers: []kmsg.Header{
+			{Key: journalHeader, Value: append(journal[:0], r.Journal...)},
+			{Key: seqHeader, Value: strconv.AppendUint(digits[:0], r.Seq, 10)},
+			{Key: checksumHeader, Value: hex.AppendEncode(hexDigits[:0], checksum[:])},
+		},
 	}
 	if len(r.key) > 0 {
 		encoded.Key = r.key

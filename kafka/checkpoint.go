@@ -41,12 +41,16 @@ func (c *checkpoint) swap(ctx context.Context, old, next daybook.CursorState) (b
 // load reads where to publish from. It creates the cursor if there is none, and moves it
 // if it stands for a topic of another name.
 func (c *checkpoint) load(ctx context.Context) error {
+	info, err := c.reader.Info(ctx)
+	if err != nil {
+		return err
+	}
 	for {
 		state, _, err := c.read(ctx)
 		if err != nil {
 			return err
 		}
-		next := aim(state, c.info.Journal, c.opts.Topic)
+		next := aim(state, info, c.opts.Topic)
 		// A cursor without a note is swapped even so, which makes it record being set.
 		if next == state && state.Note != "" {
 			c.state, c.tried = state, state.Seq
@@ -54,7 +58,7 @@ func (c *checkpoint) load(ctx context.Context) error {
 		}
 		swapped, err := c.swap(ctx, state, next)
 		if swapped && next.Seq != state.Seq {
-			c.health.logger.Info("the Kafka topic has changed, so the cursor moves to this topic's place", "was", state.Seq, "now", next.Seq)
+			c.health.logger.Info("the Kafka topic or the journal has changed, so the cursor moves to this topic's place", "was", state.Seq, "now", next.Seq)
 		}
 		if swapped || err != nil {
 			return err

@@ -209,7 +209,7 @@ func (r *rig) received() []int {
 	byKey, byPartition := map[string]int{}, map[int32]int{}
 	for _, record := range r.consume() {
 		h := record.Headers
-		if len(h) != 2 || h[0].Key != "journal" || string(h[0].Value) != info.Journal || h[1].Key != "seq" {
+		if len(h) != 3 || h[0].Key != "journal" || string(h[0].Value) != info.Journal || h[1].Key != "seq" || h[2].Key != "checksum" {
 			r.Fatalf("a record has the headers %q", h)
 		}
 		seq, err := strconv.Atoi(string(h[1].Value))

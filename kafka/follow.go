@@ -13,47 +13,86 @@ import (
 // why (100 MiB unless set), which would look like an outage without end.
 const maxRecordSize = 64 << 20
 
-// follow puts the events from the seq next on into q, and returns why it ended. It
+// follow puts the events after the seq last into q, and returns why it ended. It
 // outlasts a failure to read, since old events may lie in a bucket that is away.
-func (p *Publisher) follow(ctx context.Context, q *queue, next uint64) error {
+func (p *Publisher) follow(ctx context.Context, q *queue, last uint64) error {
 	defer p.health.report(reading, nil)
 	// The publisher reports a failure to read and tries again, so the reader need not wait.
 	ctx = retry.WithPatience(ctx, 0)
-	var key, value []byte
-	pauses, failing := p.timing.retry.Start(), false
-	for ctx.Err() == nil {
-		for event, err := range p.reader.FollowEvents(ctx, next) {
-			switch {
-			case ctx.Err() != nil:
-				return ctx.Err()
-			case isDamage(err), errors.Is(err, daybook.ErrClosed), errors.Is(err, daybook.ErrStopped):
-				return err
-			case err != nil:
-				p.health.report(reading, fmt.Errorf("cannot read event %d: %w", next, err))
-				continue
-			case failing:
-				failing = false
-				pauses.Reset()
-				p.health.report(reading, nil)
-			}
-			if key, err = p.opts.Key(reuse(key), event); err == nil {
-				value, err = p.opts.Value(reuse(value), event)
-			}
-			if size := len(key) + len(value); err == nil && size > maxRecordSize {
-				err = fmt.Errorf("its key and value have %d bytes, and the limit is %d", size, maxRecordSize)
-			}
-			if err != nil {
-				return p.unpublishable(event.Seq, err)
-			}
-			if err := q.put(ctx, event.Seq, key, value); err != nil {
-				return err
-			}
-			next++
+	f := follower{Publisher: p, queue: q, at: daybook.Checkpoint{Seq: last}, pauses: p.timing.retry.Start()}
+	for {
+		err := f.read(ctx)
+		_, forked := errors.AsType[*daybook.ForkError](err)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case forked, isDamage(err), isAny(err, ErrUnpublishable, daybook.ErrClosed, daybook.ErrStopped):
+			return err
 		}
-		failing = true
-		_ = pauses.Wait(ctx) // the loop looks at ctx
+		f.failing = true
+		p.health.report(reading, fmt.Errorf("cannot read event %d: %w", f.at.Seq+1, err))
+		if err := f.pauses.Wait(ctx); err != nil {
+			return err
+		}
 	}
-	return ctx.Err()
+}
+
+// A follower is what [Publisher.follow] keeps from one try to the next.
+type follower struct {
+	*Publisher
+	queue *queue
+	// at is the last event that was queued. It has only a seq until the log has been read.
+	at         daybook.Checkpoint
+	key, value []byte
+	failing    bool
+	pauses     *retry.Backoff
+}
+
+// read queues events until it fails.
+func (f *follower) read(ctx context.Context) error {
+	if f.at.Journal == "" {
+		at, err := f.reader.CheckpointAt(ctx, f.at.Seq)
+		if err != nil {
+			return err
+		}
+		f.at = at
+	}
+	events, err := f.reader.Subscribe(ctx, f.at)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	for events.Next() {
+		if f.failing {
+			f.failing = false
+			f.pauses.Reset()
+			f.health.report(reading, nil)
+		}
+		at := events.Checkpoint()
+		if err := f.encode(events.Event()); err != nil {
+			return f.unpublishable(at.Seq, err)
+		}
+		if err := f.queue.put(ctx, at, f.key, f.value); err != nil {
+			return err
+		}
+		f.at = at
+	}
+	return events.Err()
+}
+
+func (f *follower) encode(event daybook.Event) (err error) {
+	f.encoding.Lock()
+	defer f.encoding.Unlock()
+	if f.key, err = f.opts.Key(reuse(f.key), event); err != nil {
+		return err
+	}
+	if f.value, err = f.opts.Value(reuse(f.value), event); err != nil {
+		return err
+	}
+	if size := len(f.key) + len(f.value); size > maxRecordSize {
+		return fmt.Errorf("its key and value have %d bytes, and the limit is %d", size, maxRecordSize)
+	}
+	return nil
 }
 
 func (p *Publisher) unpublishable(seq uint64, cause error) error {

@@ -2,10 +2,8 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"strconv"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/daybook/daybook"
 )
@@ -23,17 +21,17 @@ func (*move) Error() string { return "the cursor is not yet that of this Kafka t
 // identify checks the cursor's state against the topic that c has found. It returns a
 // [*move] if the state has to change. Whenever it is in doubt it chooses to send events
 // again, since consumers drop repeats.
-func (p *Publisher) identify(ctx context.Context, c *connection, state daybook.CursorState) error {
-	ps := placesOf(state, p.info.Journal)
+func (s *sender) identify(ctx context.Context, c *connection, ends []int64, errEnds error) error {
+	state := daybook.CursorState{Seq: s.acked.Load(), Note: s.note}
+	ps := placesOf(state, s.info)
 	same := func(at place) bool { return at.is(c.topicInfo) || at.Topic == c.name && !at.Found }
 	i := slices.IndexFunc(ps.Topics, same)
 	provenByID := i >= 0 && c.id != "" && ps.Topics[i].ID == c.id
 
-	ends, err := c.endOffsets(ctx)
-	if err != nil && i == 0 && provenByID {
+	if errEnds != nil && i == 0 && provenByID && slices.Max(ends) != unknownEnd {
 		return nil // one partition that fails must not hold up the others
-	} else if err != nil {
-		return err
+	} else if errEnds != nil {
+		return errEnds
 	}
 	records := sum(ends)
 	c.records = records
@@ -42,7 +40,7 @@ func (p *Publisher) identify(ctx context.Context, c *connection, state daybook.C
 	}
 
 	if len(ps.Topics) == 0 {
-		if has, err := p.hasEventsThrough(ctx, c, ends, state.Seq); err != nil {
+		if has, err := s.hasEventsThrough(ctx, c, ends, state.Seq); err != nil {
 			return err
 		} else if has {
 			return begin(state.Seq, "")
@@ -69,33 +67,22 @@ func (p *Publisher) identify(ctx context.Context, c *connection, state daybook.C
 // hasEventsThrough looks for evidence that a topic is the one that a cursor without a note
 // was for. The newest records settle it, if they may be read. Otherwise the topic must
 // have taken exactly one record for each event.
-func (p *Publisher) hasEventsThrough(ctx context.Context, c *connection, ends []int64, seq uint64) (bool, error) {
+func (s *sender) hasEventsThrough(ctx context.Context, c *connection, ends []int64, seq uint64) (bool, error) {
 	sawAny := false
 	for partition, end := range ends {
 		if end == 0 {
 			continue
 		}
 		records, err := c.fetch(ctx, int32(partition), end-1)
-		if err != nil {
+		if err != nil && !errors.Is(err, errUnreadable) {
 			return false, err
 		}
 		for _, record := range records {
-			journal := header(record, "journal")
-			last, _ := strconv.ParseUint(header(record, "seq"), 10, 64)
-			if last >= seq && journal != "" && (journal == p.info.Journal || journal == p.info.Parent) {
+			if p := readHeaders(record); min(p.Seq, sharedWith(s.info, p.Journal)) >= max(seq, 1) {
 				return true, nil
 			}
 			sawAny = true
 		}
 	}
 	return !sawAny && uint64(sum(ends)) == seq, nil
-}
-
-func header(record *kgo.Record, key string) string {
-	for _, h := range record.Headers {
-		if h.Key == key {
-			return string(h.Value)
-		}
-	}
-	return ""
 }

@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,10 +15,17 @@ import (
 // latestOffset is the timestamp that asks a broker for the end of a partition.
 const latestOffset = -1
 
+// unknownEnd stands for the end of a partition that did not answer.
+const unknownEnd = -1
+
+// errUnreadable means that the publisher may not read the topic.
+var errUnreadable = errors.New("the Kafka topic may not be read")
+
 // endOffsets returns how many records each partition has ever taken, which retention and
-// compaction do not lower. It needs the right to Describe, which comes with Write.
-func (c *connection) endOffsets(ctx context.Context) ([]int64, error) {
-	ends := make([]int64, len(c.leaders))
+// compaction do not lower. It needs the right to Describe, which comes with Write. With
+// an error it still returns the ends of the partitions that answered.
+func (c *connection) endOffsets(ctx context.Context) (ends []int64, failure error) {
+	ends = slices.Repeat([]int64{unknownEnd}, len(c.leaders))
 	byLeader := map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
 	for partition, leader := range c.leaders {
 		asked := kmsg.NewListOffsetsRequestTopicPartition()
@@ -25,10 +34,10 @@ func (c *connection) endOffsets(ctx context.Context) ([]int64, error) {
 	}
 	for leader, partitions := range byLeader {
 		if err := c.askOffsets(ctx, leader, partitions, ends); err != nil {
-			return nil, fmt.Errorf("cannot find the end of the Kafka topic %s: %w", c.name, err)
+			failure = fmt.Errorf("cannot find the end of the Kafka topic %s: %w", c.name, err)
 		}
 	}
-	return ends, nil
+	return ends, failure
 }
 
 func (c *connection) askOffsets(ctx context.Context, leader int32, partitions []kmsg.ListOffsetsRequestTopicPartition, ends []int64) error {
@@ -44,20 +53,22 @@ func (c *connection) askOffsets(ctx context.Context, leader int32, partitions []
 	if len(resp.Topics) != 1 || len(resp.Topics[0].Partitions) != len(partitions) {
 		return errUnanswered
 	}
+	var failure error
 	for _, p := range resp.Topics[0].Partitions {
 		if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-			return err
+			failure = cmp.Or(failure, err)
+			continue
 		}
 		if p.Partition < 0 || int(p.Partition) >= len(ends) || p.Offset < 0 {
 			return errUnanswered
 		}
 		ends[p.Partition] = p.Offset
 	}
-	return nil
+	return failure
 }
 
 // fetch returns the records of one batch from an offset on. There are none if retention
-// has deleted them, or if the publisher may not read the topic.
+// has deleted them.
 func (c *connection) fetch(ctx context.Context, partition int32, offset int64) ([]*kgo.Record, error) {
 	asked := kmsg.NewFetchRequestTopicPartition()
 	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = partition, offset, 1 // a broker gives a whole batch anyway
@@ -73,7 +84,10 @@ func (c *connection) fetch(ctx context.Context, partition int32, offset int64) (
 		got, _ = kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
 		err = got.Err
 	}
-	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) && !errors.Is(err, kerr.OffsetOutOfRange) {
+	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+		return nil, errUnreadable
+	}
+	if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
 		return nil, fmt.Errorf("cannot read the end of the Kafka topic %s: %w", c.name, err)
 	}
 	return got.Records, nil

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
 
 	"github.com/daybook/daybook"
@@ -51,17 +52,36 @@ type places struct {
 }
 
 // placesOf has no topics for a cursor without a usable note, such as one from release 1.
-func placesOf(state daybook.CursorState, journal string) places {
+func placesOf(state daybook.CursorState, info daybook.Info) places {
 	var ps places
 	if json.Unmarshal([]byte(state.Note), &ps) != nil || len(ps.Topics) == 0 {
-		return places{Journal: journal}
-	}
-	if ps.Journal != journal {
-		// A restore has cut the cursor down to the history that it kept, but not the note.
-		ps = places{Journal: journal, Topics: ps.Topics[:1]}
+		return places{Journal: info.Journal}
 	}
 	ps.Topics[0].Seq = state.Seq
+	if ps.Journal != info.Journal {
+		// The note is from before a fork, so no topic has this journal's later events.
+		shared := sharedWith(info, ps.Journal)
+		for i := range ps.Topics {
+			at := &ps.Topics[i]
+			at.Seq = min(at.Seq, shared)
+			at.Begin = min(at.Begin, at.Seq)
+		}
+		ps.Journal = info.Journal
+	}
 	return ps
+}
+
+// sharedWith returns the seq up to which the events of a journal are also those of info's.
+func sharedWith(info daybook.Info, journal string) uint64 {
+	if journal == info.Journal {
+		return math.MaxUint64
+	}
+	for _, a := range info.Ancestors {
+		if a.Journal == journal {
+			return a.Event
+		}
+	}
+	return 0
 }
 
 // with returns the cursor's state once it stands for current. The places that replaced
@@ -76,15 +96,15 @@ func (ps places) with(current place, replaced func(place) bool) daybook.CursorSt
 }
 
 // aim returns the state from which to publish to a topic, as far as its name can tell.
-func aim(state daybook.CursorState, journal, topic string) daybook.CursorState {
-	ps := placesOf(state, journal)
+func aim(state daybook.CursorState, info daybook.Info, topic string) daybook.CursorState {
+	ps := placesOf(state, info)
 	named := func(p place) bool { return p.Topic == topic }
 	switch i := slices.IndexFunc(ps.Topics, named); {
 	case state.Manual, len(ps.Topics) == 0 && state.Seq == 0:
 		// The seq is meant for this topic, and has overwritten that of the one before.
 		ps.Topics = ps.Topics[min(1, len(ps.Topics)):]
 		return ps.with(place{Topic: topic, Seq: state.Seq}, named)
-	case len(ps.Topics) == 0, i == 0:
+	case len(ps.Topics) == 0:
 		return state
 	case i < 0:
 		return ps.with(place{Topic: topic}, named)

@@ -12,9 +12,10 @@
 // another name, one in another cluster, or one that was deleted and made again. To begin
 // elsewhere, call [daybook.Reader.SetCursor] between [New] and [Publisher.Run].
 //
-// Each record has the headers "journal" and "seq", the latter in decimal. A consumer
-// that drops a record whose seq is not above the highest that it has seen for that key,
-// or for that partition, gets each event once.
+// Each record has the headers "journal", "seq" in decimal, and "checksum" in hex, which
+// are its event's [daybook.Checkpoint]. So "journal" names the journal that first wrote the
+// event. A consumer that drops a record whose seq is not above the highest that it has seen
+// for that journal and key, or partition, gets each event once, even across a fork.
 package kafka
 
 import (
@@ -36,6 +37,11 @@ const Task = "kafka"
 // ErrUnpublishable means that Kafka refuses an event for what it is, or that
 // [Options.Key] or [Options.Value] failed on it. The cursor stands just before it.
 var ErrUnpublishable = errors.New("cannot be published")
+
+// ErrDiverged means that the topic has events under the journal's id that the journal has
+// not, because its folder was rolled back or copied. The publisher needs the right to read
+// the topic to see that. Publish to a new topic, and let consumers start afresh.
+var ErrDiverged = errors.New("the Kafka topic has another history than the journal")
 
 // A timing is the publisher's pace, which tests quicken.
 type timing struct {
@@ -67,10 +73,11 @@ type Publisher struct {
 	reader  *daybook.Reader
 	opts    Options
 	client  []kgo.Opt
-	info    daybook.Info
 	timing  timing
 	health  health
 	started atomic.Bool
+	// encoding keeps two calls of [Options.Key] or [Options.Value] from running at once.
+	encoding sync.Mutex
 }
 
 // New returns a publisher of r's events, and creates its cursor at 0 if there is none,
@@ -82,11 +89,7 @@ func New(ctx context.Context, r *daybook.Reader, opts Options) (*Publisher, erro
 	if err != nil {
 		return nil, err
 	}
-	info, err := r.Info(ctx)
-	if err != nil {
-		return nil, err
-	}
-	p := &Publisher{reader: r, opts: opts, client: client, info: info, timing: defaultTiming}
+	p := &Publisher{reader: r, opts: opts, client: client, timing: defaultTiming}
 	p.health = health{logger: opts.Logger.With("topic", opts.Topic), observe: opts.Observer.Task, remind: p.timing.remind}
 	// A damaged cursor holds the log too. Run reports it, and waits until it is set.
 	if err := (&checkpoint{Publisher: p}).load(ctx); err != nil && !isDamage(err) {
@@ -100,8 +103,9 @@ func New(ctx context.Context, r *daybook.Reader, opts Options) (*Publisher, erro
 // in flight: the next run sends them again. Run may be called once.
 //
 // Whatever someone else can cure is tried again for ever, such as a broker that is down,
-// a wrong password or a denied topic. Run gives up only with [ErrUnpublishable], a
-// [*daybook.DamageError] in the event log, or [daybook.ErrStopped].
+// a wrong password or a denied topic. Run gives up only with [ErrUnpublishable],
+// [ErrDiverged], a [*daybook.DamageError] in the event log, a [*daybook.ForkError] if the
+// journal loses events while it runs, or [daybook.ErrStopped].
 //
 // The cursor is stored once a second. If another process has set it meanwhile, Run goes
 // on from there. If it was dropped, it comes back with the next acknowledgement.
@@ -195,7 +199,7 @@ func (p *Publisher) startStream(ctx context.Context, from daybook.CursorState) *
 	s.acked.Store(from.Seq)
 	ctx, s.cancel = context.WithCancel(ctx)
 	q := newQueue()
-	s.wg.Go(func() { q.close(p.follow(ctx, q, from.Seq+1)) })
+	s.wg.Go(func() { q.close(p.follow(ctx, q, from.Seq)) })
 	s.wg.Go(func() {
 		defer close(s.ended)
 		err := p.newSender(&s.acked, from.Note).run(ctx, q)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/daybook/daybook"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 
 // A record is an event as Kafka gets it.
 type record struct {
-	seq        uint64
+	daybook.Checkpoint
 	key, value []byte
 }
 
@@ -48,8 +50,8 @@ func newQueue() *queue {
 }
 
 // put copies a record into the open round, and waits while that has no room.
-func (q *queue) put(ctx context.Context, seq uint64, key, value []byte) error {
-	for !q.tryPut(record{seq, key, value}) {
+func (q *queue) put(ctx context.Context, at daybook.Checkpoint, key, value []byte) error {
+	for !q.tryPut(record{at, key, value}) {
 		select {
 		case <-q.emptied:
 		case <-ctx.Done():
@@ -73,7 +75,7 @@ func (q *queue) tryPut(r record) bool {
 	}
 	key, value := len(o.data), len(o.data)+len(r.key)
 	o.data = append(append(o.data, r.key...), r.value...)
-	o.records = append(o.records, record{r.seq, o.data[key:value], o.data[value:]})
+	o.records = append(o.records, record{r.Checkpoint, o.data[key:value], o.data[value:]})
 	o.size += r.size()
 	return true
 }

@@ -27,7 +27,6 @@ type sender struct {
 	// acked and note are the state that the cursor is to have.
 	acked       *atomic.Uint64
 	note        string
-	journal     []byte
 	partitioner kgo.TopicPartitioner
 
 	// conn is nil after a failure, so that the next try finds the cluster afresh.
@@ -35,11 +34,15 @@ type sender struct {
 	// batchSize bounds a batch of several records. It halves when one is refused, which
 	// finds the topic's own limit, or the one record that is to blame.
 	batchSize int
+	// checked holds the end that each partition had when it was found to be of this history.
+	checked map[int]int64
+	// info is read at each connection, since the journal may fork under a reader in another process.
+	info daybook.Info
 }
 
 func (p *Publisher) newSender(acked *atomic.Uint64, note string) *sender {
 	return &sender{
-		Publisher: p, acked: acked, note: note, journal: []byte(p.info.Journal), batchSize: roundSize,
+		Publisher: p, acked: acked, note: note, checked: map[int]int64{}, batchSize: roundSize,
 		// This hashes keys as Kafka's Java client does.
 		partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(p.opts.Topic),
 	}
@@ -71,18 +74,18 @@ func (s *sender) run(ctx context.Context, q *queue) error {
 func (s *sender) deliver(ctx context.Context, pending []record) error {
 	var last uint64
 	if len(pending) > 0 {
-		last = pending[len(pending)-1].seq
+		last = pending[len(pending)-1].Seq
 	}
 	routineUntil := time.Now().Add(s.timing.election)
 	for pauses := s.timing.retry.Start(); ; {
 		began := time.Now()
 		var err error
 		if pending, err = s.try(ctx, pending); len(pending) > 0 {
-			s.acked.Store(pending[0].seq - 1)
+			s.acked.Store(pending[0].Seq - 1)
 		} else if last > 0 {
 			s.acked.Store(last)
 		}
-		if _, moved := errors.AsType[*move](err); moved || errors.Is(err, ErrUnpublishable) {
+		if _, moved := errors.AsType[*move](err); moved || isAny(err, ErrUnpublishable, ErrDiverged) {
 			return err
 		}
 		if ctx.Err() != nil {
@@ -120,7 +123,7 @@ func (s *sender) try(ctx context.Context, pending []record) ([]record, error) {
 			s.conn.records += int64(b.count)
 		case refused(b.err) && b.count > 1:
 			s.batchSize = min(s.batchSize, b.size/2)
-		case refused(b.err) && b.first == pending[0].seq:
+		case refused(b.err) && b.first == pending[0].Seq:
 			failure = s.unpublishable(b.first, fmt.Errorf("its key and value have %d bytes, and the broker says %w", b.size-recordOverhead, b.err))
 		case refused(b.err):
 			// The events before it go first, so that the cursor comes to stand right at it.
@@ -150,7 +153,7 @@ func (s *sender) cut(pending []record) (batches, homes []*batch) {
 		partition := s.partitioner.Partition(&keyed, len(s.conn.leaders))
 		b := open[partition]
 		if b == nil {
-			b = &batch{partition: int32(partition), first: r.seq}
+			b = &batch{partition: int32(partition), first: r.Seq}
 			open[partition], batches = b, append(batches, b)
 		} else if b.full = b.full || b.size+r.size() > s.batchSize; b.full {
 			continue
@@ -160,7 +163,7 @@ func (s *sender) cut(pending []record) (batches, homes []*batch) {
 	}
 	for i, b := range homes {
 		if b != nil {
-			b.add(pending[i], s.journal)
+			b.add(pending[i])
 		}
 	}
 	return batches, homes
@@ -202,12 +205,24 @@ func (s *sender) connect(ctx context.Context, idle bool) error {
 	if conn.created {
 		s.health.logger.Info("created the Kafka topic", "partitions", len(conn.leaders))
 	}
-	if err := s.identify(ctx, conn, daybook.CursorState{Seq: s.acked.Load(), Note: s.note}); err != nil {
+	if err := s.examine(ctx, conn); err != nil {
 		conn.client.Close()
 		return err
 	}
 	s.conn, s.batchSize = conn, roundSize
 	return nil
+}
+
+// examine makes sure that the topic is the cursor's, and that it has no other history.
+func (s *sender) examine(ctx context.Context, c *connection) (err error) {
+	if s.info, err = s.reader.Info(ctx); err != nil {
+		return err
+	}
+	ends, errEnds := c.endOffsets(ctx)
+	if err := s.identify(ctx, c, ends, errEnds); err != nil {
+		return err
+	}
+	return s.checkHistory(ctx, c, ends)
 }
 
 func (s *sender) disconnect() {

@@ -46,6 +46,21 @@ func (j journal) forgetSimulation() {
 	must.Succeed(j.t, os.RemoveAll(filepath.Join(j.dir, "SIMULATED")))
 }
 
+// rollBackTo puts a backup in place of the journal, and leaves the mark that the journal has now.
+func (j journal) rollBackTo(backup string) {
+	j.t.Helper()
+	must.Succeed(j.t, os.Rename(filepath.Join(j.dir, "SIMULATED"), filepath.Join(backup, "SIMULATED")))
+	must.Succeed(j.t, os.RemoveAll(j.dir))
+	must.Succeed(j.t, os.Rename(backup, j.dir))
+}
+
+func (j journal) backUp() (dir string) {
+	j.t.Helper()
+	dir = filepath.Join(j.t.TempDir(), "backup")
+	j.start("backup", "--to", dir).finish(0)
+	return dir
+}
+
 // surround leaves a journal without a mark, in which a market ran before and after an order.
 func (j journal) surround(order string) {
 	j.t.Helper()
@@ -107,6 +122,13 @@ func TestSimulationIsRefusedBesideRealOrders(t *testing.T) {
 			j.post(strings.Replace(realBid, "alder", "A", 1))
 			j.forgetSimulation()
 		},
+		"posted to after a fork": func(j journal) {
+			j.simulate().stop()
+			backup := j.backUp()
+			j.simulate().kill()
+			j.rollBackTo(backup)
+			j.post(realBid)
+		},
 		"a copy with a real order in the middle": func(j journal) {
 			j.surround(strings.Replace(realBid, "alder", "A", 1))
 		},
@@ -150,6 +172,13 @@ func TestSimulationGoesOnWhereNothingIsReal(t *testing.T) {
 			s := j.serve(nil, slowMarket...)
 			s.submit(listX, bid(1))
 			s.kill()
+			j.serve(nil).stop()
+		},
+		"traded against, and forked": func(j journal) {
+			s := j.serve(nil, slowMarket...)
+			s.submit(listX, bid(1))
+			s.stop()
+			j.rollBackTo(j.backUp())
 			j.serve(nil).stop()
 		},
 		"killed": func(j journal) { j.simulate().kill() },

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"time"
@@ -35,16 +36,20 @@ type importEnd struct {
 	Time time.Time `json:"time"`
 }
 
-// readImportMark returns an empty mark if the folder has none, or that of another journal.
-func readImportMark(dir, journal string) (importMark, error) {
+// readImportMark returns an empty mark if the folder has none, or that of an unrelated journal.
+func readImportMark(dir string, info daybook.Info) (importMark, error) {
 	text, err := os.ReadFile(filepath.Join(dir, importFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return importMark{}, err
 	}
 	var mark importMark
 	readable := json.Unmarshal(text, &mark) == nil
-	if !readable || mark.Journal != journal || mark.Symbols == nil {
-		mark = importMark{Journal: journal, Symbols: make(map[string]importEnd)}
+	if parent, forked := findAncestor(info, mark.Journal); forked {
+		mark.Journal = info.Journal
+		maps.DeleteFunc(mark.Symbols, func(_ string, end importEnd) bool { return end.Seq > parent.Input })
+	}
+	if !readable || mark.Journal != info.Journal || mark.Symbols == nil {
+		mark = importMark{Journal: info.Journal, Symbols: make(map[string]importEnd)}
 	}
 	return mark, nil
 }
@@ -56,7 +61,7 @@ func forgetImport(ctx context.Context, reader *daybook.Reader, dir string, symbo
 	if err != nil {
 		return err
 	}
-	mark, err := readImportMark(dir, info.Journal)
+	mark, err := readImportMark(dir, info)
 	if _, isMarked := mark.Symbols[symbol.String()]; err != nil || !isMarked {
 		return err
 	}
@@ -70,7 +75,7 @@ func recordImport(ctx context.Context, journal *daybook.Journal, dir string, sym
 	if err != nil {
 		return err
 	}
-	mark, err := readImportMark(dir, info.Journal)
+	mark, err := readImportMark(dir, info)
 	if err != nil {
 		return err
 	}
@@ -119,7 +124,7 @@ func findTradersOrder(ctx context.Context, reader *daybook.Reader, dir string, e
 	if err != nil {
 		return exchange.OpenOrder{}, false, err
 	}
-	end, err := lastImport(ctx, reader, dir, info.Journal, symbol)
+	end, err := lastImport(ctx, reader, dir, info, symbol)
 	if err != nil {
 		return exchange.OpenOrder{}, false, err
 	}
@@ -141,8 +146,8 @@ func findTradersOrder(ctx context.Context, reader *daybook.Reader, dir string, e
 }
 
 // lastImport returns the seq at which the mark says that the last import of symbol ended, or 0.
-func lastImport(ctx context.Context, reader *daybook.Reader, dir, journal string, symbol exchange.Name) (uint64, error) {
-	mark, err := readImportMark(dir, journal)
+func lastImport(ctx context.Context, reader *daybook.Reader, dir string, info daybook.Info, symbol exchange.Name) (uint64, error) {
+	mark, err := readImportMark(dir, info)
 	end := mark.Symbols[symbol.String()]
 	if err != nil || end.Seq == 0 {
 		return 0, err

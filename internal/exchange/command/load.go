@@ -176,13 +176,16 @@ func (l *load) openJournal(ctx context.Context, file *orderfile.Reader) (*feeder
 		}
 		asked = inFile
 	}
+	if err := checkSetupBeforeOpen(ctx, l.app, l.write, asked); err != nil {
+		return nil, err
+	}
 	opts := l.write.Options(l.app)
 	opts.Setup = complete(asked, exchange.DefaultSetup()).Append(nil)
 	f, err := openFeeder(ctx, l.app.Dir, l.app.Definition, opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSetup(ctx, f.journal, asked, l.app.Dir); err != nil {
+	if err := checkSetup(ctx, f.journal.Reader(), asked, l.app.Dir); err != nil {
 		return nil, errors.Join(err, f.journal.Close())
 	}
 	if err := endSimulation(ctx, f.journal, l.app.Dir); err != nil {

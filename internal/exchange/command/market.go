@@ -34,16 +34,17 @@ func addMarketFlags(flags *pflag.FlagSet) *market {
 	return m
 }
 
-// checkJournal refuses a journal that holds real orders before it is opened, which writes to it.
-func (m *market) checkJournal(ctx context.Context, app *command.App) error {
+// checkJournal refuses a journal that holds real orders before it is opened, which writes to
+// it, and with --resume takes it over from its writer.
+func (m *market) checkJournal(ctx context.Context, app *command.App, write *command.WriteFlags) error {
 	if !m.on {
 		return nil
 	}
-	// If there is no journal to read, Open makes one or says why it cannot.
-	if reader, err := daybook.OpenReader(app.Dir, daybook.ReadOptions{Connect: app.Connector()}); err == nil {
-		return checkNothingIsReal(ctx, reader, app.Dir)
+	reader, err := write.ExistingJournal(ctx, app)
+	if reader == nil {
+		return err
 	}
-	return nil
+	return checkNothingIsReal(ctx, reader, app.Dir)
 }
 
 // markJournal records whether the inputs that follow are make-believe. It checks the

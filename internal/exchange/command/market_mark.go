@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/command"
@@ -32,17 +34,32 @@ type simulationMark struct {
 	Unchecked bool `json:"unchecked,omitempty"`
 }
 
-// readMark returns nil if the folder has no mark, or that of another journal.
-func readMark(dir, journal string) (*simulationMark, error) {
+// readMark returns nil if the folder has no mark, or that of an unrelated journal.
+func readMark(dir string, info daybook.Info) (*simulationMark, error) {
 	text, err := os.ReadFile(filepath.Join(dir, markFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	mark := new(simulationMark)
-	if readable := json.Unmarshal(text, mark) == nil; !readable || mark.Journal != journal {
+	readable := json.Unmarshal(text, mark) == nil
+	parent, forked := findAncestor(info, mark.Journal)
+	switch {
+	case readable && forked:
+		// It says nothing of the inputs after the fork.
+		mark.Journal, mark.RealFrom = info.Journal, min(cmp.Or(mark.RealFrom, math.MaxUint64), parent.Input+1)
+	case !readable || mark.Journal != info.Journal:
 		mark = nil
 	}
 	return mark, nil
+}
+
+func findAncestor(info daybook.Info, journal string) (_ daybook.Ancestor, found bool) {
+	for _, a := range info.Ancestors {
+		if a.Journal == journal {
+			return a, true
+		}
+	}
+	return daybook.Ancestor{}, false
 }
 
 func (m simulationMark) write(dir string) error {
@@ -73,7 +90,7 @@ func endSimulation(ctx context.Context, journal *daybook.Journal, dir string) er
 	if err != nil {
 		return err
 	}
-	mark, err := readMark(dir, info.Journal)
+	mark, err := readMark(dir, info)
 	if err != nil {
 		return err
 	}
@@ -93,6 +110,9 @@ func endSimulation(ctx context.Context, journal *daybook.Journal, dir string) er
 
 // opensAsSimulation is false for a journal that cannot be read, on which --simulate is refused too.
 func opensAsSimulation(ctx context.Context, reader *daybook.Reader, info daybook.Info) bool {
+	// The first inputs may be only in a bucket that is away, which must not hold up a start.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
 	seq, err := findRealInputUnmarked(ctx, reader, info, uint64(len(simulate.Opening())))
 	return err == nil && seq == 0
 }
@@ -117,7 +137,7 @@ func findRealInput(ctx context.Context, reader *daybook.Reader, dir string) (uin
 	if err != nil {
 		return 0, err
 	}
-	mark, err := readMark(dir, info.Journal)
+	mark, err := readMark(dir, info)
 	if err != nil {
 		return 0, err
 	}

@@ -14,6 +14,8 @@ func Program(version string) command.Program {
 		Summary:    "Run an exchange on a journal that keeps, compresses and replays its whole history",
 		Version:    version,
 		Definition: exchange.Definition(),
-		Commands:   []command.Constructor{newDemo, newLoad, newSimulate, newServe, newKey},
+		Commands:   []command.Constructor{
+			command.WithoutJournal(newDemo), newLoad, command.WithoutJournal(newSimulate), newServe, command.WithoutJournal(newKey),
+		},
 	}
 }

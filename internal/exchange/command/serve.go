@@ -102,6 +102,9 @@ func (s *service) run(ctx context.Context) (err error) {
 	}
 	if errors.Is(err, daybook.ErrStopped) {
 		s.log.Error("exiting, because the journal has stopped", "error", err)
+		if errors.Is(err, daybook.ErrReplaced) {
+			return err // package command has the advice for that
+		}
 		return command.Advise(err, "Every command that was acknowledged is durable. Fix the cause and start again.")
 	}
 	if err != nil && (ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
@@ -113,7 +116,10 @@ func (s *service) run(ctx context.Context) (err error) {
 
 func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 	began := time.Now()
-	if err := s.market.checkJournal(ctx, s.app); err != nil {
+	if err := s.market.checkJournal(ctx, s.app, s.write); err != nil {
+		return nil, err
+	}
+	if err := checkSetupBeforeOpen(ctx, s.app, s.write, *s.setup); err != nil {
 		return nil, err
 	}
 	opts := s.write.Options(s.app)
@@ -124,7 +130,7 @@ func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkSetup(ctx, journal, *s.setup, s.app.Dir); err != nil {
+	if err := checkSetup(ctx, journal.Reader(), *s.setup, s.app.Dir); err != nil {
 		return nil, errors.Join(err, journal.Close())
 	}
 	if err := s.market.markJournal(ctx, journal, s.app.Dir); err != nil {

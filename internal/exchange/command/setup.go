@@ -45,9 +45,26 @@ func checkAgrees(asked, has exchange.Setup, owner string) error {
 	return nil
 }
 
+// checkSetupBeforeOpen is checkSetup for a run that, with --resume, would take the journal over
+// from its writer only to be refused.
+func checkSetupBeforeOpen(ctx context.Context, app *command.App, write *command.WriteFlags, asked exchange.Setup) error {
+	if asked == (exchange.Setup{}) {
+		return nil
+	}
+	reader, err := write.ExistingJournal(ctx, app)
+	if reader == nil {
+		return err
+	}
+	// Open explains a journal that cannot be read, or is another machine's.
+	if info, err := reader.Info(ctx); err == nil && info.Machine == app.Definition.Name {
+		return checkSetup(ctx, reader, asked, app.Dir)
+	}
+	return nil
+}
+
 // checkSetup refuses what is asked for if the journal in dir was made otherwise.
-func checkSetup(ctx context.Context, journal *daybook.Journal, asked exchange.Setup, dir string) error {
-	info, err := journal.Reader().Info(ctx)
+func checkSetup(ctx context.Context, reader *daybook.Reader, asked exchange.Setup, dir string) error {
+	info, err := reader.Info(ctx)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ func listSymbols(f *fixture, n int) {
 
 func TestSymbolsAreAlwaysCurrent(t *testing.T) {
 	f := start(t, rigging{})
-	want := symbolList{Journal: f.server.id, Symbols: []listing{}}
+	want := symbolList{Journal: f.server.info.Journal, Symbols: []listing{}}
 	after := func(command string, symbols ...listing) {
 		t.Helper()
 		f.post(command).is(200)

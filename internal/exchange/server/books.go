@@ -101,6 +101,9 @@ func (s *Server) view(ctx context.Context, c caller, read func(*exchange.Engine,
 		// the process having been held up.
 		minRest, maxRest = 200 * time.Microsecond, 100 * time.Millisecond
 	)
+	if err := s.checkNotStalled(s.journal.Durable().Input); err != nil {
+		return err
+	}
 	if err := s.viewers.begin(ctx, c); err != nil {
 		return err
 	}

@@ -188,7 +188,15 @@ func (s *Server) submit(inputs []daybook.Input) ([]daybook.Result, error) {
 	case len(inputs) == 0:
 		return nil, nil
 	}
-	return s.journal.SubmitBatch(s.deadline.after(s.timeouts.work), inputs)
+	durable := s.journal.Durable().Input
+	if err := s.checkNotStalled(durable); err != nil {
+		return nil, err
+	}
+	results, err := s.journal.SubmitBatch(s.deadline.after(s.timeouts.work), inputs)
+	if errors.Is(err, daybook.ErrUnknownOutcome) && s.journal.Durable().Input == durable {
+		s.stalledAt.Store(new(durable))
+	}
+	return results, err
 }
 
 // answer writes in pieces, since one order can trade with a million.

@@ -169,6 +169,15 @@ func TestTimeoutLeavesTheOutcomeUnknown(t *testing.T) {
 	defer disk.free()
 	f := start(t, rigging{journal: disk.options, adjust: func(s *Server) { s.timeouts.work = 300 * time.Millisecond }})
 	f.post(listCommand("X")).is(500, `"outcome":"unknown"`)
+
+	// The disk is stuck after the first commit, so nothing becomes durable while the next waits.
+	// From then on requests are told at once.
+	f.post(listCommand("Y")).is(500, `"outcome":"unknown"`)
+	f.post(listCommand("Z")).is(503, notApplied, "still waiting")
+	f.get("/v1/books/X").is(503, "still waiting")
+	disk.free()
+	must.Eventually(t, "the books can be read", func() bool { return f.get("/v1/books/Y").status == 200 })
+	f.get("/v1/books/Z").is(404)
 }
 
 func TestLowDiskIsNotApplied(t *testing.T) {

@@ -20,6 +20,8 @@ type page struct {
 	limit  int
 
 	records []exchange.Record
+	// checksums has the running checksum after each record, but zeros from [Server.fillFromLog].
+	checksums []uint32
 	// next is the first event that has not been looked at.
 	next    uint64
 	scanned int
@@ -27,8 +29,10 @@ type page struct {
 
 func (p *page) full() bool { return len(p.records) >= p.limit || p.scanned >= maxScan }
 
-func (p *page) add(r *exchange.Record) {
-	p.records = p.caller.appendVisible(p.records, r)
+func (p *page) add(r *exchange.Record, checksum uint32) {
+	if p.records = p.caller.appendVisible(p.records, r); len(p.records) > len(p.checksums) {
+		p.checksums = append(p.checksums, checksum)
+	}
 	p.next++
 	p.scanned++
 }
@@ -44,11 +48,34 @@ func (s *Server) fillFromLog(ctx context.Context, p *page) error {
 		if err != nil {
 			return err
 		}
-		if p.add(&record); p.full() {
+		if p.add(&record, 0); p.full() {
 			break
 		}
 	}
 	return nil
+}
+
+// fillWithChecksums is fillFromLog for a stream, whose next event must exist. It costs two more
+// seeks, which a trader is spared, since its ids need no running checksum.
+func (s *Server) fillWithChecksums(ctx context.Context, p *page) error {
+	if !p.caller.Operator {
+		return s.fillFromLog(ctx, p)
+	}
+	events, err := subscribeAfter(ctx, s.reader, p.next-1)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	for events.Next() {
+		record, err := exchange.DecodeRecord(events.Event())
+		if err != nil {
+			return err
+		}
+		if p.add(&record, events.Checkpoint().Checksum); p.full() || events.CaughtUp() {
+			return nil
+		}
+	}
+	return events.Err()
 }
 
 type eventsRequest struct {
@@ -100,7 +127,7 @@ func (s *Server) listEvents(ctx context.Context, w http.ResponseWriter, r *http.
 }
 
 func (s *Server) pageJSON(p *page) []byte {
-	text := append(make([]byte, 0, (len(p.records)+1)*eventBytes), `{"journal":"`+s.id+`","events":[`...)
+	text := append(make([]byte, 0, (len(p.records)+1)*eventBytes), `{"journal":"`+s.info.Journal+`","events":[`...)
 	for i := range p.records {
 		text = p.records[i].AppendJSON(comma(text, i))
 	}

@@ -45,7 +45,7 @@ func TestHistoryIsWholeWhereverItLives(t *testing.T) {
 				t.Fatalf("got event %d, want %d", ev.Seq, next-1)
 			}
 		}
-		if page.Next != next || page.Journal != f.server.id || len(page.Events) == 0 && next != last+1 {
+		if page.Next != next || page.Journal != f.server.info.Journal || len(page.Events) == 0 && next != last+1 {
 			t.Fatalf("a page of %d gives next %d, want %d", len(page.Events), page.Next, next)
 		}
 		if len(page.Events) == 0 {
@@ -53,7 +53,7 @@ func TestHistoryIsWholeWhereverItLives(t *testing.T) {
 		}
 	}
 	for seq := 1; seq <= last; seq++ {
-		if m := early.message(); m["id"] != fmt.Sprint(f.server.id, ":", seq) && m[""] == "" {
+		if m := early.message(); !strings.HasPrefix(m["id"], fmt.Sprint(f.server.info.Journal, ":", seq, ":")) && m[""] == "" {
 			t.Fatalf("got %v, want event %d", m, seq)
 		} else if m[""] != "" {
 			seq--
@@ -163,7 +163,7 @@ func TestStreamResumes(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 
-	for _, id := range []string{"0123456789abcdef0123456789abcdef:1", f.server.id + ":6", f.server.id + ":18446744073709551615", f.server.id, "1"} {
+	for _, id := range []string{"0123456789abcdef0123456789abcdef:1", f.server.info.Journal + ":6", f.server.info.Journal + ":18446744073709551615", f.server.info.Journal, "1"} {
 		f.get("/v1/events/stream", "Last-Event-ID", id).is(409, "not in this history")
 	}
 	f.get("/v1/events/stream?from=7").is(409, "the last event is 5")

@@ -298,7 +298,7 @@ func (s subscription) event() (id string, event eventSchema) {
 	for m[""] != "" {
 		m = s.message()
 	}
-	if err := json.Unmarshal([]byte(m["data"]), &event); err != nil || !strings.HasSuffix(m["id"], fmt.Sprint(":", event.Seq)) {
+	if err := json.Unmarshal([]byte(m["data"]), &event); err != nil || !strings.Contains(m["id"], fmt.Sprint(":", event.Seq, ":")) {
 		s.t.Fatalf("%v is not an event: %v", m, err)
 	}
 	return m["id"], event

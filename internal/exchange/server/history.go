@@ -99,7 +99,7 @@ func (s *Server) getHistory(ctx context.Context, c caller, in *historyRequest) (
 	} else if err != nil {
 		return entry{}, err
 	}
-	e := entry{Journal: s.id, Input: servedInput{Where: place.Where, File: place.File}, Events: []servedEvent{}}
+	e := entry{Journal: s.info.Journal, Input: servedInput{Where: place.Where, File: place.File}, Events: []servedEvent{}}
 	if e.Input.Record, err = s.readInput(ctx, place.Seq); err != nil || place.Seq == 0 {
 		return e, err
 	}

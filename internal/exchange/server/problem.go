@@ -32,6 +32,12 @@ type problem struct {
 	Status  int    `json:"status"`
 	Detail  string `json:"detail" doc:"The cause, and what to do about it."`
 	Outcome string `json:"outcome,omitempty" enum:"not_applied,unknown" doc:"For commands: whether they may be in the journal."`
+	Fork    *fork  `json:"fork,omitempty" doc:"For a stream that cannot resume: where its history and this one part."`
+}
+
+type fork struct {
+	Journal         string `json:"journal" doc:"The id of the journal that the server has now."`
+	LastSharedEvent uint64 `json:"last_shared_event" doc:"The last event that is known to be in both histories, or 0."`
 }
 
 func problemf(status int, format string, args ...any) *problem {
@@ -85,10 +91,12 @@ func (s *Server) explain(c caller, err error) *problem {
 	}
 	switch {
 	case errors.Is(err, daybook.ErrUnknownOutcome):
-		p := own(http.StatusInternalServerError, "outcome unknown: the wait for the disk failed")
+		p := own(http.StatusInternalServerError, "outcome unknown: the wait for the disk or the bucket failed")
 		p.Detail += ": look in the events, or send an order again under the same id"
 		p.Outcome = outcomeUnknown
 		return p
+	case errors.Is(err, daybook.ErrReplaced):
+		return own(http.StatusServiceUnavailable, "another server has taken over the journal: send the request there")
 	case errors.Is(err, daybook.ErrStopped):
 		return own(http.StatusServiceUnavailable, daybook.ErrStopped.Error())
 	case errors.Is(err, daybook.ErrJournalChanged):

@@ -46,8 +46,8 @@ type Options struct {
 type Server struct {
 	journal *daybook.Journal
 	reader  *daybook.Reader
-	// id is the journal's.
-	id       string
+	// info cannot change, since a journal forks only while it is being opened.
+	info     daybook.Info
 	opts     Options
 	log      *slog.Logger
 	timeouts timeouts
@@ -70,6 +70,8 @@ type Server struct {
 	catchingUp                                            chan struct{}
 	connections                                           *connlimit.Limiter
 	submitting                                            atomic.Int64
+	// stalledAt is the last durable input from before a command that timed out was submitted.
+	stalledAt atomic.Pointer[uint64]
 
 	// running ends when shutdown begins, and with it all reading.
 	running context.Context
@@ -85,7 +87,7 @@ func New(ctx context.Context, journal *daybook.Journal, opts Options) (*Server, 
 	}
 	connections := cmp.Or(opts.MaxConnections, MaxConnections)
 	s := &Server{
-		journal: journal, reader: journal.Reader(), id: info.Journal,
+		journal: journal, reader: journal.Reader(), info: info,
 		opts: opts, log: cmp.Or(opts.Logger, slog.Default()), timeouts: usualTimeouts, maxListed: maxListed,
 
 		waiting:     newQuota(maxWaiting, "too many commands are waiting"),

@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
 )
 
@@ -26,7 +23,7 @@ const (
 )
 
 type streamRequest struct {
-	From        uint64 `query:"from" doc:"The seq to begin at. Without it, only new events are sent."`
+	From        string `query:"from" doc:"The seq to begin at, or the id to resume after. Without it, only new events are sent."`
 	LastEventID string `header:"Last-Event-ID" doc:"Resumes after this id, whatever from says."`
 }
 
@@ -36,14 +33,14 @@ func (s *Server) addStream() {
 	rawRoute(s, traders, huma.Operation{
 		OperationID: "stream-events", Method: http.MethodGet, Path: "/v1/events/stream",
 		Summary: "Follow events as server-sent events",
-		Description: "Each message has JOURNAL:SEQ as its id and an Event as its data. A trader gets only its own. " +
+		Description: "Each message has JOURNAL:SEQ:CHECKSUM as its id and an Event as its data. A trader gets only its own. " +
 			"The stream opens with an id alone, from which it can be resumed before any event has come.",
 		Responses: responses,
 	}, s.streamEvents)
 }
 
 func (s *Server) streamEvents(ctx context.Context, w http.ResponseWriter, r *http.Request, c caller, in *streamRequest) error {
-	next, err := s.streamStart(ctx, c, in, r.URL.Query().Get("from") != "")
+	start, err := s.streamStart(ctx, c, in)
 	if err != nil {
 		return err
 	}
@@ -58,44 +55,13 @@ func (s *Server) streamEvents(ctx context.Context, w http.ResponseWriter, r *htt
 	}
 
 	defer s.limitSending(w) // for the end of the body
-	st := stream{server: s, w: w, request: r, caller: c, next: next}
-	if err := st.run(ctx); ctx.Err() == nil && !errors.Is(err, errHungUp) {
+	st := stream{server: s, w: w, request: r, caller: c, next: start.Seq + 1}
+	if err := st.run(ctx, start); ctx.Err() == nil && !errors.Is(err, errHungUp) {
 		// It is too late for a status.
 		st.text = append(append(append(st.text[:0], "event: problem\ndata: "...), marshal(s.explain(c, err))...), '\n')
 		_ = st.flush() // the stream ends either way
 	}
 	return nil
-}
-
-// streamStart returns the first seq to send.
-func (s *Server) streamStart(ctx context.Context, c caller, in *streamRequest, hasFrom bool) (uint64, error) {
-	if err := s.journal.Err(); err != nil {
-		return 0, err
-	}
-	last := s.journal.Durable().Event
-	seen := last
-	switch journal, seq, _ := strings.Cut(in.LastEventID, ":"); {
-	case in.LastEventID != "":
-		var err error
-		if seen, err = strconv.ParseUint(seq, 10, 64); err != nil || journal != s.id {
-			return 0, problemf(http.StatusConflict,
-				"the Last-Event-ID %.80q is not in this history, whose ids are %s:SEQ: begin again without it", in.LastEventID, s.id)
-		}
-	case hasFrom:
-		seen = max(in.From, 1) - 1
-	}
-	if seen > last {
-		// A reader can see an event a moment before Durable counts it. A view cannot lag.
-		ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
-		defer cancel()
-		if err := s.view(ctx, c, func(_ *exchange.Engine, at daybook.Position) { last = at.Event }); err != nil {
-			return 0, err
-		}
-	}
-	if seen > last {
-		return 0, problemf(http.StatusConflict, "cannot go on after event %d, which is not in this history: the last event is %d", seen, last)
-	}
-	return seen + 1, nil
 }
 
 // A stream pulls events at its client's pace. Nothing is ever queued for it.
@@ -108,18 +74,19 @@ type stream struct {
 	caller  caller
 
 	// next is the first event that has not been sent or passed over.
-	next    uint64
-	records []exchange.Record
-	text    []byte
-	flushed time.Time
+	next      uint64
+	records   []exchange.Record
+	checksums []uint32
+	text      []byte
+	flushed   time.Time
 }
 
 var errHungUp = errors.New("the client has gone, or has stopped reading")
 
-func (st *stream) run(ctx context.Context) error {
+func (st *stream) run(ctx context.Context, start eventID) error {
 	// An id without data is no event to a client. It gives one that is cut off before the
 	// first event a place to resume from.
-	st.text = append(st.appendID(st.text, st.next-1), '\n')
+	st.text = append(appendID(st.text, start), '\n')
 	for err := st.send(); ; err = st.step(ctx) {
 		if err != nil {
 			return err
@@ -163,12 +130,12 @@ func (st *stream) step(ctx context.Context) error {
 		}
 		return nil
 	}
-	p := page{caller: st.caller, limit: streamPiece, next: st.next, records: st.records[:0]}
+	p := page{caller: st.caller, limit: streamPiece, next: st.next, records: st.records[:0], checksums: st.checksums[:0]}
 	if !s.tail.fill(&p) {
 		return st.catchUp(ctx)
 	}
-	st.records, st.next = p.records, p.next
-	if st.format(p.records); len(st.text) > 0 {
+	st.records, st.checksums, st.next = p.records, p.checksums, p.next
+	if st.format(&p, 0, len(p.records)); len(st.text) > 0 {
 		if err := st.send(); err != nil {
 			return err
 		}
@@ -206,7 +173,7 @@ func (st *stream) catchUp(ctx context.Context) error {
 		return err
 	}
 	// What comes before damage is sent before the error.
-	failure := s.fillFromLog(ctx, leased.Load())
+	failure := s.fillWithChecksums(ctx, leased.Load())
 	s.decoders.end()
 	for p, sent := leased.Load(), 0; p != nil; p = leased.Load() {
 		if sent == len(p.records) {
@@ -216,9 +183,9 @@ func (st *stream) catchUp(ctx context.Context) error {
 		if sent == 0 {
 			defer time.AfterFunc(s.timeouts.lease, release).Stop()
 		}
-		piece := p.records[sent:min(sent+streamPiece, len(p.records))]
-		st.format(piece)
-		sent, st.next = sent+len(piece), piece[len(piece)-1].Seq+1
+		end := min(sent+streamPiece, len(p.records))
+		st.format(p, sent, end)
+		sent, st.next = end, p.records[end-1].Seq+1
 		if err := st.send(); err != nil {
 			return err
 		}
@@ -226,17 +193,18 @@ func (st *stream) catchUp(ctx context.Context) error {
 	return nil
 }
 
-func (st *stream) format(records []exchange.Record) {
-	for i := range records {
-		text := append(st.appendID(st.text, records[i].Seq), "data: "...)
-		st.text = append(records[i].AppendJSON(text), "\n\n"...)
+// format adds the events of a page from the index first up to end.
+func (st *stream) format(p *page, first, end int) {
+	for i := first; i < end; i++ {
+		record := &p.records[i]
+		text := append(appendID(st.text, st.server.idOf(st.caller, record, p.checksums[i])), "data: "...)
+		st.text = append(record.AppendJSON(text), "\n\n"...)
 	}
 }
 
-// appendID appends the line with which a client resumes after the event seq.
-func (st *stream) appendID(text []byte, seq uint64) []byte {
-	text = append(append(append(text, "id: "...), st.server.id...), ':')
-	return append(strconv.AppendUint(text, seq, 10), '\n')
+// appendID appends the line with which a client resumes.
+func appendID(text []byte, id eventID) []byte {
+	return append(id.appendText(append(text, "id: "...)), '\n')
 }
 
 // send is flush, for as long as the caller's key is in force.

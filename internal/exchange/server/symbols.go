@@ -99,7 +99,7 @@ func (t *symbolTable) draft(s *Server, lastEvent uint64) (d draft, err error) {
 		}
 	}
 	t.readers++
-	return draft{release: t.dropReader, write: func(w http.ResponseWriter) { t.write(w, s.id, lastEvent) }}, nil
+	return draft{release: t.dropReader, write: func(w http.ResponseWriter) { t.write(w, s.info.Journal, lastEvent) }}, nil
 }
 
 func (t *symbolTable) dropReader() {

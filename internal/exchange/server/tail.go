@@ -19,8 +19,10 @@ type tail struct {
 	journal *daybook.Journal
 
 	mu sync.Mutex
-	// recent is a ring of the events from first up to next.
+	// recent is a ring of the events from first up to next, and checksums one of the
+	// running checksum after each.
 	recent      []exchange.Record
+	checksums   []uint32
 	first, next uint64
 	orders      orderindex.Index
 	// symbolChange is the last event that listed, halted or resumed a symbol.
@@ -30,7 +32,7 @@ type tail struct {
 }
 
 func newTail(ctx context.Context, journal *daybook.Journal) (*tail, error) {
-	t := &tail{journal: journal, recent: make([]exchange.Record, recentEvents)}
+	t := &tail{journal: journal, recent: make([]exchange.Record, recentEvents), checksums: make([]uint32, recentEvents)}
 	return t, journal.View(ctx, func(m daybook.Machine, at daybook.Position) {
 		t.first, t.next = at.Event+1, at.Event+1
 		t.orders = orderindex.New(m.(*exchange.Engine).Orders())
@@ -53,23 +55,34 @@ func (t *tail) follow(ctx context.Context, log *slog.Logger) {
 }
 
 func (t *tail) read(ctx context.Context) error {
-	for event, err := range t.journal.Reader().FollowEvents(ctx, t.next) {
-		if err != nil {
-			return err
-		}
+	events, err := subscribeAfter(ctx, t.journal.Reader(), t.next-1)
+	if err != nil {
+		return err
+	}
+	defer events.Close()
+	for events.Next() {
+		event := events.Event()
 		record, err := exchange.DecodeRecord(event)
 		if err != nil {
 			return err
 		}
-		t.add(&record, event.Last)
+		t.add(&record, events.Checkpoint().Checksum, event.Last)
 	}
-	return nil
+	return events.Err()
 }
 
-func (t *tail) add(r *exchange.Record, wake bool) {
+func subscribeAfter(ctx context.Context, reader *daybook.Reader, seq uint64) (*daybook.Subscription, error) {
+	at, err := reader.CheckpointAt(ctx, seq)
+	if err != nil {
+		return nil, err
+	}
+	return reader.Subscribe(ctx, at)
+}
+
+func (t *tail) add(r *exchange.Record, checksum uint32, wake bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.recent[r.Seq%recentEvents] = *r
+	t.recent[r.Seq%recentEvents], t.checksums[r.Seq%recentEvents] = *r, checksum
 	if t.next++; t.next-t.first > recentEvents {
 		t.first++
 	}
@@ -123,12 +136,20 @@ func (t *tail) fill(p *page) bool {
 		return false
 	}
 	if p.caller.Operator && p.next < t.next { // who sees every event, so the page's size is known
-		p.records = slices.Grow(p.records, min(p.limit, int(t.next-p.next)))
+		n := min(p.limit, int(t.next-p.next))
+		p.records, p.checksums = slices.Grow(p.records, n), slices.Grow(p.checksums, n)
 	}
 	for p.next < t.next && !p.full() {
-		p.add(&t.recent[p.next%recentEvents])
+		p.add(&t.recent[p.next%recentEvents], t.checksums[p.next%recentEvents])
 	}
 	return true
+}
+
+// event returns the event seq and the running checksum after it, if it is in memory.
+func (t *tail) event(seq uint64) (_ exchange.Record, checksum uint32, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.recent[seq%recentEvents], t.checksums[seq%recentEvents], t.first <= seq && seq < t.next
 }
 
 func (t *tail) openIDs(account exchange.Name, from uint64, n int) []uint64 {

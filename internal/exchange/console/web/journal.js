@@ -1,7 +1,7 @@
 // The journal: both logs, the figures beside them, and the snapshot button.
 
 import { get, post } from './api.js';
-import { byId, oneAtATime, showOutcome } from './dom.js';
+import { byId, oneAtATime, setText, showOutcome } from './dom.js';
 import { showFigures } from './figures.js';
 import { count } from './format.js';
 import { Log } from './log.js';
@@ -27,10 +27,18 @@ export class Journal {
     const bucket = Boolean(status.bucket);
     this.#input.show({ ...status.input, bucket, spans: timeline.input, snapshots: status.snapshots.map(s => s.input_seq), cursors: [] });
     this.#events.show({ ...status.events, bucket, spans: timeline.events, snapshots: status.snapshots.map(s => s.event_seq), cursors });
+    showLineage(status);
     showFigures(timeline);
     showTroubles(timeline);
     return status;
   }
+}
+
+function showLineage({ parent, fork }) {
+  const line = byId('lineage');
+  line.hidden = !parent;
+  line.title = parent ?? '';
+  setText(line, parent ? `Forked from journal ${parent.slice(0, 8)} after input ${count(fork)}. The two share their history up to there.` : '');
 }
 
 async function takeSnapshot() {

@@ -3,7 +3,14 @@
 import { byId, element, setText, syncList } from './dom.js';
 import { count, moment, plural } from './format.js';
 
-const tasks = { archive: 'Archiving', snapshot: 'Taking a snapshot', upload: 'Uploading', kafka: 'Publishing to Kafka' };
+const tasks = {
+  archive: 'Archiving',
+  snapshot: 'Taking a snapshot',
+  upload: 'Uploading',
+  tail: 'Sending new inputs to the bucket',
+  manifest: 'Sending snapshots to the bucket',
+  kafka: 'Publishing to Kafka',
+};
 
 export function showTroubles({ status, last_failure: last }) {
   const failures = status.failures ?? [];
@@ -29,7 +36,8 @@ export function showTroubles({ status, last_failure: last }) {
   });
 }
 
-function describeBucket({ inputs_behind: behind, pending }) {
+function describeBucket({ inputs_behind: behind, pending, detached }) {
+  if (detached) return 'This journal is detached: it reads old history from the bucket, and sends nothing there.';
   const waiting = pending.segments > 0 ? `, with ${plural(pending.segments, 'archive')} still to upload` : '';
   return `The bucket is ${plural(behind, 'input')} behind${waiting}.`;
 }
