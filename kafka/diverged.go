@@ -44,6 +44,8 @@ func header(record *kgo.Record, key string) string {
 func (s *sender) checkHistory(ctx context.Context, c *connection, ends []int64) error {
 	// This may go back to old events, and must not wait for a bucket that is away.
 	ctx = retry.WithPatience(ctx, 0)
+	brief, cancel := context.WithTimeout(ctx, s.timing.try/6)
+	defer cancel()
 	for partition, end := range ends {
 		if end <= 0 || s.checked[partition] == end {
 			continue
@@ -52,8 +54,12 @@ func (s *sender) checkHistory(ctx context.Context, c *connection, ends []int64) 
 		if errors.Is(err, errUnreadable) {
 			return nil
 		}
-		if err == nil && newest.Record != nil {
+		switch {
+		case err != nil, newest.Record == nil:
+		case newest.Seq > s.acked.Load():
 			err = s.checkRecord(ctx, newest)
+		default:
+			err = s.checkRecord(brief, newest)
 		}
 		if err != nil {
 			return err
@@ -74,7 +80,8 @@ func (s *sender) newestOfHistory(ctx context.Context, c *connection, partition i
 		}
 		found := false
 		for _, record := range slices.Backward(records) {
-			if p := readHeaders(record); p.Seq > 0 && p.Seq <= sharedWith(s.info, p.Journal) {
+			p := readHeaders(record)
+			if p.Seq > 0 && p.Seq <= sharedWith(s.info, p.Journal) {
 				newest, found = p, true
 				break
 			}

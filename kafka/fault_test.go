@@ -23,6 +23,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
 )
 
@@ -357,6 +358,36 @@ func TestDamageInTheEventLogStopsThePublisher(t *testing.T) {
 	}
 	r.wantCursor(300)
 	r.wantReceived(span(1, 300)...)
+
+	// The operator skips the damaged segment.
+	var next int
+	must.Get(fmt.Sscanf(strings.TrimLeft(filepath.Base(files[1]), "events-0"), "%d", &next))
+	must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", uint64(next-1)))
+	r.publish(0)
+	r.wantReceived(append(span(1, 300), span(next, len(r.events))...)...)
+}
+
+func TestNewEventsNeedNoBucket(t *testing.T) {
+	r := newRig(t)
+	bucket := fixture.NewBucket()
+	must.Succeed(r, r.journal.Close())
+	r.journal = must.Get(daybook.Open(t.Context(), r.dir, definition, daybook.Options{SegmentSize: 4 << 10, Remote: bucket.Remote(), Logger: r.opts.Logger}))
+	r.reader = r.journal.Reader()
+	r.submit("rare:its partition gets no other event")
+	for range 10 {
+		r.submit(slices.Repeat([]string{"a:event"}, 200)...)
+	}
+	r.publish(0)
+	must.Get(r.journal.Snapshot(t.Context()))
+	must.Get(r.journal.Archive(t.Context()))
+	r.await("the old segments to be evicted", func() bool {
+		status := fixture.StatusOf(r.reader)
+		return status.Input.Remote.Segments > 0 && status.Events.Remote.Segments > 0 && status.Events.Archived.Segments == 0
+	})
+
+	bucket.Inject(fixture.Outage)
+	r.publish(10)
+	r.wantAll()
 }
 
 // Batches are refused, or appended and then reported as failed. Leaders move, connections

@@ -18,7 +18,7 @@ const latestOffset = -1
 // unknownEnd stands for the end of a partition that did not answer.
 const unknownEnd = -1
 
-// errUnreadable means that the publisher may not read the topic.
+// errUnreadable means that the broker refuses for good to let the publisher read the topic.
 var errUnreadable = errors.New("the Kafka topic may not be read")
 
 // endOffsets returns how many records each partition has ever taken, which retention and
@@ -84,7 +84,7 @@ func (c *connection) fetch(ctx context.Context, partition int32, offset int64) (
 		got, _ = kgo.ProcessFetchPartition(opts, &resp.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
 		err = got.Err
 	}
-	if errors.Is(err, kerr.TopicAuthorizationFailed) {
+	if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable && refusal != kerr.OffsetOutOfRange {
 		return nil, errUnreadable
 	}
 	if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {

@@ -277,7 +277,7 @@ func TestServeWithKeysOverTLS(t *testing.T) {
 	must.Succeed(t, err)
 	defer stream.Body.Close()
 	s.submit(bid(1))
-	if line, err := bufio.NewReader(stream.Body).ReadString('\n'); err != nil || !strings.HasSuffix(line, ":1\n") || stream.ProtoMajor != 2 || !answers("/v1/status", 403) {
+	if line, err := bufio.NewReader(stream.Body).ReadString('\n'); err != nil || !strings.Contains(line, ":1:") || stream.ProtoMajor != 2 || !answers("/v1/status", 403) {
 		t.Errorf("a trader's stream over %s began with %q, %v", stream.Proto, line, err)
 	}
 
