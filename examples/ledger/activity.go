@@ -30,8 +30,9 @@ type account struct {
 	Cents     int64 `json:"cents"`
 }
 
-// catchUp brings the read model in the file at path up to date.
-func catchUp(ctx context.Context, r *daybook.Reader, path string) (*activity, error) {
+// catchUp brings the read model in the file at path up to date. It calls saved with the
+// last event in the file, each time that it has written that.
+func catchUp(ctx context.Context, r *daybook.Reader, path string, saved func(seq uint64) error) (*activity, error) {
 	a, err := load(ctx, r, path)
 	if err != nil {
 		return nil, err
@@ -46,6 +47,13 @@ func catchUp(ctx context.Context, r *daybook.Reader, path string) (*activity, er
 		return nil, err
 	}
 	defer events.Close()
+	commit := func() error {
+		a.Checkpoint = events.Checkpoint()
+		if err := a.save(path); err != nil {
+			return err
+		}
+		return saved(a.Checkpoint.Seq)
+	}
 	for !events.CaughtUp() {
 		if !events.Next() {
 			return nil, events.Err()
@@ -53,22 +61,13 @@ func catchUp(ctx context.Context, r *daybook.Reader, path string) (*activity, er
 		event := events.Event()
 		err := a.add(event)
 		if err == nil && event.Last && event.Seq-a.Checkpoint.Seq >= saveEvery {
-			err = a.commit(ctx, r, path, events.Checkpoint())
+			err = commit()
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return a, a.commit(ctx, r, path, events.Checkpoint())
-}
-
-// commit moves the cursor second. If a crash leaves it behind, it only keeps more events live.
-func (a *activity) commit(ctx context.Context, r *daybook.Reader, path string, at daybook.Checkpoint) error {
-	a.Checkpoint = at
-	if err := a.save(path); err != nil {
-		return err
-	}
-	return r.SetCursor(ctx, cursorName, at.Seq)
+	return a, commit()
 }
 
 func newActivity() *activity { return &activity{Accounts: map[string]account{}} }

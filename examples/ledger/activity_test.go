@@ -20,7 +20,7 @@ import (
 func wantCaughtUp(t *testing.T, dir, path string) {
 	t.Helper()
 	r := reader(t, dir)
-	a, err := catchUp(t.Context(), r, path)
+	a, err := catchUp(t.Context(), r, path, func(seq uint64) error { return r.SetCursor(t.Context(), cursorName, seq) })
 	if err != nil {
 		t.Fatal(err)
 	}

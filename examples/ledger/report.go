@@ -9,7 +9,6 @@ import (
 	"slices"
 	"text/tabwriter"
 
-	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/cli"
 )
 
@@ -20,11 +19,17 @@ func reportFlags(flags *flag.FlagSet) {
 }
 
 func report(ctx context.Context, call cli.Call) error {
-	r, err := daybook.OpenReader(call.Dir, call.ReadOptions)
+	r, err := call.OpenReader(ctx)
 	if err != nil {
 		return err
 	}
-	a, err := catchUp(ctx, r, activityFile)
+	// The cursor moves after the file. If a crash leaves it behind, it only keeps more events live.
+	a, err := catchUp(ctx, r, activityFile, func(seq uint64) error {
+		if call.InBucket { // whose cursors are read-only
+			return nil
+		}
+		return r.SetCursor(ctx, cursorName, seq)
+	})
 	if err != nil {
 		return err
 	}

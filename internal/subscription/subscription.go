@@ -46,8 +46,8 @@ type Subscription struct {
 	sum           uint32
 	seq           uint64
 	event         []byte
-	// midInput says that the checkpoint at which it began is not after an input's last event.
-	midInput bool
+	// betweenInputs says that the checkpoint at which it began is known to end an input.
+	betweenInputs bool
 
 	// failure comes after the events that have been read, and is then err.
 	failure, err error
@@ -81,9 +81,11 @@ func (s *Subscription) start() (err error) {
 	if s.forks, err = h.Forks(s.ctx); err != nil {
 		return err
 	}
-	if s.lineage, err = h.Lineage(s.ctx); err != nil {
+	info, err := h.InfoAtCreation(s.ctx)
+	if err != nil {
 		return err
 	}
+	s.lineage = info.After(s.forks).Lineage()
 	if err := checkIDs(s.lineage, from); err != nil {
 		return err
 	}
@@ -98,12 +100,7 @@ func (s *Subscription) start() (err error) {
 		}
 	}
 	s.events, s.lastInput = h.Events.Follow(s.ctx, from.Seq+1), nil
-	if from.Seq == 0 || h.Events.Limit.WriterIsHere() || s.events.Ready() {
-		return nil
-	}
-	last, err := h.LastEvent(s.ctx)
-	s.midInput = !last.Last
-	return err
+	return nil
 }
 
 // judgeShortLog returns nil if the event log may yet reach the checkpoint.
@@ -238,7 +235,18 @@ func (s *Subscription) CaughtUp() bool {
 	if len(s.ahead.records) == 0 && s.failure == nil {
 		s.failure = s.gather(false)
 	}
-	return len(s.ahead.records) == 0 && s.failure == nil && (s.event != nil || !s.midInput)
+	return len(s.ahead.records) == 0 && s.failure == nil && (s.event != nil || s.beganBetweenInputs())
+}
+
+// beganBetweenInputs is for a subscription that has given nothing, and has found nothing to give.
+func (s *Subscription) beganBetweenInputs() bool {
+	if s.betweenInputs || s.seq == 0 || s.events == nil || s.history.Events.Limit.WriterIsHere() {
+		return true
+	}
+	// An event that cannot be read cannot be asked, and must not keep its reader waiting.
+	last, err := s.history.Offline().LastEvent(s.ctx)
+	s.betweenInputs = err != nil || last.Seq == s.seq && last.Last
+	return s.betweenInputs
 }
 
 // Err returns why Next gave false.

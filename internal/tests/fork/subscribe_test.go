@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"math"
 	"os"
+	"path/filepath"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -101,6 +102,16 @@ func TestACheckpointResumesOnlyInItsOwnHistory(t *testing.T) {
 			s.Close()
 		})
 	}
+}
+
+func TestACheckpointNeedsNoEventBeforeIt(t *testing.T) {
+	dir := fixture.History(t, fixture.SmallOptions(), 300)
+	first := fixture.StatusOf(fixture.ReaderOf(dir)).Events.Segments[0]
+	want := checkpointOf(t, dir, first.LastSeq)
+	must.Do(os.Truncate(filepath.Join(dir, first.File), 100))
+	must.Equal(t, "the checkpoint after the damage", checkpointOf(t, dir, first.LastSeq), want)
+	rest := drain(t, subscribe(t, fixture.ReaderOf(dir), want))
+	must.Equal(t, "the last event after it", first.LastSeq+uint64(len(rest)), fixture.EventsThrough(300))
 }
 
 func TestASubscriptionGoesOnThroughAFork(t *testing.T) {
