@@ -361,7 +361,7 @@ func TestDamageInTheEventLogStopsThePublisher(t *testing.T) {
 
 	// The operator skips the damaged segment.
 	var next int
-	must.Get(fmt.Sscanf(strings.TrimLeft(filepath.Base(files[1]), "events-0"), "%d", &next))
+	must.Get(fmt.Sscanf(filepath.Base(files[1]), "events-%d.log", &next))
 	must.Succeed(r, r.reader.SetCursor(t.Context(), "kafka", uint64(next-1)))
 	r.publish(0)
 	r.wantReceived(append(span(1, 300), span(next, len(r.events))...)...)

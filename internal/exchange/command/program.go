@@ -14,7 +14,7 @@ func Program(version string) command.Program {
 		Summary:    "Run an exchange on a journal that keeps, compresses and replays its whole history",
 		Version:    version,
 		Definition: exchange.Definition(),
-		Commands:   []command.Constructor{
+		Commands: []command.Constructor{
 			command.WithoutJournal(newDemo), newLoad, command.WithoutJournal(newSimulate), newServe, command.WithoutJournal(newKey),
 		},
 	}
