@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -228,6 +229,29 @@ func TestCaughtUpFollowsTheWriter(t *testing.T) {
 	})
 }
 
+func TestASubscriptionBesideABusyWriterStopsOnlyBetweenInputs(t *testing.T) {
+	const inputs = 703
+	dir := t.TempDir()
+	j := fixture.OpenChain(t, dir, fixture.SmallOptions())
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, r := range []*daybook.Reader{j.Reader(), fixture.ReaderOf(dir)} {
+		s := subscribe(t, r, daybook.Checkpoint{})
+		running.Go(func() {
+			for seq := uint64(1); seq <= fixture.EventsThrough(inputs); seq++ {
+				if !s.Next() || s.Event().Seq != seq || s.CaughtUp() && !s.Event().Last {
+					t.Errorf("event %d is %+v, %v", seq, s.Event(), s.Err())
+					return
+				}
+			}
+			if want := checkpointOf(t, dir, s.Event().Seq); s.Checkpoint() != want || !s.CaughtUp() {
+				t.Errorf("it ends at %v, want it to have caught up at %v", s.Checkpoint(), want)
+			}
+		})
+	}
+	fixture.SubmitThrough(j, inputs)
+}
+
 func TestASubscriptionDoesNotLookAtTheLineageForEachBatch(t *testing.T) {
 	fixture.OnSim(t, func(b *fixture.Sim) {
 		j := b.Open()
@@ -280,8 +304,11 @@ func BenchmarkReadingEvents(b *testing.B) {
 	b.Run("Subscribe", func(b *testing.B) {
 		for b.Loop() {
 			s := must.Get(r.Subscribe(b.Context(), daybook.Checkpoint{}))
-			for !s.CaughtUp() && s.Next() && s.Event().Seq < events {
+			var last uint64
+			for !s.CaughtUp() && s.Next() {
+				last = s.Event().Seq
 			}
+			must.Equal(b, "the last event", last, events)
 			s.Close()
 		}
 	})
