@@ -49,7 +49,7 @@ func (r *Reader) Verify(ctx context.Context, opts VerifyOptions) (VerifyReport, 
 }
 
 func (r *Reader) history() (journal.History, error) {
-	return r.folder.History(), r.folder.CheckUnchanged()
+	return r.folder().History(), r.folder().CheckUnchanged()
 }
 
 // CheckOptions are the settings of [Reader.Check].

@@ -40,10 +40,10 @@ type BackupReport struct {
 // If snapshots or cursors of the journal are damaged, it copies all the rest, and returns
 // the full report along with a [*DamageError].
 func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (BackupReport, error) {
-	if err := r.folder.CheckUnchanged(); err != nil {
+	if err := r.folder().CheckUnchanged(); err != nil {
 		return BackupReport{}, err
 	}
-	b, err := admin.Backup(ctx, r.folder, to, opts.Quick)
+	b, err := admin.Backup(ctx, r.folder(), to, opts.Quick)
 	return BackupReport{Inputs: b.Inputs, Events: b.Events, Files: b.Files, Bytes: b.Bytes, Problems: problems(b.LeftOut), Warnings: problems(b.SetAside)}, err
 }
 
@@ -90,12 +90,12 @@ type RestoreReport struct {
 // It gives [ErrOccupied] if to is not empty, and [ErrPastEnd] for a point after the last
 // input. What a failed or interrupted restore leaves does not open, and can be deleted.
 func (r *Reader) Restore(ctx context.Context, to string, def Definition, opts RestoreOptions) (RestoreReport, error) {
-	opts.Options = vfs.With(opts.Options, r.folder.FS)
+	opts.Options = vfs.With(opts.Options, r.folder().FS)
 	request, err := opts.request(to, def)
-	if err = cmp.Or(err, r.folder.CheckUnchanged()); err != nil {
+	if err = cmp.Or(err, r.folder().CheckUnchanged()); err != nil {
 		return RestoreReport{}, err
 	}
-	restored, err := admin.Restore(ctx, r.folder, request)
+	restored, err := admin.Restore(ctx, r.folder(), request)
 	if err != nil {
 		return RestoreReport{}, err
 	}
@@ -130,12 +130,15 @@ func ListJournals(ctx context.Context, from Remote) ([]BucketJournal, error) {
 
 // RestoreFromBucket is [Reader.Restore] for a journal of which only the bucket is left.
 // It goes up to [RestoreReport.BucketInputs] unless opts say less, and changes nothing
-// that is in the bucket. Cursors are not there, so the new journal has none.
+// that is in the bucket. [Remote.Resume] is quicker, since it replays no old history.
 //
-// journal is an id from [ListJournals], or "" if the location has only one. An unknown
+// journal is an id from [ListJournals], or "" to choose as [Remote.Journal] says. An unknown
 // one gives [ErrNoJournal]. A gap in the bucket's inputs gives a [*DamageError], unless
-// opts stop before it. So does the place where two copies of the journal went separate
-// ways, unless opts.UntilSeq is an input that only one of them uploaded.
+// opts stop before it.
+//
+// A bucket that only release 1 has written has no cursors, and may have the archives of two
+// copies that went separate ways. That is damage too, unless opts.UntilSeq is an input that
+// only one of them uploaded.
 func RestoreFromBucket(ctx context.Context, from Remote, journal, to string, def Definition, opts RestoreOptions) (RestoreReport, error) {
 	request, err := opts.request(to, def)
 	if err != nil {
@@ -145,7 +148,7 @@ func RestoreFromBucket(ctx context.Context, from Remote, journal, to string, def
 	if err != nil {
 		return RestoreReport{}, err
 	}
-	restored, lastInput, err := admin.RestoreFromBucket(ctx, client, journal, request)
+	restored, lastInput, err := admin.RestoreFromBucket(ctx, client, cmp.Or(journal, from.Journal), request)
 	if err != nil {
 		return RestoreReport{}, err
 	}

@@ -1,6 +1,7 @@
 package daybook
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -135,20 +136,37 @@ var (
 	ErrBucketHasJournal = replica.ErrHasJournal
 )
 
+// The default and the least value of [Remote.MaxLag].
+const (
+	defaultMaxLag = time.Second
+	minMaxLag     = 10 * time.Millisecond
+)
+
 func (r Remote) check() error {
 	switch {
 	case r.bucket().Uploads() && r.Connect == nil:
-		return journal.OptionError("a Remote with a URL or KeepLocal needs a Connect function")
+		return journal.OptionError("a Remote with a URL, KeepLocal or AckBucket needs a Connect function")
 	case r.KeepLocal != nil && *r.KeepLocal < 0:
 		return journal.OptionError(fmt.Sprintf("cannot keep %d bytes of archives local: keep 0 or more", *r.KeepLocal))
 	case max(len(r.URL), len(r.Endpoint)) > remote.MaxLocation:
 		return journal.OptionError(fmt.Sprintf("the bucket's URL and endpoint may each have at most %d bytes", remote.MaxLocation))
+	case r.MaxLag != 0 && r.MaxLag < minMaxLag:
+		return journal.OptionError(fmt.Sprintf("the bucket's lag cannot be %v: allow %v or more, or answer from the bucket", r.MaxLag, minMaxLag))
+	case r.Ack != AckDisk && r.Ack != AckBucket:
+		return journal.OptionError(fmt.Sprintf("Ack is %d, which is neither AckDisk nor AckBucket", r.Ack))
+	case r.Resume && r.New:
+		return journal.OptionError("an empty folder can resume a journal or begin a new one, but not both")
+	case r.Detach && (r.bucket().Uploads() || r.Resume):
+		return journal.OptionError("a journal that is being detached takes no bucket, and no setting that needs one")
 	}
 	return nil
 }
 
 func (r Remote) bucket() tiering.Bucket {
-	return tiering.Bucket{Location: remote.Location(r.Location), KeepLocal: r.KeepLocal}
+	return tiering.Bucket{
+		Location: remote.Location(r.Location), KeepLocal: r.KeepLocal, MaxLag: cmp.Or(r.MaxLag, defaultMaxLag),
+		Ack: r.Ack == AckBucket, Resume: r.Resume, New: r.New, Detach: r.Detach, Journal: r.Journal,
+	}
 }
 
 // dial is for work that has only the bucket, and no folder that remembers where it is.

@@ -15,9 +15,12 @@ import (
 // A seq after the last event gives [ErrPastEnd]. A power cut can take the newest events
 // from the log, so it may be one that the caller has read. [Open] regenerates them.
 func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
+	if err := r.checkCursorsWritable(); err != nil {
+		return err
+	}
 	defer r.writer.CursorMoved()
-	return r.folder.WithCursors(ctx, func(cursors cursor.Folder) error {
-		if err := r.folder.CheckCursorSeq(ctx, name, seq); err != nil {
+	return r.folder().WithCursors(ctx, func(cursors cursor.Folder) error {
+		if err := r.folder().CheckCursorSeq(ctx, name, seq); err != nil {
 			return err
 		}
 		return cursors.Set(name, seq)
@@ -26,7 +29,7 @@ func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
 
 // Cursor returns the seq that a cursor was last set to, or [ErrNoCursor].
 func (r *Reader) Cursor(ctx context.Context, name string) (seq uint64, _ error) {
-	err := r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
+	err := r.folder().WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
 		seq, err = cursors.Get(name)
 		return err
 	})
@@ -35,8 +38,11 @@ func (r *Reader) Cursor(ctx context.Context, name string) (seq uint64, _ error) 
 
 // DropCursor deletes a cursor, or returns [ErrNoCursor].
 func (r *Reader) DropCursor(ctx context.Context, name string) error {
+	if err := r.checkCursorsWritable(); err != nil {
+		return err
+	}
 	defer r.writer.CursorMoved()
-	return r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) error { return cursors.Drop(name) })
+	return r.folder().WithCursor(ctx, name, func(cursors cursor.Folder) error { return cursors.Drop(name) })
 }
 
 // A CursorState is a cursor as its own reader sees it. It is for a reader that shares its
@@ -60,7 +66,7 @@ func (s CursorState) stored() cursor.State {
 // CursorState returns a cursor's state, or [ErrNoCursor].
 func (r *Reader) CursorState(ctx context.Context, name string) (CursorState, error) {
 	var s cursor.State
-	err := r.folder.WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
+	err := r.folder().WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
 		s, err = cursors.State(name)
 		return err
 	})
@@ -73,10 +79,13 @@ func (r *Reader) CursorState(ctx context.Context, name string) (CursorState, err
 //
 // A crash during the call may leave either note, but then with the lower of the two seqs.
 func (r *Reader) SwapCursor(ctx context.Context, name string, old, next CursorState) (swapped bool, _ error) {
+	if err := r.checkCursorsWritable(); err != nil {
+		return false, err
+	}
 	defer r.writer.CursorMoved()
-	err := r.folder.WithCursors(context.WithoutCancel(ctx), func(cursors cursor.Folder) (err error) {
+	err := r.folder().WithCursors(context.WithoutCancel(ctx), func(cursors cursor.Folder) (err error) {
 		if next.Seq > old.Seq {
-			if err := r.folder.CheckCursorSeq(ctx, name, next.Seq); err != nil {
+			if err := r.folder().CheckCursorSeq(ctx, name, next.Seq); err != nil {
 				return err
 			}
 		}

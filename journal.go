@@ -7,9 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/daybook/daybook/internal/admin"
 	"github.com/daybook/daybook/internal/commit"
-	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/tiering"
 )
 
@@ -33,47 +31,32 @@ type Journal struct {
 // It restores the newest usable snapshot, replays the inputs after it, and compares
 // their events with the event log. It repairs what a crash can leave. It refuses
 // anything else with a [*DamageError] or a [*DivergenceError].
+//
+// With a bucket, it waits up to two seconds to hear that the folder may write, and gives
+// [ErrBehindBucket] or [ErrBucketHasJournal] if not. If the answer comes later, the journal stops then.
 func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journal, error) {
 	s, err := opts.resolve()
 	if err = errors.Join(err, def.check()); err != nil {
 		return nil, err
 	}
-	f, lock, err := journal.LockOrCreate(s.site(dir), journal.Info{Machine: def.Name, Setup: s.Setup}, func() error {
-		if err := s.Remote.bucket().CheckNew(); err != nil {
-			return err
-		}
-		// A setup that the machine refuses would make a journal that never opens.
-		_, err := def.internal().Start(s.Setup)
-		return err
+	start := tiering.Start{Site: s.site(dir), Machine: def.internal(), Setup: s.Setup, SegmentSize: s.SegmentSize, Policy: s.policy()}
+	started, err := start.Run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	j := &Journal{def: def, opts: s, lock: started.Lock}
+	j.recovery = Recovery{Snapshot: started.State.At.Input - started.Replayed, Replayed: started.Replayed, Regenerated: started.Regenerated}
+	j.background = tiering.New(started.Mover, started.Recovered, s.background(def))
+	store, draining := started.Store()
+	j.sequencer = commit.NewSequencer(store, started.State, s.MaxRecordSize, j.background)
+	started.Folder.FollowWriter(&started.Disk.InputHorizon, &started.Disk.EventHorizon, func() bool { return j.Err() == nil })
+	j.reader = newReader(started.Folder, j.background)
+	j.close = sync.OnceValue(func() error {
+		draining(j.sequencer.Drain)
+		return j.shutDown()
 	})
-	if err != nil {
-		return nil, err
-	}
-	j := &Journal{def: def, opts: s, lock: lock}
-	if err := j.start(ctx, f); err != nil {
-		lock.Close()
-		return nil, err
-	}
-	return j, nil
-}
-
-func (j *Journal) start(ctx context.Context, f *journal.Folder) error {
-	mover := tiering.NewMover(f, j.opts.policy())
-	if err := mover.CheckBucket(); err != nil {
-		return err
-	}
-	recovered, err := commit.Recover(ctx, f, j.def.internal(), j.opts.SegmentSize, j.opts.Logger)
-	if err != nil {
-		return err
-	}
-	j.recovery = Recovery{Snapshot: recovered.State.At.Input - recovered.Replayed, Replayed: recovered.Replayed, Regenerated: recovered.Regenerated}
-	j.background = tiering.New(mover, recovered, j.opts.background(j.def))
-	j.sequencer = commit.NewSequencer(recovered.Disk, recovered.State, j.opts.MaxRecordSize, j.background)
-	f.FollowWriter(&recovered.Disk.InputHorizon, &recovered.Disk.EventHorizon, func() bool { return j.Err() == nil })
-	j.reader = &Reader{folder: f, inspector: admin.NewInspector(f), writer: j.background}
-	j.close = sync.OnceValue(j.shutDown)
 	j.background.Start(j.sequencer)
-	return nil
+	return j, nil
 }
 
 // Recovery says how [Open] brought the machine back.
@@ -124,7 +107,7 @@ type ArchiveReport struct {
 // which otherwise happens by itself. A damaged segment stays live, and is reported
 // after the others are done.
 //
-// With [Options.Remote] it also waits for the uploads. If the bucket fails it gives
+// With a bucket it also waits until that is complete. If the bucket fails it gives
 // [ErrBucket], and what has not been uploaded stays local.
 func (j *Journal) Archive(ctx context.Context) (ArchiveReport, error) {
 	moved, err := j.background.Archive(ctx)
@@ -142,10 +125,11 @@ func (j *Journal) Err() error { return j.sequencer.Err() }
 // Close answers the inputs under way, stops the archiver and the uploads, writes a
 // snapshot so that the next Open replays nothing, and releases the journal. If the
 // journal had stopped, it writes no snapshot and returns why.
+//
+// It leaves the bucket complete. If that fails, or is silent for two seconds, it only warns.
 func (j *Journal) Close() error { return j.close() }
 
 func (j *Journal) shutDown() error {
-	j.sequencer.Drain()
 	idle, err := j.background.Stop()
 	if errors.Is(err, ErrStopped) {
 		err = nil // the sequencer's Close gives it

@@ -54,7 +54,7 @@ type Options struct {
 	Codec string
 	// NoArchive leaves every segment live until [Journal.Archive] is called.
 	NoArchive bool
-	// Remote, if set, uploads the archives to a bucket, and lets them leave the disk.
+	// Remote, if set, keeps the whole journal in a bucket too, and lets archives leave the disk.
 	Remote Remote
 
 	// Logger gets warnings and the failures of background work: [slog.Default]

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync/atomic"
 	"time"
 
 	"github.com/daybook/daybook/internal/admin"
@@ -28,9 +29,23 @@ import (
 // It reads the one journal that it was opened on. Once the folder holds another, or none,
 // it gives [ErrJournalChanged].
 type Reader struct {
-	folder    *journal.Folder
-	inspector *admin.Inspector
+	// folder gives another one now and then only to a reader of a bucket.
+	folder    func() *journal.Folder
+	inspected atomic.Pointer[admin.Inspector]
 	writer    writer
+}
+
+func newReader(f *journal.Folder, w writer) *Reader {
+	return &Reader{folder: func() *journal.Folder { return f }, writer: w}
+}
+
+func (r *Reader) inspector() *admin.Inspector {
+	f, in := r.folder(), r.inspected.Load()
+	if in == nil || in.Folder() != f {
+		in = admin.NewInspector(f)
+		r.inspected.Store(in)
+	}
+	return in
 }
 
 // A writer is what a Reader knows of the journal's writer.
@@ -63,7 +78,7 @@ func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{folder: f, inspector: admin.NewInspector(f), writer: otherProcess{}}, nil
+	return newReader(f, otherProcess{}), nil
 }
 
 // Info is a journal's identity, and what it was created with.
@@ -105,7 +120,7 @@ func (i Info) WriterOf(event uint64) string {
 // Info returns the journal's identity, and what it was created with. The identity changes
 // only when a writer opens a backup.
 func (r *Reader) Info(ctx context.Context) (Info, error) {
-	i, err := r.folder.History().Info(ctx)
+	i, err := r.folder().History().Info(ctx)
 	return Info{
 		Journal: i.Journal, Created: i.Created, Machine: i.Machine, Setup: i.Setup, Parent: i.Parent, Fork: i.Fork,
 		Ancestors: convert(i.Ancestors, func(a journal.Ancestor) Ancestor { return Ancestor(a) }),
@@ -119,7 +134,7 @@ func (r *Reader) Info(ctx context.Context) (Info, error) {
 // [OpenReader] it may be in the middle of one, whose other events are being written or
 // were lost in a crash: see [Event.Last].
 func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) { yieldEvents(r.folder.Events.Read(ctx, from), yield) }
+	return func(yield func(Event, error) bool) { yieldEvents(r.folder().Events.Read(ctx, from), yield) }
 }
 
 // FollowEvents is [Reader.Events] that waits at the end for more, until ctx is done.
@@ -132,17 +147,17 @@ func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error
 // A reader that stores its place, or that must know when it has caught up, uses
 // [Reader.Subscribe] instead.
 func (r *Reader) FollowEvents(ctx context.Context, from uint64) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) { yieldEvents(r.folder.Events.Follow(ctx, from), yield) }
+	return func(yield func(Event, error) bool) { yieldEvents(r.folder().Events.Follow(ctx, from), yield) }
 }
 
 // Inputs is [Reader.Events] for inputs. The setup is not among them: see [Reader.Info].
 func (r *Reader) Inputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
-	return func(yield func(Input, error) bool) { yieldInputs(r.folder.Inputs.Read(ctx, max(from, 1)), yield) }
+	return func(yield func(Input, error) bool) { yieldInputs(r.folder().Inputs.Read(ctx, max(from, 1)), yield) }
 }
 
 // FollowInputs is [Reader.FollowEvents] for inputs.
 func (r *Reader) FollowInputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
-	return func(yield func(Input, error) bool) { yieldInputs(r.folder.Inputs.Follow(ctx, max(from, 1)), yield) }
+	return func(yield func(Input, error) bool) { yieldInputs(r.folder().Inputs.Follow(ctx, max(from, 1)), yield) }
 }
 
 // yieldEvents and yieldInputs cut the records apart themselves, which is the quickest way.
@@ -191,20 +206,20 @@ type Placement struct {
 // LocateInput reads the input at seq and says where it was, or returns [ErrPastEnd].
 // Seq 0 is the setup.
 func (r *Reader) LocateInput(ctx context.Context, seq uint64) (Placement, error) {
-	hit, ok, err := r.folder.Inputs.Locate(ctx, seq)
+	hit, ok, err := r.folder().Inputs.Locate(ctx, seq)
 	if err == nil && !ok {
 		err = fmt.Errorf("input %d is %w", seq, ErrPastEnd)
 	}
-	return placementOf(r.folder.Inputs, hit, err)
+	return placementOf(r.folder().Inputs, hit, err)
 }
 
 // LocateEvent is [Reader.LocateInput] for an event. Seq 0 stands for the first.
 func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error) {
-	hit, ok, err := r.folder.Events.Locate(ctx, seq)
+	hit, ok, err := r.folder().Events.Locate(ctx, seq)
 	if err == nil && !ok {
 		err = fmt.Errorf("event %d is %w", seq, ErrPastEnd)
 	}
-	return placementOf(r.folder.Events, hit, err)
+	return placementOf(r.folder().Events, hit, err)
 }
 
 // SearchInputs finds the first input whose time is at or after t, or returns [ErrPastEnd].
@@ -212,22 +227,22 @@ func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error)
 //
 // It uses an index that the archiver keeps. What that lacks it reads once, and remembers.
 func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, error) {
-	hit, ok, err := r.folder.Times.Search(ctx, r.folder.Inputs.Log, func(nanos int64) bool { return !record.Time(nanos).Before(t) })
+	hit, ok, err := r.folder().Times.Search(ctx, r.folder().Inputs.Log, func(nanos int64) bool { return !record.Time(nanos).Before(t) })
 	if err == nil && !ok {
 		err = fmt.Errorf("the time %s is %w", t.UTC().Format(time.RFC3339Nano), ErrPastEnd)
 	}
-	return placementOf(r.folder.Inputs, hit, err)
+	return placementOf(r.folder().Inputs, hit, err)
 }
 
 // SearchEvents finds an input's first event, by binary search. If the input has none,
 // it finds the first event of a later one, or returns [ErrPastEnd]. Like the other look-ups,
 // it fails on damage only if the answer may lie there.
 func (r *Reader) SearchEvents(ctx context.Context, input uint64) (Placement, error) {
-	hit, ok, err := r.folder.Events.Search(ctx, 1, func(event []byte) bool { return record.Cause(event) >= input })
+	hit, ok, err := r.folder().Events.Search(ctx, 1, func(event []byte) bool { return record.Cause(event) >= input })
 	if err == nil && !ok {
 		err = fmt.Errorf("the events of input %d are %w", input, ErrPastEnd)
 	}
-	return placementOf(r.folder.Events, hit, err)
+	return placementOf(r.folder().Events, hit, err)
 }
 
 func placementOf(log history.Local, hit history.Hit, err error) (Placement, error) {

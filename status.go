@@ -120,7 +120,7 @@ type StatusOptions struct {
 // may then take some minutes to notice damage, which [Reader.Verify] finds at once.
 func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error) {
 	failures := convert(r.writer.Failures(), func(f tiering.Failure) Failure { return Failure(f) })
-	found, err := r.inspector.Inspect(ctx, opts.Segments)
+	found, err := r.inspector().Inspect(ctx, opts.Segments)
 	if err != nil {
 		return Status{}, err
 	}
@@ -139,11 +139,13 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 	for _, c := range found.Markers.Cursors {
 		s.Cursors[c.Name] = c.Seq
 	}
-	if at := cmp.Or(found.Bucket, r.writer.Bucket()); at.URL != "" {
-		inputs, events := found.Inputs, found.Events
+	if at := cmp.Or(found.Bucket.Location, r.writer.Bucket()); at.URL != "" {
+		inputs, events, shipped := found.Inputs, found.Events, found.Shipped
+		// The note is read last, so beside a writer it may be ahead of the rest.
+		input, event := min(max(inputs.UploadedSeq, shipped.Input), inputs.LastSeq), min(max(events.UploadedSeq, shipped.Event), events.LastSeq)
 		s.Bucket = &BucketStatus{
-			Location: Location(at), InputSeq: inputs.UploadedSeq, EventSeq: events.UploadedSeq,
-			InputsBehind: inputs.LastSeq - min(inputs.UploadedSeq, inputs.LastSeq), Pending: Totals(inputs.Pending.Plus(events.Pending)),
+			Location: Location(at), InputSeq: input, EventSeq: event, InputsBehind: inputs.LastSeq - input,
+			Pending: Totals(inputs.Pending.Plus(events.Pending)), ShippedAt: shipped.Time, Detached: found.Bucket.Detached,
 		}
 	}
 	return s, nil
@@ -168,12 +170,12 @@ func logStatus(sum admin.LogSummary, opts StatusOptions) LogStatus {
 //
 // It sends no request to the bucket. Damage is no error here: [Reader.Status] reports it.
 func (r *Reader) InputSegments(ctx context.Context) iter.Seq2[Segment, error] {
-	return segments(r.inspector.InputSegments(ctx))
+	return segments(r.inspector().InputSegments(ctx))
 }
 
 // EventSegments is [Reader.InputSegments] for the event log.
 func (r *Reader) EventSegments(ctx context.Context) iter.Seq2[Segment, error] {
-	return segments(r.inspector.EventSegments(ctx))
+	return segments(r.inspector().EventSegments(ctx))
 }
 
 func segments(all iter.Seq2[admin.Segment, error]) iter.Seq2[Segment, error] {

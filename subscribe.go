@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/subscription"
 )
@@ -84,7 +85,7 @@ func publicForkError(err error) error {
 // CheckpointAt returns the checkpoint after the event seq, or [ErrPastEnd]. Seq 0 gives the
 // zero value.
 func (r *Reader) CheckpointAt(ctx context.Context, seq uint64) (Checkpoint, error) {
-	c, err := subscription.CheckpointAt(ctx, r.folder.History(), seq)
+	c, err := subscription.CheckpointAt(ctx, r.folder().History(), seq)
 	return Checkpoint(c), err
 }
 
@@ -96,9 +97,13 @@ func (r *Reader) CheckpointAt(ctx context.Context, seq uint64) (Checkpoint, erro
 // the journal. If the input log allows for that, the subscription waits, and Next judges the
 // checkpoint later.
 func (r *Reader) Subscribe(ctx context.Context, from Checkpoint) (*Subscription, error) {
-	h := r.folder.History()
-	h.Snapshots = r.folder.RecentSnapshots()
-	s, err := subscription.Open(ctx, h, subscription.Checkpoint(from))
+	current := func() journal.History {
+		f := r.folder()
+		h := f.History()
+		h.Snapshots = f.RecentSnapshots()
+		return h
+	}
+	s, err := subscription.Open(ctx, current, subscription.Checkpoint(from))
 	if err != nil {
 		return nil, publicForkError(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/tiering"
 )
 
@@ -17,7 +18,10 @@ func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keep
 	}
 	defer lock.Close()
 	mover := tiering.NewMover(f, policy)
-	if err := mover.CheckBucket(); err != nil {
+	if err := mover.Attach(); err != nil {
+		return moved, err
+	}
+	if err := mover.Remember(); err != nil {
 		return moved, err
 	}
 	if keepSnapshots > 0 {
@@ -31,6 +35,9 @@ func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keep
 	if ctx.Err() == nil {
 		uploaded, errUpload := mover.Upload(ctx)
 		moved.Uploaded, moved.Evicted, err = uploaded.Uploaded, uploaded.Evicted, errors.Join(err, errUpload)
+		if errUpload == nil || segment.IsDamage(errUpload) {
+			err = errors.Join(err, mover.Complete(ctx))
+		}
 	}
 	if err == nil {
 		err = f.CheckInPlace()

@@ -213,8 +213,14 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 	if err := r.archive(ctx, end); err != nil {
 		return err
 	}
-	r.Checked, err = Check(ctx, r.to.History(), r.Machine, false)
-	return err
+	if r.Checked, err = Check(ctx, r.to.History(), r.Machine, false); err != nil {
+		return err
+	}
+	// Only a journal that has passed gets a tail, by which it can be chosen and resumed.
+	if err := cmp.Or(r.mover.Attach(), r.mover.Remember()); err != nil {
+		return err
+	}
+	return r.mover.Complete(ctx)
 }
 
 func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (end snapshot.Point, err error) {

@@ -5,13 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -31,7 +32,18 @@ func ListJournals(ctx context.Context, client *remote.Client) ([]BucketJournal, 
 	if err != nil {
 		return nil, err
 	}
+	sources, err := replica.Sources(ctx, client)
+	if err != nil {
+		return nil, err
+	}
 	var journals []BucketJournal
+	for _, s := range sources {
+		if s.Whole {
+			info := journal.Info{}.WithLineage(s.Lineage)
+			journals = append(journals, BucketJournal{s.Journal, s.Created, s.LastInput, holdings[s.Family] + s.TailBytes, info.Parent, info.Fork})
+			delete(holdings, s.Family)
+		}
+	}
 	for id, stored := range holdings {
 		h := journal.InBucket(client, id)
 		var end uint64
@@ -42,7 +54,7 @@ func ListJournals(ctx context.Context, client *remote.Client) ([]BucketJournal, 
 		if err != nil && !segment.IsDamage(err) {
 			return nil, err
 		}
-		journals = append(journals, BucketJournal{Journal: id.String(), Created: info.Created, LastInput: max(end, 1) - 1, StoredBytes: stored})
+		journals = append(journals, BucketJournal{id.String(), info.Created, max(end, 1) - 1, stored, info.Parent, info.Fork})
 	}
 	slices.SortFunc(journals, func(a, b BucketJournal) int {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Journal, b.Journal))
@@ -51,16 +63,40 @@ func ListJournals(ctx context.Context, client *remote.Client) ([]BucketJournal, 
 }
 
 // RestoreFromBucket is [Restore] for a journal of which only the bucket is left. name is the
-// journal's id, or "" if the bucket has only one. It also returns the last input in the bucket.
+// journal's id, or "" to let [replica.Choose] decide. It also returns the last input in the bucket.
 func RestoreFromBucket(ctx context.Context, client *remote.Client, name string, request RestoreRequest) (_ Restored, lastInput uint64, _ error) {
 	if err := checkEmpty(request.To); err != nil {
 		return Restored{}, 0, err
 	}
-	id, err := chooseJournal(ctx, client, name)
+	source, err := chooseJournal(ctx, client, name)
 	if err != nil {
 		return Restored{}, 0, err
 	}
-	b := &bucketHistory{History: journal.InBucket(client, id)}
+	if !source.Whole {
+		return restoreFromArchives(ctx, client, source, request)
+	}
+	restored, err := restoreWithTail(ctx, source, request)
+	return restored, source.LastInput, err
+}
+
+func restoreWithTail(ctx context.Context, source replica.Source, request RestoreRequest) (_ Restored, err error) {
+	dir, err := os.MkdirTemp("", "daybook-bucket-")
+	if err != nil {
+		return Restored{}, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	pulled, err := replica.Pull(ctx, source, dir, request.Until.isSet(), request.Policy.Logger)
+	if err != nil {
+		return Restored{}, err
+	}
+	h := pulled.History()
+	h.Place = source.URL()
+	return restore(ctx, h, request)
+}
+
+// restoreFromArchives serves a bucket that has no tail, or does not yet have all that is before it.
+func restoreFromArchives(ctx context.Context, client *remote.Client, source replica.Source, request RestoreRequest) (_ Restored, lastInput uint64, _ error) {
+	b := &bucketHistory{History: journal.InBucket(client, source.Family)}
 	if err := b.takeInventory(ctx, client, request.Until); err != nil {
 		return Restored{}, 0, err
 	}
@@ -135,25 +171,23 @@ func (b *bucketHistory) stopped() error {
 	return err
 }
 
-func chooseJournal(ctx context.Context, client *remote.Client, name string) (segment.ID, error) {
+// chooseJournal also knows the journals of which the bucket has only archives.
+func chooseJournal(ctx context.Context, client *remote.Client, name string) (replica.Source, error) {
 	holdings, err := client.Holdings(ctx)
 	if err != nil {
-		return segment.ID{}, err
+		return replica.Source{}, err
 	}
-	var names []string
+	sources, err := replica.Sources(ctx, client)
+	if err != nil {
+		return replica.Source{}, err
+	}
+	for _, s := range sources {
+		delete(holdings, s.Family)
+	}
+	var untailed []replica.Source
 	for id := range holdings {
-		if id.String() == name || name == "" && len(holdings) == 1 {
-			return id, nil
-		}
-		names = append(names, id.String())
+		untailed = append(untailed, replica.Source{Family: id, Lineage: journal.Lineage{Journal: id.String()}})
 	}
-	slices.Sort(names)
-	url := client.Location().URL
-	switch {
-	case len(names) == 0:
-		return segment.ID{}, fmt.Errorf("%w at %s", journal.ErrNoJournal, url)
-	case name == "":
-		return segment.ID{}, journal.OptionError(fmt.Sprintf("%s holds %d journals, so name one: %s", url, len(names), strings.Join(names, ", ")))
-	}
-	return segment.ID{}, fmt.Errorf("%w %.40q at %s: it holds %s", journal.ErrNoJournal, name, url, strings.Join(names, ", "))
+	slices.SortFunc(untailed, func(a, b replica.Source) int { return cmp.Compare(a.Journal, b.Journal) })
+	return replica.Choose(append(untailed, sources...), client.Location().URL, name)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/tiering"
 )
@@ -29,6 +30,9 @@ type Inspector struct {
 // NewInspector does no I/O.
 func NewInspector(f *journal.Folder) *Inspector { return &Inspector{folder: f} }
 
+// Folder returns the journal that is described.
+func (in *Inspector) Folder() *journal.Folder { return in.folder }
+
 // An Inspection is what an [Inspector] has found.
 type Inspection struct {
 	// Info has only the id if input 0 cannot be read, and no lineage if that cannot.
@@ -37,7 +41,8 @@ type Inspection struct {
 	Markers        journal.Markers
 	Inputs, Events LogSummary
 	// Bucket is zero if the journal has saved none.
-	Bucket    remote.Location
+	Bucket    remote.SavedLocation
+	Shipped   replica.Shipped
 	FreeBytes int64
 	// Problems is the damage to the logs that shows without reading them through.
 	Problems []journal.Problem
@@ -102,7 +107,7 @@ func (in *Inspector) Inspect(ctx context.Context, listSegments bool) (found Insp
 	if err != nil && !segment.IsDamage(err) { // the survey has listed damage
 		return Inspection{}, err
 	}
-	found.Bucket = saved.Location
+	found.Bucket, found.Shipped = saved, replica.ReadShipped(f, saved.Location)
 
 	switch found.Info, err = in.readInfo(ctx); {
 	case segment.IsDamage(err):

@@ -283,6 +283,9 @@ func (s *Sequencer) Check() error { return s.use(s.store.Check) }
 // Secure is [Store.Secure], and stops the sequencer if that fails.
 func (s *Sequencer) Secure() error { return s.use(s.store.Secure) }
 
+// Fail stops the sequencer as a failure of its store does.
+func (s *Sequencer) Fail(cause error) error { return s.use(func() error { return cause }) }
+
 // use calls a method of the store, unless one has failed before. A failed fsync must never
 // be retried: Linux may report success the second time for pages that it has given up on.
 func (s *Sequencer) use(call func() error) error {

@@ -186,6 +186,10 @@ func (it *Iterator) fill() bool {
 
 // look is fill without the wait. The log's end stops any iterator but a follower.
 func (it *Iterator) look() bool {
+	for next := it.log.successor.Load(); next != nil && (it.err == nil || errors.Is(it.err, ErrSuperseded)); next = next.successor.Load() {
+		it.Close()
+		it.log, it.list, it.placed, it.err = next, nil, false, nil
+	}
 	if it.err != nil {
 		return false
 	}

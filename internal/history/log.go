@@ -13,6 +13,8 @@ package history
 import (
 	"cmp"
 	"context"
+	"errors"
+	"sync/atomic"
 
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
@@ -30,7 +32,15 @@ type Log struct {
 
 	witness Witness
 	cache   Cache
+	// successor is set by Supersede.
+	successor atomic.Pointer[Log]
 }
+
+// ErrSuperseded wakes the followers of a log that has a successor. They do not pass it on.
+var ErrSuperseded = errors.New("the log goes on in another folder")
+
+// Supersede makes the log's iterators go on in next, which has the same records and maybe more.
+func (l *Log) Supersede(next *Log) { l.successor.Store(next) }
 
 // A Witness says what is known from outside a log about how far it must reach. Without one, a
 // log that was cut between two batches looks complete.

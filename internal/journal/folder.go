@@ -36,6 +36,9 @@ type Folder struct {
 	Site
 	// ID is as in [History].
 	ID segment.ID
+	// Copied says that this process writes the folder as a copy of a journal elsewhere, which may
+	// fork at any time.
+	Copied bool
 
 	Inputs, Events history.Local
 	Link           *remote.Link
@@ -129,7 +132,7 @@ func (f *Folder) Logs() []history.Local { return []history.Local{f.Inputs, f.Eve
 
 // History returns the folder's parts for reading.
 func (f *Folder) History() History {
-	return History{ID: f.ID, Place: f.Dir, Inputs: f.Inputs.Log, Events: f.Events.Log, Snapshots: f.Snapshots, Cursors: f.Cursors, ReadForks: f.readForks}
+	return History{ID: f.ID, Place: f.Dir, Copied: f.Copied, Inputs: f.Inputs.Log, Events: f.Events.Log, Snapshots: f.Snapshots, Cursors: f.Cursors, ReadForks: f.readForks}
 }
 
 // RecentSnapshots is Snapshots without reading again those that were lately found intact.

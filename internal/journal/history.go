@@ -27,6 +27,8 @@ type History struct {
 	ID segment.ID
 	// Place is the journal's folder or its bucket's URL, for messages.
 	Place string
+	// Copied is as in [Folder].
+	Copied bool
 
 	Inputs, Events *history.Log
 	Snapshots      snapshot.Source

@@ -74,6 +74,15 @@ func LockOrCreate(site Site, info Info, mayCreate func() error) (*Folder, io.Clo
 	return f, lock, nil
 }
 
+// Vacant reports whether a site's folder is missing or empty.
+func (s Site) Vacant() (bool, error) {
+	if _, err := Find(s); !errors.Is(err, errVacant) {
+		return false, nil //nolint:nilerr // whoever opens it is told
+	}
+	foreign, err := wal.FirstForeignFile(s.FS, s.Dir)
+	return foreign == "" && err == nil, err
+}
+
 func checkVacant(site Site, mayCreate func() error) error {
 	switch foreign, err := wal.FirstForeignFile(site.FS, site.Dir); {
 	case err != nil:

@@ -214,3 +214,13 @@ type memoryFile struct{ *bytes.Reader }
 func (m memoryFile) Size() (int64, error) { return m.Reader.Size(), nil }
 
 func (memoryFile) Close() error { return nil }
+
+// Through returns the start of the catalog's file, as far as its entries lead from the seq from
+// without a gap, and where they end. ok is false if no entry reaches from.
+func (c *CatalogReader) Through(from uint64) (file *io.SectionReader, end segment.Position, ok bool) {
+	count := 0
+	for e, i := c.Next(c.Search(max(from, 1) - 1)); i < c.count && e.First <= max(from, end.Next); e, i = c.Next(i + 1) {
+		end, count = e.End, i+1
+	}
+	return io.NewSectionReader(c.file, 0, slotOffset(count)), end, count > 0 && end.Next >= from
+}

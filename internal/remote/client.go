@@ -90,6 +90,9 @@ func (c *Client) WithLogger(logger *slog.Logger) *Client {
 	return &Client{bucket: c.bucket, at: c.at, logger: logger, health: c.health, uploading: true}
 }
 
+// Bucket returns the store that the client asks.
+func (c *Client) Bucket() Bucket { return c.bucket }
+
 // Location says where the bucket is.
 func (c *Client) Location() Location { return c.at }
 

@@ -22,7 +22,7 @@ const (
 	MaxLocation = 2048
 
 	locationMagic   = "DAYBKLOC"
-	locationVersion = 1
+	locationVersion = 2
 	locationHead    = 40
 )
 
@@ -60,7 +60,17 @@ type SavedLocation struct {
 	Location
 	// Adopted says that the catalogs have been made, so a catalog that is missing has been lost.
 	Adopted bool
+	// Detached says that the bucket is only read. Unasked says that the journal was created while
+	// the bucket was away, so nobody knows yet whether that holds another one.
+	Detached, Unasked bool
 }
+
+// The flags of a location file. Format version 1 has only the first.
+const (
+	adoptedFlag = 1 << iota
+	detachedFlag
+	unaskedFlag
+)
 
 // ReadLocation reads the location file.
 func (k *Link) ReadLocation() (SavedLocation, error) {
@@ -97,19 +107,28 @@ func parseLocation(b []byte, journal segment.ID) (SavedLocation, error) {
 	case len(body) != url+int(le.Uint16(b[14:])) || segment.Checksum(0, body) != le.Uint32(b[32:]):
 		return SavedLocation{}, &segment.Fault{Offset: locationHead, Reason: "the location fails its checksum"}
 	}
-	return SavedLocation{Location: Location{URL: string(body[:url]), Endpoint: string(body[url:])}, Adopted: le.Uint16(b[10:])&1 != 0}, nil
+	flags := le.Uint16(b[10:])
+	return SavedLocation{
+		Location: Location{URL: string(body[:url]), Endpoint: string(body[url:])},
+		Adopted:  flags&adoptedFlag != 0, Detached: flags&detachedFlag != 0, Unasked: flags&unaskedFlag != 0,
+	}, nil
 }
 
 // WriteLocation replaces the location file, and keeps a damaged or other one aside.
 // The caller holds the writer's lock.
 func (k *Link) WriteLocation(saved SavedLocation) error {
-	var flags uint16
-	if saved.Adopted {
-		flags = 1
+	version, flags := uint16(1), uint16(0)
+	for flag, set := range map[uint16]bool{adoptedFlag: saved.Adopted, detachedFlag: saved.Detached, unaskedFlag: saved.Unasked} {
+		if set {
+			flags |= flag
+		}
+	}
+	if flags > adoptedFlag {
+		version = locationVersion
 	}
 	body := []byte(saved.URL + saved.Endpoint)
 	b := []byte(locationMagic)
-	for _, n := range []uint16{locationVersion, flags, uint16(len(saved.URL)), uint16(len(saved.Endpoint))} {
+	for _, n := range []uint16{version, flags, uint16(len(saved.URL)), uint16(len(saved.Endpoint))} {
 		b = le.AppendUint16(b, n)
 	}
 	b = le.AppendUint32(append(b, k.id[:]...), segment.Checksum(0, body))

@@ -134,7 +134,7 @@ func (c *Client) ObjectsAt(ctx context.Context, log segment.Identity, first uint
 	return objects, err
 }
 
-// Holdings returns the bytes that each journal has in the bucket.
+// Holdings returns the bytes of the archives that each journal has in the bucket.
 func (c *Client) Holdings(ctx context.Context) (map[segment.ID]int64, error) {
 	stored := map[segment.ID]int64{}
 	_, err := c.list(ctx, "", func(o Object) { stored[o.Journal] += o.Stored })

@@ -25,7 +25,9 @@ const (
 // It copies the events out of the log's iterator, so that it can look ahead while the caller
 // still holds one.
 type Subscription struct {
-	ctx     context.Context
+	ctx context.Context
+	// history is what current last gave. A reader of a bucket moves from one copy to the next.
+	current func() journal.History
 	history journal.History
 	forks   journal.Forks
 	lineage journal.Lineage
@@ -60,11 +62,11 @@ type run struct {
 }
 
 // Open returns a subscription to the events after from, or a [*ForkError].
-func Open(ctx context.Context, h journal.History, from Checkpoint) (*Subscription, error) {
+func Open(ctx context.Context, current func() journal.History, from Checkpoint) (*Subscription, error) {
 	if from.Seq == 0 {
 		from = Checkpoint{}
 	}
-	s := &Subscription{ctx: ctx, history: h, at: from, seq: from.Seq, sum: from.Checksum}
+	s := &Subscription{ctx: ctx, current: current, at: from, seq: from.Seq, sum: from.Checksum}
 	if err := s.start(); err != nil {
 		s.Close()
 		return nil, err
@@ -75,6 +77,7 @@ func Open(ctx context.Context, h journal.History, from Checkpoint) (*Subscriptio
 // start makes sure that the checkpoint is in the history, and goes on from it. Every event in
 // hand must have been given.
 func (s *Subscription) start() (err error) {
+	s.history = s.current()
 	h, from := s.history, s.Checkpoint()
 	s.closeEvents()
 	s.at, s.chained = from, false
@@ -167,9 +170,10 @@ func (s *Subscription) gather(wait bool) error {
 		s.restarted = true
 		return s.restart()
 	}
-	if len(s.ahead.records) == 0 || s.history.Events.Limit.WriterIsHere() {
+	if len(s.ahead.records) == 0 || s.history.Events.Limit.WriterIsHere() && !s.history.Copied {
 		return err
 	}
+	s.history = s.current()
 	// A fork writes the lineage before any event, so what it says now holds for all that was read.
 	if forks, errForks := s.history.ReadForks(); errForks != nil || !slices.Equal(forks, s.forks) {
 		return s.restart()

@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/replica"
 )
 
 // A Policy says how a journal's segments are stored.
@@ -30,6 +31,8 @@ type Mover struct {
 	policy   Policy
 	archiver copies.Archiver
 	uploader copies.Uploader
+	// replica is nil unless Attach has found a bucket to write to.
+	replica *replica.Writer
 	// frees is the seq that every cursor must reach to free one more segment, or 0 if it is
 	// not a cursor that holds the next one.
 	frees atomic.Uint64

@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -49,6 +50,7 @@ type Background struct {
 	mover     *Mover
 	sequencer *commit.Sequencer
 	scheduler *scheduler
+	shipper   *shipper
 	snapshots snapshotter
 	reserve   reserve
 	watch     segmentWatch
@@ -76,6 +78,7 @@ func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
 	}
 	b.reserve.logged.Store(from.ReplayedBytes)
 	b.scheduler = newScheduler(settings.Schedule, b, mover.policy.Bucket.Uploads(), b.snapshots.newest().InputSeq, b.report)
+	b.shipper = newShipper(b)
 	return b
 }
 
@@ -84,20 +87,30 @@ func (b *Background) Start(sequencer *commit.Sequencer) {
 	b.sequencer, b.snapshots.sequencer = sequencer, sequencer
 	ctx, stop := context.WithCancel(context.Background())
 	b.stop = stop
+	if writer := b.mover.replica; writer != nil {
+		writer.Follow(sequencer.Durable)
+	}
 	go func() {
 		defer close(b.ended)
+		var shipping sync.WaitGroup
+		if b.mover.replica != nil {
+			shipping.Go(func() { b.shipper.run(ctx) })
+		}
 		b.scheduler.run(ctx, sequencer.Done())
+		stop()
+		shipping.Wait()
 	}()
 }
 
-// Stop ends the work and writes the shutdown snapshot, which does not wait for the archiver.
-// It follows [commit.Sequencer.Drain]. idle is false if a job has not stopped in time, and
+// Stop ends the work, writes the shutdown snapshot and completes the bucket, neither of which waits
+// for the archiver. It follows [commit.Sequencer.Drain]. idle is false if a job has not stopped in time, and
 // the journal must then stay locked until Done is closed.
 func (b *Background) Stop() (idle bool, _ error) {
 	b.stop()
 	grace := time.NewTimer(closeGrace)
 	defer grace.Stop()
 	_, written, err := b.snapshots.write(context.Background())
+	b.shipper.finish()
 	select {
 	case <-b.ended:
 	case <-grace.C:
@@ -153,7 +166,10 @@ func (b *Background) Applied(input uint64, bytes int) {
 }
 
 // Committed implements [commit.Watcher].
-func (b *Background) Committed(stats commit.Stats) { b.settings.OnCommit(stats) }
+func (b *Background) Committed(stats commit.Stats) {
+	nudge(b.shipper.committed)
+	b.settings.OnCommit(stats)
+}
 
 // CursorMoved spares the archiver the wait for its next look at the cursors.
 func (b *Background) CursorMoved() { nudge(b.scheduler.wake) }
@@ -162,7 +178,9 @@ func (b *Background) CursorMoved() { nudge(b.scheduler.wake) }
 func (b *Background) Bucket() remote.Location { return b.mover.policy.Bucket.Location }
 
 // Failures lists the tasks whose last run failed.
-func (b *Background) Failures() []Failure { return b.scheduler.failures() }
+func (b *Background) Failures() []Failure {
+	return append(b.scheduler.failures(), failuresOf(b.shipper.manifests, b.shipper.tail)...)
+}
 
 // Snapshot returns once a snapshot of every input so far is durable.
 func (b *Background) Snapshot(ctx context.Context) (Snapshot, error) {
@@ -180,6 +198,9 @@ func (b *Background) Archive(ctx context.Context) (Moved, error) {
 	// Uploading is worth it after a failure too: it is what frees a full disk.
 	if b.scheduler.uploading && ctx.Err() == nil && b.sequencer.Err() == nil {
 		r.err = errors.Join(r.err, b.await(ctx, b.scheduler.uploads).err)
+	}
+	if b.mover.replica != nil && ctx.Err() == nil && b.sequencer.Err() == nil && !errors.Is(r.err, remote.ErrBucket) {
+		r.err = errors.Join(r.err, b.await(ctx, b.shipper.manifests).err)
 	}
 	return Moved{Archived: r.segments, Uploaded: int(b.uploaded.Load() - uploaded), Evicted: int(b.evicted.Load() - evicted)}, r.err
 }
@@ -201,7 +222,7 @@ func (b *Background) await(ctx context.Context, t *task) result {
 }
 
 func (b *Background) report(r Run) {
-	if r.Err != nil {
+	if r.Err != nil && b.shipper.worthLogging(r) {
 		b.mover.policy.Logger.Error("background work failed", "task", r.Task, "error", r.Err)
 	}
 	b.settings.OnRun(r)
@@ -230,6 +251,7 @@ func (b *Background) snapshot(ctx context.Context) (_ result, moved bool) {
 	}
 	err = b.folder.RecentSnapshots().BesideWriter().Prune(ctx, b.settings.KeepSnapshots)
 	b.owesPrune = err != nil
+	b.shipper.manifests.suggest()
 	return result{snapshot: s, err: err}, true
 }
 
@@ -249,5 +271,8 @@ func (b *Background) upload(ctx context.Context) result {
 	report, err := b.mover.Upload(retry.WithPatience(ctx, uploadPatience))
 	b.uploaded.Add(int64(report.Uploaded))
 	b.evicted.Add(int64(report.Evicted))
+	if b.shipper.stopIfFatal(err); err == nil || report.Uploaded > 0 {
+		b.shipper.manifests.suggest()
+	}
 	return result{segments: report.Uploaded, err: err}
 }

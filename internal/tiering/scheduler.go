@@ -173,9 +173,10 @@ func (s *scheduler) runUpload(ctx context.Context) result {
 	return r
 }
 
-func (s *scheduler) failures() []Failure {
-	var failures []Failure
-	for _, t := range []*task{s.snapshots, s.archives, s.uploads} {
+func (s *scheduler) failures() []Failure { return failuresOf(s.snapshots, s.archives, s.uploads) }
+
+func failuresOf(tasks ...*task) (failures []Failure) {
+	for _, t := range tasks {
 		if f := t.lastFailure(); f != nil {
 			failures = append(failures, *f)
 		}

@@ -34,6 +34,8 @@ type result struct {
 	err      error
 	// lasting says that a retry would not cure err.
 	lasting bool
+	// idle says that there was nothing to do, which is not worth a report.
+	idle bool
 }
 
 // A request asks for one run. done is closed when the result is set.
@@ -128,7 +130,9 @@ func (t *task) take() *request {
 // finish reports how a run has ended, and then answers its request.
 func (t *task) finish(r *request, took time.Duration) {
 	defer close(r.done)
-	t.report(Run{Task: t.name, Duration: took, Segments: r.segments, Err: r.err})
+	if !r.idle {
+		t.report(Run{Task: t.name, Duration: took, Segments: r.segments, Err: r.err})
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	before := t.failure

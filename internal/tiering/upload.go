@@ -1,7 +1,6 @@
 package tiering
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,54 +11,17 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// ErrNoBucket is for settings that need a bucket, in a journal that has none.
-const ErrNoBucket journal.OptionError = "a limit on local archives needs a bucket, and the journal has none: give its URL"
-
-// A Bucket is what a writer's settings say of the journal's bucket. The zero value uploads nothing.
-type Bucket struct {
-	// What Location leaves unset is as the journal has saved it.
-	remote.Location
-	// KeepLocal is how many bytes of uploaded archives stay on the disk: all, unless set.
-	KeepLocal *int64
-}
-
-// Uploads reports whether archives are to be uploaded.
-func (b Bucket) Uploads() bool { return b.URL != "" || b.KeepLocal != nil }
-
-// Or fills in the location from the saved one.
-func (b Bucket) Or(saved remote.SavedLocation) remote.Location {
-	return remote.Location{URL: cmp.Or(b.URL, saved.URL), Endpoint: cmp.Or(b.Endpoint, saved.Endpoint)}
-}
-
-// CheckNew checks the settings for a journal that is about to be created.
-func (b Bucket) CheckNew() error {
-	if b.Uploads() && b.URL == "" {
-		return ErrNoBucket
-	}
-	return nil
-}
-
-// CheckBucket compares the settings with the location that the journal has saved.
-func (m *Mover) CheckBucket() error {
-	bucket, logger := m.policy.Bucket, m.policy.Logger
-	switch saved, err := m.folder.Link.ReadLocation(); {
-	case segment.IsDamage(err):
-		logger.Warn("the journal's record of its bucket is damaged", "error", err)
-	case err != nil:
-		return err
-	case bucket.Uploads() && bucket.Or(saved).URL == "":
-		return ErrNoBucket
-	case !bucket.Uploads() && saved.URL != "":
-		logger.Warn("the journal has a bucket, and this writer was given none: new archives stay on the disk", "bucket", saved.URL)
-	}
-	return nil
-}
-
 // Upload brings the bucket up to date with the archives, and evicts those that need not stay.
 // Its error includes the archives that were too damaged to upload.
 func (m *Mover) Upload(ctx context.Context) (copies.UploadReport, error) {
 	if !m.policy.Bucket.Uploads() {
 		return copies.UploadReport{}, nil
+	}
+	// A folder that may not write the tail has no business among the archives either.
+	if m.replica != nil {
+		if err := m.replica.Claim(ctx); err != nil {
+			return copies.UploadReport{}, err
+		}
 	}
 	if err := m.adopt(ctx); err != nil {
 		return copies.UploadReport{}, err
@@ -90,11 +52,6 @@ func (m *Mover) adopt(ctx context.Context) error {
 		return nil
 	case lost != nil:
 		m.policy.Logger.Warn("rebuilding the catalogs from the bucket", "error", lost)
-	case !saved.Adopted && at != saved.Location:
-		// The status can then say how far behind a bucket is that has never been reached.
-		if err := f.Link.WriteLocation(remote.SavedLocation{Location: at}); err != nil {
-			return err
-		}
 	}
 
 	client, err := f.Link.ClientAt(at)

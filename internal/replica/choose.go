@@ -1,0 +1,173 @@
+package replica
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// A Source is a journal in a bucket, as its newest entry describes it.
+type Source struct {
+	// Family is the id in its files and keys.
+	Family segment.ID
+	journal.Lineage
+	Machine string
+	Created time.Time
+	// Written is the time of the newest entry.
+	Written   time.Time
+	LastInput uint64
+	// TailBytes is the size of the tail, the snapshot and the catalogs.
+	TailBytes int64
+	// Whole is false while the history before the tail is being uploaded.
+	Whole bool
+
+	client *remote.Client
+	// partial is as in [Pull].
+	partial bool
+}
+
+// URL says where the journal is.
+func (s Source) URL() string { return s.client.Location().URL }
+
+func (s Source) shelf() shelf { return shelf{client: s.client, family: s.Family} }
+
+func indexed(ctx context.Context, client *remote.Client) ([]segment.ID, error) {
+	families := map[segment.ID]bool{}
+	err := client.Keys(ctx, indexPrefix, func(key string, _ int64) {
+		if id, err := hex.DecodeString(strings.TrimPrefix(key, indexPrefix)); err == nil && len(id) == len(segment.ID{}) {
+			families[segment.ID(id)] = true
+		}
+	})
+	return slices.Collect(maps.Keys(families)), err
+}
+
+// CheckVacant gives [ErrHasJournal] if a prefix holds a journal other than own.
+func CheckVacant(ctx context.Context, client *remote.Client, own segment.ID) error {
+	families, err := indexed(ctx, client)
+	if err == nil && len(families) == 0 { // release 1 kept no index
+		var holdings map[segment.ID]int64
+		holdings, err = client.Holdings(ctx)
+		families = slices.Collect(maps.Keys(holdings))
+	}
+	if err != nil || !slices.ContainsFunc(families, func(id segment.ID) bool { return id != own }) {
+		return err
+	}
+	return fmt.Errorf("%w, at %s: resume it into an empty folder, or ask for a new journal beside it", ErrHasJournal, client.Location().URL)
+}
+
+// Sources lists the journals at a location that have a tail, in the order of their last writes.
+func Sources(ctx context.Context, client *remote.Client) ([]Source, error) {
+	families, err := indexed(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	sources := make([]Source, len(families))
+	err = each(len(families), func(i int) error {
+		v, err := shelf{client: client, family: families[i]}.look(ctx)
+		if err == nil && v.head != nil {
+			m := v.manifest
+			sources[i] = Source{
+				Family: families[i], Lineage: journal.Lineage{Journal: v.head.Journal, Ancestors: m.Ancestors}, Machine: m.Machine,
+				Created: m.Created, Written: v.head.Time, LastInput: max(v.head.To[inputs].Next, 1) - 1, Whole: m.whole(), client: client,
+			}
+			for _, p := range m.pages() {
+				sources[i].TailBytes += p.Size
+			}
+			for _, s := range v.slots {
+				sources[i].TailBytes += s.size
+			}
+		}
+		return err
+	})
+	sources = slices.DeleteFunc(sources, func(s Source) bool { return s.client == nil })
+	slices.SortFunc(sources, func(a, b Source) int { return a.Written.Compare(b.Written) })
+	return sources, err
+}
+
+// ids returns the ids that the journal has had in this family, and not those of its ancestors in others.
+func (s Source) ids() []string {
+	ids := []string{s.Journal}
+	for i := len(s.Ancestors) - 1; i >= 0 && ids[len(ids)-1] != s.Family.String(); i-- {
+		ids = append(ids, s.Ancestors[i].Journal)
+	}
+	return ids
+}
+
+// Named reports whether the journal has, or has had, an id.
+func (s Source) Named(id string) bool { return slices.Contains(s.ids(), id) }
+
+func (s Source) descendsFrom(other Source) bool {
+	return s.Family != other.Family && slices.ContainsFunc(other.ids(), s.Includes)
+}
+
+func (s Source) related(other Source) bool {
+	return s.descendsFrom(other) || slices.ContainsFunc(other.Ancestors, func(a journal.Ancestor) bool { return s.Includes(a.Journal) })
+}
+
+// Choose returns the journal that has an id. Without one, it returns the journal that was written
+// last, provided that all are of one ancestry and none descends from that one.
+func Choose(sources []Source, url, id string) (Source, error) {
+	var names []string
+	for _, s := range sources {
+		if s.Named(id) {
+			return s, nil
+		}
+		names = append(names, s.describe())
+	}
+	switch {
+	case len(sources) == 0:
+		return Source{}, fmt.Errorf("%w at %s", journal.ErrNoJournal, url)
+	case id != "":
+		return Source{}, fmt.Errorf("%w %.40q at %s: it holds %s", journal.ErrNoJournal, id, url, strings.Join(names, "; "))
+	}
+	newest := sources[len(sources)-1]
+	if slices.ContainsFunc(sources[:len(sources)-1], func(s Source) bool { return s.descendsFrom(newest) || !newest.related(s) }) {
+		return Source{}, journal.OptionError(fmt.Sprintf("%s holds %d journals, so name one: %s", url, len(sources), strings.Join(names, "; ")))
+	}
+	return newest, nil
+}
+
+func (s Source) describe() string {
+	if s.Written.IsZero() {
+		return s.Journal + ", of which there are only archives"
+	}
+	text := fmt.Sprintf("%s, with %d inputs, last written at %s", s.Journal, s.LastInput, s.Written.Format(time.RFC3339))
+	if n := len(s.Ancestors); n > 0 {
+		text += fmt.Sprintf(", from %s at input %d", s.Ancestors[n-1].Journal, s.Ancestors[n-1].Input)
+	}
+	return text
+}
+
+// Find returns the journal at a location that can be read and resumed. It gives
+// [journal.ErrNoJournal] only if there is no such journal of any release.
+func Find(ctx context.Context, client *remote.Client, id string) (Source, error) {
+	url := client.Location().URL
+	sources, err := Sources(ctx, client)
+	if err != nil {
+		return Source{}, err
+	}
+	if len(sources) == 0 {
+		if holdings, err := client.Holdings(ctx); err != nil {
+			return Source{}, err
+		} else if len(holdings) > 0 {
+			return Source{}, journal.OptionError(url + " has only archives, as release 1 left them: restore from it, or start its writer once")
+		}
+	}
+	s, err := Choose(sources, url, id)
+	if err == nil && !s.Whole {
+		err = errNotWhole(url)
+	}
+	return s, err
+}
+
+func errNotWhole(url string) error {
+	return fmt.Errorf("%w: the writer has not yet uploaded all the history before the tail to %s: a restore from it gives the part that is there", remote.ErrBucket, url)
+}

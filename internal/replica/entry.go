@@ -1,0 +1,190 @@
+package replica
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"io"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+const (
+	formatVersion = 2
+
+	entryMagic   = "DAYBKENT"
+	preambleSize = 24
+	// A claim is shorter than any entry, so a listing tells them apart.
+	claimMagic = "DAYBKCLM"
+	claimSize  = 32
+)
+
+var le = binary.LittleEndian
+
+// These index whatever there is one of for each log.
+const (
+	inputs = iota
+	events
+)
+
+var prefixes = [2]int{inputs: record.InputPrefix, events: record.EventPrefix}
+
+// A place is the seq of a record, and the running checksum of those before it.
+type place struct {
+	Next uint64 `json:"next"`
+	CRC  uint32 `json:"crc"`
+}
+
+// A position is a place in each log.
+type position [2]place
+
+// reaches reports whether p is at or after q in both logs.
+func (p position) reaches(q position) bool {
+	return p[inputs].Next >= q[inputs].Next && p[events].Next >= q[events].Next
+}
+
+// after returns the position after some records of each log. ok is false if they are not whole.
+func (p position) after(records [2][]byte) (_ position, ok bool) {
+	for log, rest := range records {
+		p[log].CRC = segment.Checksum(p[log].CRC, rest)
+		for ; len(rest) > 0; p[log].Next++ {
+			if len(rest) < segment.LengthSize || segment.RecordSize(rest, prefixes[log]) > len(rest) {
+				return p, false
+			}
+			_, rest = segment.Cut(rest, prefixes[log])
+		}
+	}
+	return p, true
+}
+
+// A header describes an entry.
+type header struct {
+	Slot uint64 `json:"slot"`
+	// Journal is the id under which its writer ran.
+	Journal string    `json:"journal"`
+	Time    time.Time `json:"time"`
+	// The entry holds the records from From up to To, which take Bytes in each log.
+	From  position `json:"from"`
+	To    position `json:"to"`
+	Bytes [2]int64 `json:"bytes"`
+	// Early says that the entry was sent before its records were on the writer's disk.
+	Early    bool          `json:"early,omitempty"`
+	Manifest page          `json:"manifest"`
+	Cursors  []savedCursor `json:"cursors,omitempty"`
+}
+
+type savedCursor struct {
+	Name   string `json:"name"`
+	Seq    uint64 `json:"seq"`
+	Note   []byte `json:"note,omitempty"`
+	Manual bool   `json:"manual,omitempty"`
+}
+
+func (c savedCursor) equal(d savedCursor) bool {
+	return c.Name == d.Name && c.Seq == d.Seq && bytes.Equal(c.Note, d.Note) && c.Manual == d.Manual
+}
+
+// saveCursors moves none beyond the last event, where it would pass for evidence of lost inputs.
+func saveCursors(cursors []cursor.Cursor, end position) (saved []savedCursor) {
+	for _, c := range cursors {
+		saved = append(saved, savedCursor{Name: c.Name, Seq: min(c.Seq, end[events].Next-1), Note: []byte(c.Note), Manual: c.Manual})
+	}
+	return saved
+}
+
+func (h header) cursors() (cursors []cursor.Cursor) {
+	for _, c := range h.Cursors {
+		cursors = append(cursors, cursor.Cursor{Name: c.Name, Seq: c.Seq, Annotation: cursor.Annotation{Note: string(c.Note), Manual: c.Manual}})
+	}
+	return cursors
+}
+
+// An entry is one piece of the tail.
+type entry struct {
+	header
+	// records holds those of each log, end to end.
+	records [2][]byte
+}
+
+// since returns the records of a log that come after a place. ok is false if the entry begins later,
+// or has other records before that place.
+func (e *entry) since(log int, at place) (records []byte, ok bool) {
+	if at.Next > e.To[log].Next {
+		return nil, true
+	}
+	all, next := e.records[log], e.From[log].Next
+	for records = all; next < at.Next; next++ {
+		_, records = segment.Cut(records, prefixes[log])
+	}
+	return records, at == place{next, segment.Checksum(e.From[log].CRC, all[:len(all)-len(records)])}
+}
+
+func appendPreamble(b []byte, magic string, fields []byte) []byte {
+	b = append(le.AppendUint16(le.AppendUint16(append(b, magic...), formatVersion), 0), fields...)
+	return le.AppendUint32(b, segment.Checksum(0, b))
+}
+
+func newClaim() []byte {
+	var nonce [16]byte
+	rand.Read(nonce[:])
+	return appendPreamble(nil, claimMagic, nonce[:])
+}
+
+func isClaim(object []byte) bool {
+	return len(object) == claimSize && segment.CheckPreamble(object, claimSize, "claim", claimMagic, formatVersion) == nil
+}
+
+// An encoder keeps its compressor from one entry to the next.
+type encoder struct{ compressor *s2.Writer }
+
+func (enc *encoder) encode(e *entry) ([]byte, error) {
+	e.Bytes = [2]int64{int64(len(e.records[inputs])), int64(len(e.records[events]))}
+	head, err := json.Marshal(e.header)
+	if err != nil {
+		return nil, err
+	}
+	fields := le.AppendUint32(le.AppendUint32(nil, uint32(len(head))), segment.Checksum(0, head))
+	out := bytes.NewBuffer(append(appendPreamble(nil, entryMagic, fields), head...))
+	out.Grow(int(e.Bytes[inputs]+e.Bytes[events]) / 2)
+	if enc.compressor == nil {
+		enc.compressor = s2.NewWriter(nil, s2.WriterConcurrency(1), s2.WriterBlockSize(64<<10))
+	}
+	enc.compressor.Reset(out)
+	defer enc.compressor.Reset(nil)
+	for _, records := range e.records {
+		if _, err := enc.compressor.Write(records); err != nil {
+			return nil, err
+		}
+	}
+	err = enc.compressor.Close()
+	return out.Bytes(), err
+}
+
+// decodeEntry checks all of an entry. Its errors are a [*segment.Fault] or a [*segment.VersionError].
+func decodeEntry(object []byte) (*entry, error) {
+	if err := segment.CheckPreamble(object, preambleSize, "tail entry", entryMagic, formatVersion); err != nil {
+		return nil, err
+	}
+	e, rest := new(entry), object[preambleSize:]
+	size := min(int64(le.Uint32(object[12:])), int64(len(rest)))
+	if segment.Checksum(0, rest[:size]) != le.Uint32(object[16:]) || json.Unmarshal(rest[:size], &e.header) != nil {
+		return nil, &segment.Fault{Offset: preambleSize, Reason: "the entry's description fails its checksum"}
+	}
+	body, whole := s2.NewReader(bytes.NewReader(rest[size:]), s2.ReaderAllocBlock(4<<10)), true
+	for log, n := range e.Bytes {
+		var records bytes.Buffer
+		records.Grow(int(max(0, min(n, 2*entryBytes))) + bytes.MinRead)
+		_, err := io.CopyN(&records, body, n)
+		e.records[log], whole = records.Bytes(), whole && err == nil
+	}
+	if to, ok := e.From.after(e.records); !whole || !ok || to != e.To {
+		return nil, &segment.Fault{Offset: preambleSize + size, Reason: "the entry's records fail their checksum"}
+	}
+	return e, nil
+}

@@ -1,0 +1,139 @@
+package replica
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// claimRounds bounds the attempts to get ahead of another writer.
+const claimRounds = 12
+
+// errTaken means that a slot holds what someone else has put there.
+var errTaken = errors.New("the slot is taken")
+
+// A fence writes slots so that only one writer can have each.
+type fence struct {
+	shelf
+	// blind says that the bucket has no conditional writes, so that a look before each write has to do.
+	blind atomic.Bool
+}
+
+// put fills an empty slot, or gives errTaken. After a failure it may be called again with the same
+// bytes, since it takes a slot that holds them for its own. Unless trusting, it reads the slot back.
+func (f *fence) put(ctx context.Context, number uint64, object []byte, trusting bool) error {
+	key, size := f.slotKey(number), int64(len(object))
+	err := errors.ErrUnsupported
+	if !f.blind.Load() {
+		err = f.client.WriteNew(ctx, key, bytes.NewReader(object), size)
+	}
+	if errors.Is(err, errors.ErrUnsupported) {
+		f.blind.Store(true)
+		if err = f.compare(ctx, number, object); !errors.Is(err, remote.ErrNoObject) && !errors.Is(err, errNotKept) {
+			return err
+		}
+		err, trusting = f.client.Write(ctx, key, bytes.NewReader(object), size), false
+	}
+	if err == nil && trusting || err != nil && !errors.Is(err, remote.ErrExists) {
+		return err
+	}
+	if err = f.compare(ctx, number, object); errors.Is(err, errNotKept) {
+		// Nobody writes nonsense on purpose, so this is the writer's own object, spoilt on its way.
+		if err = f.client.Write(ctx, key, bytes.NewReader(object), size); err == nil {
+			err = f.compare(ctx, number, object)
+		}
+	}
+	if errors.Is(err, remote.ErrNoObject) || errors.Is(err, errNotKept) {
+		return f.client.Failure("read back "+key, errNotKept)
+	}
+	return err
+}
+
+// compare returns nil if a slot holds object, errTaken if it holds another claim or entry,
+// errNotKept if it holds neither, and [remote.ErrNoObject] if it is empty.
+func (f *fence) compare(ctx context.Context, number uint64, object []byte) error {
+	found, err := f.readSlot(ctx, slot{number, int64(len(object))})
+	if err != nil || bytes.Equal(found, object) {
+		return err
+	}
+	if len(found) > len(object) {
+		if found, err = f.readSlot(ctx, slot{number, unknownSize}); err != nil {
+			return err
+		}
+	}
+	if _, err := f.decode(number, found); isClaim(found) || !segment.IsDamage(err) {
+		return errTaken
+	}
+	return errNotKept
+}
+
+// claim stops every earlier writer for good, and returns the tail as they have left it. Its last slot
+// is the claim. Before each attempt, allow sees the slots and may refuse.
+//
+// A writer goes on in the slot after the newest entry. So it is stopped once every slot from there
+// to the last holds a claim.
+func (f *fence) claim(ctx context.Context, slots listing, allow func(listing) error) (listing, error) {
+	claim := newClaim()
+	// A busy writer is quicker than a listing and a write, so each round aims further ahead.
+	for round := range claimRounds {
+		if err := allow(slots); err != nil {
+			return nil, err
+		}
+		last := slots.last() + min(uint64(1)<<round, parallel)
+		var empty []uint64
+		for n := slots.entries().last() + 1; n <= last; n++ {
+			if rest := slots.from(n); len(rest) == 0 || rest[0].number != n {
+				empty = append(empty, n)
+			}
+		}
+		won := false
+		err := each(len(empty), func(i int) error {
+			err := f.putClaim(ctx, empty[i], claim)
+			if empty[i] == last {
+				won = err == nil
+			}
+			if errors.Is(err, errTaken) {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		// The slot may have been empty only because a writer has long passed it, and deleted it.
+		if slots, err = f.list(ctx); err != nil {
+			return nil, err
+		}
+		head := slots.entries().last()
+		if won && slots.last() == last && uint64(len(slots.from(head+1))) == last-head {
+			return slots, allow(slots)
+		}
+	}
+	return nil, f.client.Failure("claim the journal", fmt.Errorf("other writers got ahead %d times", claimRounds))
+}
+
+// putClaim looks first, since it is not yet known whether the server heeds a condition. It then
+// writes the claim twice to find that out.
+func (f *fence) putClaim(ctx context.Context, number uint64, claim []byte) error {
+	switch err := f.compare(ctx, number, claim); {
+	case errors.Is(err, errNotKept):
+		return errTaken
+	case !errors.Is(err, remote.ErrNoObject):
+		return err
+	}
+	if err := f.put(ctx, number, claim, true); err != nil || f.blind.Load() {
+		return err
+	}
+	err := f.client.WriteNew(ctx, f.slotKey(number), bytes.NewReader(claim), claimSize)
+	if err == nil || errors.Is(err, errors.ErrUnsupported) {
+		f.blind.Store(true)
+	} else if !errors.Is(err, remote.ErrExists) {
+		return err
+	}
+	return nil
+}

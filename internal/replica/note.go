@@ -1,0 +1,65 @@
+package replica
+
+import (
+	"path/filepath"
+	"time"
+
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// The note lets a status say how far the bucket goes without asking it. Nothing else depends on it,
+// so it is never synced, and one that is missing or damaged counts as none.
+const (
+	noteFile  = remote.Dir + "/shipped"
+	noteMagic = "DAYBKSHP"
+	noteSize  = 44
+)
+
+// Shipped is how far a bucket has a journal without a gap, and when it last took an entry.
+type Shipped struct {
+	Input, Event uint64
+	Time         time.Time
+}
+
+func locationSum(at remote.Location) uint32 { return segment.Checksum(0, []byte(at.String())) }
+
+func (w *Writer) note() {
+	if w.head.Slot != 0 && w.manifest.whole() {
+		writeNote(w.folder, w.settings.Location, w.head)
+	}
+}
+
+func writeNote(f *journal.Folder, at remote.Location, head header) {
+	fields := le.AppendUint32(nil, locationSum(at))
+	for _, n := range []uint64{max(head.To[inputs].Next, 1) - 1, head.To[events].Next - 1, uint64(head.Time.UnixNano())} {
+		fields = le.AppendUint64(fields, n)
+	}
+	path := filepath.Join(f.Dir, noteFile)
+	file, err := f.FS.OpenWrite(path)
+	if err != nil {
+		file, err = f.FS.Create(path)
+	}
+	if err == nil {
+		defer file.Close()
+		file.WriteAt(appendPreamble(nil, noteMagic, fields), 0) //nolint:errcheck // a status then says that the bucket is further behind
+	}
+}
+
+// ReadShipped returns what a folder's writer has noted of the bucket at a location, or the zero value.
+func ReadShipped(f *journal.Folder, at remote.Location) Shipped {
+	file, err := f.FS.Open(filepath.Join(f.Dir, noteFile))
+	if err != nil {
+		return Shipped{}
+	}
+	defer file.Close()
+	b := make([]byte, noteSize)
+	for range 2 { // a read may meet a write
+		n, _ := file.ReadAt(b, 0)
+		if segment.CheckPreamble(b[:n], noteSize, "note", noteMagic, formatVersion) == nil && le.Uint32(b[12:]) == locationSum(at) {
+			return Shipped{Input: le.Uint64(b[16:]), Event: le.Uint64(b[24:]), Time: time.Unix(0, int64(le.Uint64(b[32:]))).UTC()}
+		}
+	}
+	return Shipped{}
+}

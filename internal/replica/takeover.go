@@ -1,0 +1,234 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/wal"
+)
+
+// errNoFence refuses what only a sure fence can promise.
+const errNoFence journal.OptionError = "answering from the bucket needs conditional writes (If-None-Match), and this bucket lacks or ignores them"
+
+// Check gives [ErrBehind] if the bucket has history that the folder has not. It changes nothing in
+// the bucket, and comes before the folder's recovery.
+//
+// A writer that answers from the bucket sends each group before it writes it, so a crash can leave
+// the folder one entry behind. Check then appends that entry's inputs, for recovery to apply.
+func (w *Writer) Check(ctx context.Context, opts wal.WriterOptions) error {
+	return w.do(ctx, func() error {
+		if w.settings.Ack && !w.fence.client.HasWriteNew() {
+			return errNoFence
+		}
+		if err := w.survey(ctx); err != nil || w.seen.head == nil {
+			return err
+		}
+		if err := w.catchUp(ctx, w.seen.head, opts); err != nil {
+			return err
+		}
+		return w.judge(ctx, w.seen.head)
+	})
+}
+
+// survey finds the newest entry. One that is damaged was never read back, or has decayed. The
+// folder can send its records again, so the entry before it takes its place.
+func (w *Writer) survey(ctx context.Context) error {
+	v, err := w.fence.look(ctx)
+	for entries := v.slots.entries(); segment.IsDamage(err); {
+		w.settings.Logger.Warn("the end of the bucket's tail is damaged, so it is sent again", "error", err)
+		if v.head != nil { // only its manifest is damaged
+			err = nil
+		} else if entries = entries[:len(entries)-1]; len(entries) == 0 {
+			err = nil
+		} else if v.head, err = w.fence.readEntry(ctx, entries[len(entries)-1]); err == nil {
+			v.manifest, err = w.fence.readManifest(ctx, v.head.Manifest)
+		}
+	}
+	if err == nil {
+		w.seen = &v
+	}
+	return err
+}
+
+func (w *Writer) catchUp(ctx context.Context, head *entry, opts wal.WriterOptions) error {
+	if !head.Early || head.Journal != w.folder.Name() {
+		return nil
+	}
+	tail, err := w.folder.Inputs.Tail(ctx)
+	if err != nil || tail.Lost != nil {
+		return err
+	}
+	lacking, fits := head.since(inputs, place{tail.Next, tail.Last.End.CRC})
+	if !fits || len(lacking) == 0 {
+		return nil
+	}
+	log, err := w.folder.Inputs.Folder.OpenWriter(tail, opts)
+	if err != nil {
+		return err
+	}
+	w.settings.Logger.Info("taking from the bucket the inputs that a crash kept from the disk", "from_seq", tail.Next, "to_seq", head.To[inputs].Next-1)
+	return cmp.Or(log.Append(lacking), log.Close())
+}
+
+// judge lets a folder write only if it goes on from the bucket's newest entry, and from the journal
+// that wrote it.
+func (w *Writer) judge(ctx context.Context, head *entry) error {
+	end := head.To[inputs]
+	crc, err := w.folder.Inputs.ChecksumBefore(ctx, end.Next)
+	if err != nil && !errors.Is(err, history.ErrShort) {
+		return err
+	}
+	reason := fmt.Sprintf("has inputs up to seq %d, and %s ends sooner", end.Next-1, w.folder.Dir)
+	if err == nil {
+		lineage, err := w.folder.History().Lineage(ctx)
+		switch {
+		case err != nil:
+			return err
+		case crc != end.CRC:
+			reason = fmt.Sprintf("has other inputs up to seq %d than %s has", end.Next-1, w.folder.Dir)
+		case !lineage.Includes(head.Journal):
+			reason = fmt.Sprintf("has gone on as journal %s, and %s holds journal %s", head.Journal, w.folder.Dir, lineage.Journal)
+		default:
+			return nil
+		}
+	}
+	return fmt.Errorf("%w: %s %s. Resume into an empty folder to go on from the bucket, or detach this copy to keep it", ErrBehind, w.fence.url(), reason)
+}
+
+// Claim makes this the journal's one writer in the bucket.
+func (w *Writer) Claim(ctx context.Context) error {
+	return w.do(ctx, func() error { return w.establish(ctx) })
+}
+
+func (w *Writer) establish(ctx context.Context) error {
+	if w.claim != 0 {
+		return nil
+	}
+	if err := w.ask(ctx); err != nil {
+		return err
+	}
+	if w.seen == nil {
+		if err := w.survey(ctx); err != nil {
+			return err
+		}
+	}
+	judged := false
+	slots, err := w.fence.claim(ctx, w.seen.slots, func(now listing) error {
+		if now.entries().last() != w.seen.slots.entries().last() {
+			if err := w.survey(ctx); err != nil {
+				return err
+			}
+		} else if judged {
+			return nil
+		}
+		if judged = true; w.seen.head == nil {
+			return nil
+		}
+		return w.judge(ctx, w.seen.head)
+	})
+	v := w.seen
+	w.seen = nil
+	switch {
+	case err != nil:
+		return err
+	case w.fence.blind.Load() && w.settings.Ack:
+		return errNoFence
+	case w.fence.blind.Load():
+		w.settings.Logger.Warn("the bucket lacks or ignores conditional writes, so two writers that write at the same instant may both go on", "bucket", w.fence.url())
+	}
+	v.slots = slots
+	return w.takeOver(ctx, v)
+}
+
+// ask does for a journal that was created while its bucket was away what could not be done then.
+func (w *Writer) ask(ctx context.Context) error {
+	saved, err := w.folder.Link.ReadLocation()
+	if err != nil || !saved.Unasked {
+		return ignoreDamage(err)
+	}
+	if !w.settings.New {
+		if err := CheckVacant(ctx, w.fence.client, w.folder.ID); errors.Is(err, ErrHasJournal) {
+			return fmt.Errorf("%s was created while its bucket was away, and %w", w.folder.Dir, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	saved.Unasked = false
+	return w.folder.Link.WriteLocation(saved)
+}
+
+func ignoreDamage(err error) error {
+	if segment.IsDamage(err) {
+		return nil
+	}
+	return err
+}
+
+// takeOver goes on from a tail that has just been claimed.
+func (w *Writer) takeOver(ctx context.Context, v *view) error {
+	info, err := w.folder.History().Info(ctx)
+	if err != nil {
+		return err
+	}
+	forks, err := w.folder.History().Forks(ctx)
+	if err != nil {
+		return err
+	}
+	w.id, w.next, w.keepsAll, w.live, w.garbage = info.Journal, v.slots.last()+1, !w.fence.client.HasDelete(), nil, nil
+	if v.manifest != nil {
+		w.head, w.manifest = v.head.header, v.manifest
+	} else {
+		from, err := w.liveStart(ctx)
+		if err != nil {
+			return err
+		}
+		w.head, w.manifest = header{To: from}, &manifest{TailFrom: from, FirstSlot: w.next}
+	}
+	for _, s := range v.slots.entries() {
+		w.live = append(w.live, liveEntry{slot: s})
+	}
+	w.discard(0, len(w.live)-len(v.slots.entries().from(w.manifest.FirstSlot)))
+
+	// A new manifest also makes an entry due, which a tail that ends in a damaged one needs.
+	if w.head.Journal != w.id || w.head.Slot != v.slots.entries().last() {
+		m := *w.manifest
+		m.Machine, m.Created, m.Ancestors = info.Machine, info.Created, info.Ancestors
+		if len(forks) > 0 {
+			m.Lineage = forks.Encode(w.folder.ID)
+		}
+		if w.offer, err = w.writeManifest(ctx, v.slots.last(), &m, position{}); err != nil {
+			return err
+		}
+	}
+	w.claim = v.slots.last()
+	w.note()
+	return nil
+}
+
+// liveStart returns where the live segments at the end of each log begin. A new tail starts there,
+// and the uploader sends what is before.
+func (w *Writer) liveStart(ctx context.Context) (position, error) {
+	start := origin
+	for log, l := range w.folder.Logs() {
+		list, err := l.Source.List()
+		if err != nil {
+			return start, err
+		}
+		for _, s := range slices.Backward(list) {
+			if s.Copies[0].Place() != history.Live {
+				break
+			}
+			start[log].Next = s.First
+		}
+		if start[log].CRC, err = l.ChecksumBefore(ctx, start[log].Next); err != nil {
+			return start, err
+		}
+	}
+	return start, nil
+}

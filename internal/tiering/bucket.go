@@ -1,0 +1,126 @@
+package tiering
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/snapshot"
+)
+
+// These are for settings that need a bucket, in a journal that has none.
+const (
+	ErrNoBucket  journal.OptionError = "a limit on local archives needs a bucket, and the journal has none: give its URL"
+	errAckNone   journal.OptionError = "answering from the bucket needs one, and the journal has none: give its URL"
+	errResumeURL journal.OptionError = "resuming needs the bucket's URL, since an empty folder remembers none"
+)
+
+// A Bucket is what a writer's settings say of the journal's bucket. Package daybook documents its fields.
+type Bucket struct {
+	// What Location leaves unset is as the journal has saved it.
+	remote.Location
+	KeepLocal                *int64
+	MaxLag                   time.Duration
+	Ack, Resume, New, Detach bool
+	Journal                  string
+}
+
+// Uploads reports whether the settings ask for a bucket to write to.
+func (b Bucket) Uploads() bool { return b.URL != "" || b.KeepLocal != nil || b.Ack }
+
+// Or fills in the location from the saved one.
+func (b Bucket) Or(saved remote.SavedLocation) remote.Location {
+	return remote.Location{URL: cmp.Or(b.URL, saved.URL), Endpoint: cmp.Or(b.Endpoint, saved.Endpoint)}
+}
+
+// CheckNew checks the settings for a journal that has saved no bucket to write to.
+func (b Bucket) CheckNew() error {
+	switch {
+	case b.URL != "":
+		return nil
+	case b.Ack:
+		return errAckNone
+	case b.KeepLocal != nil:
+		return ErrNoBucket
+	}
+	return nil
+}
+
+// Attach settles, from the settings and the saved location, which bucket the journal writes to. It
+// sends no request.
+func (m *Mover) Attach() error {
+	f, bucket, logger := m.folder, &m.policy.Bucket, m.policy.Logger
+	saved, err := f.Link.ReadLocation()
+	switch {
+	case segment.IsDamage(err) && (bucket.URL != "" || !bucket.Ack && !bucket.Detach):
+		if logger.Warn("the journal's record of its bucket is damaged", "error", err); bucket.URL == "" {
+			return nil
+		}
+	case err != nil:
+		return err
+	case bucket.Detach:
+		return m.detach(saved)
+	case bucket.URL == "" && (saved.URL == "" || saved.Detached):
+		return bucket.CheckNew()
+	case f.Connect == nil:
+		logger.Warn("the journal has a bucket, and this writer has no way to reach it: the bucket falls behind", "bucket", saved.URL)
+		return nil
+	}
+	bucket.Location = bucket.Or(saved)
+	m.replica = replica.NewWriter(f, replica.Settings{Location: bucket.Location, Ack: bucket.Ack, New: bucket.New, Logger: logger})
+	return nil
+}
+
+// detach makes a fork due first, so that no crash leaves a copy on its own under the old id.
+func (m *Mover) detach(saved remote.SavedLocation) error {
+	if saved.URL == "" || saved.Detached {
+		return nil
+	}
+	if err := m.folder.SetRole(journal.RoleBackup); err != nil {
+		return err
+	}
+	saved.Detached = true
+	return m.folder.Link.WriteLocation(saved)
+}
+
+// Remember saves the bucket's location for the next writer. If the journal has history in another
+// bucket, that waits until the uploader has found it all in this one.
+func (m *Mover) Remember() error {
+	if m.replica == nil {
+		return nil
+	}
+	at := m.policy.Bucket.Location
+	saved, err := m.folder.Link.ReadLocation()
+	switch {
+	case segment.IsDamage(err):
+		return nil // the uploader replaces the file
+	case err != nil || saved.Adopted && saved.Location != at || saved.Location == at && !saved.Detached:
+		return err
+	}
+	saved.Location, saved.Detached = at, false
+	return m.folder.Link.WriteLocation(saved)
+}
+
+// Complete brings the bucket of a journal that is not running up to its newest snapshot. Only
+// recovery can tell which of the records after that will last.
+func (m *Mover) Complete(ctx context.Context) error {
+	if m.replica == nil {
+		return nil
+	}
+	markers, err := m.folder.RecentMarkers(ctx)
+	if err != nil {
+		return err
+	}
+	markers.Close()
+	var newest snapshot.Point
+	if sound := markers.Snapshots.Sound; len(sound) > 0 {
+		newest = sound[len(sound)-1].Point
+	}
+	m.replica.Follow(func() snapshot.Point { return newest })
+	_, err = m.replica.Complete(ctx)
+	return err
+}

@@ -1,0 +1,188 @@
+package tiering
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
+	"github.com/daybook/daybook/internal/retry"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/wal"
+)
+
+// startWait is how long a start waits in all for the bucket to say whether the folder may write. After
+// that the journal runs, and stops if a late answer is no.
+const startWait = 2 * time.Second
+
+// A Start takes a folder, in whatever state, to a journal that may write to its disk and its bucket.
+type Start struct {
+	Site        journal.Site
+	Machine     machine.Definition
+	Setup       []byte
+	SegmentSize int64
+	Policy      Policy
+
+	// waited is the part of startWait that is spent. A failure spends it all.
+	waited time.Duration
+}
+
+// Started is a recovered journal, whose folder is locked.
+type Started struct {
+	Folder *journal.Folder
+	Lock   io.Closer
+	Mover  *Mover
+	commit.Recovered
+}
+
+// Run resumes or creates the journal if the folder is empty, recovers it, and claims its bucket.
+func (s *Start) Run(ctx context.Context) (started Started, err error) {
+	if s.Policy.Bucket.Resume {
+		if err := s.resume(ctx); err != nil {
+			return Started{}, err
+		}
+	}
+	unasked := false
+	started.Folder, started.Lock, err = journal.LockOrCreate(s.Site, journal.Info{Machine: s.Machine.Name, Setup: s.Setup}, func() (err error) {
+		unasked, err = s.mayCreate(ctx)
+		return err
+	})
+	if err != nil {
+		return Started{}, err
+	}
+	if unasked {
+		err = started.Folder.Link.WriteLocation(remote.SavedLocation{Location: s.Policy.Bucket.Location, Unasked: true})
+	}
+	if started.Mover = NewMover(started.Folder, s.Policy); err == nil {
+		started.Recovered, err = s.recover(ctx, started.Mover)
+	}
+	if err != nil {
+		started.Lock.Close()
+		return Started{}, err
+	}
+	return started, nil
+}
+
+func (s *Start) writerOptions() wal.WriterOptions {
+	return wal.WriterOptions{SegmentSize: s.SegmentSize, Logger: s.Policy.Logger}
+}
+
+func (s *Start) dial() (*remote.Client, error) {
+	client, err := remote.Dial(s.Site.Connect, s.Policy.Bucket.Location)
+	if err != nil {
+		return nil, err
+	}
+	return client.WithLogger(s.Policy.Logger), nil
+}
+
+func resumable(site journal.Site) (bool, error) {
+	if vacant, err := site.Vacant(); vacant || err != nil {
+		return vacant, err
+	}
+	return replica.Interrupted(site)
+}
+
+// resume does nothing if the folder has a journal, or the bucket has none.
+func (s *Start) resume(ctx context.Context) error {
+	bucket := s.Policy.Bucket
+	if ok, err := resumable(s.Site); !ok {
+		return err
+	} else if bucket.URL == "" {
+		return errResumeURL
+	}
+	client, err := s.dial()
+	if err != nil {
+		return err
+	}
+	from, err := replica.Find(ctx, client, bucket.Journal)
+	if errors.Is(err, journal.ErrNoJournal) && bucket.Journal == "" {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	site, lock, err := s.Site.MakeAndLock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if ok, err := resumable(site); !ok {
+		return err
+	}
+	return replica.Resume(ctx, from, site, s.Machine.Name, s.writerOptions())
+}
+
+// mayCreate reports whether the bucket has yet to be asked if it holds a journal.
+func (s *Start) mayCreate(ctx context.Context) (unasked bool, _ error) {
+	bucket := s.Policy.Bucket
+	if err := bucket.CheckNew(); err != nil {
+		return false, err
+	}
+	// A setup that the machine refuses would make a journal that never opens.
+	if _, err := s.Machine.Start(s.Setup); err != nil || bucket.URL == "" || bucket.Resume || bucket.New {
+		return false, err
+	}
+	answered, err := s.ask(ctx, func(ctx context.Context) error {
+		client, err := s.dial()
+		if err != nil {
+			return err
+		}
+		return replica.CheckVacant(ctx, client, segment.ID{})
+	})
+	return !answered, err
+}
+
+// ask puts a question to the bucket, if there is time left. Its error is only a refusal, or that of ctx.
+func (s *Start) ask(ctx context.Context, question func(context.Context) error) (answered bool, _ error) {
+	if s.waited >= startWait {
+		return false, nil
+	}
+	began := time.Now()
+	limited, cancel := context.WithTimeout(retry.WithPatience(ctx, 0), startWait-s.waited)
+	defer cancel()
+	err := question(limited)
+	s.waited += time.Since(began)
+	if _, newer := errors.AsType[*segment.VersionError](err); err == nil || newer || replica.Fatal(err) {
+		return true, err
+	}
+	if s.waited = startWait; ctx.Err() == nil {
+		s.Policy.Logger.Warn("starting without the bucket's word that this folder may write, and stopping if it says no later", "error", err)
+	}
+	return false, ctx.Err()
+}
+
+// recover claims the bucket last, so that a start which fails does not stop a writer elsewhere.
+func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error) {
+	if err := m.Attach(); err != nil {
+		return commit.Recovered{}, err
+	}
+	if m.replica != nil {
+		if _, err := s.ask(ctx, func(ctx context.Context) error { return m.replica.Check(ctx, s.writerOptions()) }); err != nil {
+			return commit.Recovered{}, err
+		}
+	}
+	recovered, err := commit.Recover(ctx, m.folder, s.Machine, s.SegmentSize, s.Policy.Logger)
+	if err != nil || m.replica == nil {
+		return recovered, err
+	}
+	if err = m.Remember(); err == nil {
+		_, err = s.ask(ctx, m.replica.Claim)
+	}
+	if err != nil {
+		return commit.Recovered{}, errors.Join(err, recovered.Disk.Close())
+	}
+	return recovered, nil
+}
+
+// Store returns where the journal's commits go, and a function that runs the wait for the last of them.
+func (s Started) Store() (_ commit.Store, draining func(drain func())) {
+	if s.Mover.policy.Bucket.Ack {
+		store := replica.NewAckStore(s.Disk, s.Mover.replica)
+		return store, store.Drain
+	}
+	return s.Disk, func(drain func()) { drain() }
+}
