@@ -43,6 +43,7 @@ var sections = []struct {
 	{"restart", (*bench).restart},
 	{"memory", (*bench).memory},
 	{"remote", (*bench).remote},
+	{"tail", (*bench).tail},
 }
 
 func main() {

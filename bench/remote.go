@@ -25,10 +25,9 @@ const (
 	remoteDelay = 20 * time.Millisecond
 )
 
-// remote runs the bucket in this process, so its work takes from the same cores.
-func (b *bench) remote() {
+// startBucket runs the bucket in this process, so its work takes from the same cores.
+func startBucket() *s3test.Server {
 	server := s3test.Start()
-	defer server.Close()
 	for name, value := range server.Env() {
 		check(os.Setenv(name, value))
 	}
@@ -36,14 +35,28 @@ func (b *bench) remote() {
 		time.Sleep(remoteDelay)
 		sound.ServeHTTP(w, r)
 	})
+	return server
+}
+
+func (b *bench) remote() {
+	server := startBucket()
+	defer server.Close()
 	b.remoteCheck(server)
 	b.remoteSegments(server)
 	b.remoteDisk()
 }
 
+// remoteAt is a bucket with default settings. Each journal needs a prefix of its own, since
+// clones of one journal would keep each other out.
+func remoteAt(prefix string) daybook.Remote {
+	return daybook.Remote{Location: daybook.Location{URL: remoteURL + "/" + prefix}, Connect: s3.Connect}
+}
+
 // allRemote keeps nothing local that may go.
-func allRemote() daybook.Remote {
-	return daybook.Remote{Location: daybook.Location{URL: remoteURL}, Connect: s3.Connect, KeepLocal: new(int64(0))}
+func allRemote(prefix string) daybook.Remote {
+	remote := remoteAt(prefix)
+	remote.KeepLocal = new(int64(0))
+	return remote
 }
 
 // coldReader knows nothing yet, and has no connection.
@@ -55,7 +68,7 @@ func (b *bench) remoteCheck(server *s3test.Server) {
 	local := b.history(historySpec{fullCommands, 8 * mebibyte, formPacked})
 	remote := b.clone(local)
 	defer os.RemoveAll(remote)
-	must(daybook.Archive(b.ctx, remote, daybook.ArchiveOptions{Remote: allRemote()}))
+	must(daybook.Archive(b.ctx, remote, daybook.ArchiveOptions{Remote: allRemote("check")}))
 
 	const rounds = 3
 	var hashes [2]string
@@ -85,7 +98,7 @@ func (b *bench) remoteSegments(server *s3test.Server) {
 	var most int64
 	for _, c := range []string{formGzip, formPacked} {
 		dir := b.clone(live)
-		commands := [][]string{{"archive", "--codec", c, "--remote", remoteURL, "--keep-local", "0"}, {"verify"}, {"check"}, {"cat", "events"}}
+		commands := [][]string{{"archive", "--codec", c, "--remote", remoteAt(c).URL, "--keep-local", "0"}, {"verify"}, {"check"}, {"cat", "events"}}
 		peaks, cells := make([]float64, len(commands)), []string{c}
 		var running sync.WaitGroup
 		for i, args := range commands {
@@ -140,7 +153,7 @@ func (b *bench) remoteDisk() {
 	const snapshotEvery, short = 100_000, 300_000
 	dir, opts := b.scratch(), manual(2*mebibyte)
 	defer os.RemoveAll(dir)
-	opts.Codec, opts.NoArchive, opts.Remote = formPacked, false, allRemote()
+	opts.Codec, opts.NoArchive, opts.Remote = formPacked, false, allRemote("disk")
 	j := b.open(dir, opts)
 	t := b.report.table("Disk use with `--keep-local 0`, 2 MiB segments and a snapshot every 100,000 commands", "commands", "history", "in the bucket", "the journal's folder")
 	var used []int64

@@ -91,6 +91,23 @@ var oldest = cli.Command{Name: "oldest", Run: func(ctx context.Context, call cli
 	return errors.Join(err, j.Close())
 }}
 
+// total reads every event, from a folder or from a bucket.
+var total = cli.Command{Name: "total", Reads: true, Run: func(ctx context.Context, call cli.Call) error {
+	r, err := call.OpenReader(ctx)
+	if err != nil {
+		return err
+	}
+	var sum uint64
+	for event, err := range r.Events(ctx, 1) {
+		if err != nil {
+			return err
+		}
+		sum = binary.BigEndian.Uint64(event.Data)
+	}
+	_, err = fmt.Fprintf(call.Stdout, "total=%d bucket=%t\n", sum, call.InBucket)
+	return err
+}}
+
 // TestMain puts these programs on the PATH, so that each runs in a process of its own.
 func TestMain(m *testing.M) {
 	// The race detector would otherwise sleep for a second as each of them exits.
@@ -103,7 +120,7 @@ func TestMain(m *testing.M) {
 		"counter":    func() { os.Exit(cli.Main(definition, cli.Options{Commands: []cli.Command{addCommand()}})) },
 		"shop":       func() { os.Exit(shop(os.Args[1:]...)) },
 		"own-status": with(definition, echo),
-		"own-reader": with(definition, oldest),
+		"own-reader": with(definition, oldest, total),
 		"no-machine": with(daybook.Definition{}),
 		"no-run":     with(definition, cli.Command{Name: "serve"}),
 		"own-dir":    with(definition, cli.Command{Name: "serve", Run: echo.Run, Flags: func(f *flag.FlagSet) { f.String("dir", "", "") }}),

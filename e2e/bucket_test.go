@@ -44,10 +44,15 @@ func loadIntoBucket(t *testing.T, w *seaweed) {
 		}
 		t.Logf("%s: %d segments are remote, and the check gives %s", codec, s.Input.Remote.Segments+s.Events.Remote.Segments, want.SHA256)
 
+		elsewhere := j
+		elsewhere.dir, elsewhere.env = bucketURL(codec), append(slices.Clone(j.env), "DAYBOOK_S3_ENDPOINT="+w.url)
+		if got := elsewhere.sound(); got != want {
+			t.Fatalf("%s: the check of the bucket alone gives %+v, and of a folder %+v", codec, got, want)
+		}
+
 		restored, last := loseAndRestore(j, w, codec)
-		prefix := result[checkReport](local, "restore", "--to", filepath.Join(t.TempDir(), "prefix"), "--until", fmt.Sprint(last))
-		if got := restored.sound(); got.Inputs != last || got.SHA256 != prefix.SHA256 {
-			t.Fatalf("%s: the restored journal has %+v, and the local one up to there %+v", codec, got, prefix)
+		if got := restored.sound(); last != want.Inputs || got != want {
+			t.Fatalf("%s: the bucket had %d inputs, the restored journal has %+v, and the local one %+v", codec, last, got, want)
 		}
 	}
 }
@@ -73,7 +78,7 @@ type bucketStatus struct {
 
 func bucketOf(j journal) bucketStatus {
 	j.t.Helper()
-	return result[struct{ Bucket bucketStatus }](j, "status").Bucket
+	return result[status](j, "status").Bucket
 }
 
 // outlastOutage kills the server under load, and starts it again.
@@ -130,6 +135,9 @@ func outlastOutage(t *testing.T, w *seaweed) {
 		hash := sha256.New()
 		j.cat(func(line []byte) { hash.Write(line) }, "input", "--from", "1", "--to", fmt.Sprint(last))
 		return [sha256.Size]byte(hash.Sum(nil))
+	}
+	if s := j.status(); s.Bucket.InputSeq != s.Input.LastSeq {
+		t.Errorf("after a clean stop the bucket has %d of %d inputs", s.Bucket.InputSeq, s.Input.LastSeq)
 	}
 	want := inputs(j, bucketOf(j).InputSeq)
 	restored, last := loseAndRestore(j, w, "served")

@@ -64,10 +64,12 @@ func (j journal) cat(each func(line []byte), args ...string) {
 // scripts read fails a test.
 type (
 	status struct {
-		Journal       string
-		Input, Events logStatus
-		Snapshots     []snapshotStatus
-		Cursors       map[string]uint64
+		Journal, Parent string
+		Fork            uint64
+		Bucket          bucketStatus
+		Input, Events   logStatus
+		Snapshots       []snapshotStatus
+		Cursors         map[string]uint64
 	}
 	logStatus struct {
 		LastSeq               uint64 `json:"last_seq"`

@@ -184,6 +184,18 @@ func (l *load) wantNoFailure() {
 	}
 }
 
+// forgetAfter forgets the acknowledgements of the inputs after a seq, and returns how many
+// there were. The load must be stopped.
+func (l *load) forgetAfter(seq uint64) (forgotten int) {
+	for i := range l.clients {
+		c := &l.clients[i]
+		before := len(c.acks)
+		c.acks = slices.DeleteFunc(c.acks, func(a ack) bool { return a.seq > seq })
+		forgotten += before - len(c.acks)
+	}
+	return forgotten
+}
+
 // wantJournaled checks that each acknowledged command is in the input log, at the seq
 // that its answer gave. The load must be stopped.
 func (l *load) wantJournaled(j journal) {
