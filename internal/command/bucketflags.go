@@ -81,6 +81,7 @@ func (b *bucketFlags) remote(app *App) daybook.Remote {
 	}
 	if b.resume {
 		remote.Journal = b.journal
+		app.choice = remote
 	}
 	return remote
 }
@@ -102,8 +103,8 @@ func maxLagValue(target *time.Duration) pflag.Value {
 		switch {
 		case err != nil, lag < 0:
 			return 0, errors.New("write a time as 200ms, 1s or 5m")
-		case lag == 0:
-			return 0, errors.New("it must be more than 0: to lose no acknowledged input, give --ack bucket")
+		case lag < 10*time.Millisecond:
+			return 0, errors.New("it must be at least 10ms: to lose no acknowledged input, give --ack bucket")
 		}
 		return lag, nil
 	}}

@@ -114,8 +114,6 @@ func (a *App) judge(err error) (status int, advice string) {
 	case errors.Is(err, daybook.ErrBucketHasJournal):
 		return exitFailed, "If the journal's volume is not mounted, mount it. If it is lost, add --resume to continue from the bucket.\n" +
 			"To create another journal beside that one, add --new."
-	case errors.Is(err, daybook.ErrNoJournal) && a.InBucket():
-		return exitFailed, "Give --dir the same URL that the writer's --remote had."
 	case errors.Is(err, daybook.ErrBucket) && errors.Is(err, fs.ErrPermission):
 		return exitFailed, "Give AWS keys, or --s3-instance-role, that may get and list, and for a writer also put, under the bucket's prefix."
 	case errors.Is(err, daybook.ErrBucket):

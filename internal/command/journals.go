@@ -1,6 +1,8 @@
 package command
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,26 +12,28 @@ import (
 	"github.com/daybook/daybook"
 )
 
-// chooseJournal returns the id that was asked for or, without one, the journal that all the
-// others have led up to.
-func chooseJournal(journals []daybook.BucketJournal, id, place string) (string, error) {
-	newest := slices.DeleteFunc(slices.Clone(journals), func(j daybook.BucketJournal) bool {
-		return slices.ContainsFunc(journals, func(child daybook.BucketJournal) bool { return child.Parent == j.Journal })
-	})
-	var err error
-	switch {
-	case len(journals) == 0:
-		return "", Advise(fmt.Errorf("%s holds no journal", place), "Give the same URL that the writer's --remote had.")
-	case id == "" && len(newest) == 1:
-		return newest[0].Journal, nil
-	case id == "":
-		err = Usagef("%s holds %s: choose one with --journal ID", place, Plural(len(journals), "journal"))
-	case slices.ContainsFunc(journals, func(j daybook.BucketJournal) bool { return j.Journal == id }):
-		return id, nil
-	default:
-		err = Usagef("%s holds no journal %q: give --journal one of these", place, id)
+// explainChoice gives a table of a bucket's journals in place of an error that lists them all,
+// as the library's does when it cannot tell which one is meant. Any other error stays as it is.
+func explainChoice(ctx context.Context, from daybook.Remote, err error) error {
+	if from.URL == "" || !errors.Is(err, daybook.ErrNoJournal) && !errors.Is(err, daybook.ErrInvalid) {
+		return err
 	}
-	return "", Advise(err, describeJournals(journals))
+	journals, errList := daybook.ListJournals(ctx, from)
+	unnamed := func(j daybook.BucketJournal) bool { return !strings.Contains(err.Error(), j.Journal) }
+	var choice error
+	switch place := describeLocation(from.Location); {
+	case errList != nil:
+		return err
+	case len(journals) == 0 && errors.Is(err, daybook.ErrNoJournal):
+		return Advise(fmt.Errorf("%s holds no journal", place), "Give the same URL that the writer's --remote had.")
+	case from.Journal != "" && errors.Is(err, daybook.ErrNoJournal):
+		choice = Usagef("%s holds no journal %q: give --journal one of these", place, from.Journal)
+	case len(journals) > 1 && !slices.ContainsFunc(journals, unnamed):
+		choice = Usagef("%s holds %s: choose one with --journal ID", place, Plural(len(journals), "journal"))
+	default:
+		return err
+	}
+	return Advise(choice, describeJournals(journals))
 }
 
 // describeJournals is a table of the journals in a bucket.

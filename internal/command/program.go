@@ -59,6 +59,8 @@ type App struct {
 	s3     s3.Options
 	// source is set if Dir is the URL of a bucket.
 	source daybook.Remote
+	// choice is set if the command takes one of the journals in a bucket.
+	choice daybook.Remote
 
 	mu            sync.Mutex
 	bucketReaders []*daybook.BucketReader

@@ -47,7 +47,7 @@ that was uploaded. To get a lost journal running again, a writer's --resume is m
 			return Usagef("--journal chooses among the journals in a bucket, so it needs --from or --dir s3://BUCKET/PREFIX")
 		}
 		r.opts.Options = r.write.Options(app)
-		r.opts.Options.Remote = r.write.bucket.storage(app)
+		r.opts.Options.Remote, app.choice = r.write.bucket.storage(app), daybook.Remote{} // --resume is for writers
 		if r.opts.Options.Remote.URL == "" {
 			r.opts.Options.Remote.Endpoint = "" // it was meant for --from, or the old journal
 		}
@@ -94,15 +94,10 @@ func (r *restore) run(ctx context.Context) (none daybook.RestoreReport, _ error)
 	if err != nil {
 		return none, err
 	}
-	journals, err := daybook.ListJournals(ctx, r.app.remote(at))
-	if err != nil {
-		return none, err
-	}
-	id, err := chooseJournal(journals, r.write.bucket.journal, describeLocation(at))
-	if err != nil {
-		return none, err
-	}
-	return daybook.RestoreFromBucket(ctx, r.app.remote(at), id, *r.to, r.app.Definition, r.opts)
+	from := r.app.remote(at)
+	from.Journal = r.write.bucket.journal
+	r.app.choice = from
+	return daybook.RestoreFromBucket(ctx, from, from.Journal, *r.to, r.app.Definition, r.opts)
 }
 
 func parseUntil(text string, opts *daybook.RestoreOptions) error {

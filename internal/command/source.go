@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"errors"
 	"os/signal"
 	"regexp"
 	"syscall"
@@ -73,6 +72,7 @@ func (a *App) locateSource(cmd *cobra.Command) error {
 	}
 	a.source = a.remote(at)
 	a.source.Journal = settingText(flags, "journal")
+	a.choice = a.source
 	return nil
 }
 
@@ -88,7 +88,7 @@ func (a *App) OpenReader(ctx context.Context) (*daybook.Reader, error) {
 func (a *App) openBucket(ctx context.Context, from daybook.Remote) (*daybook.Reader, error) {
 	reader, err := daybook.OpenBucketReader(ctx, from)
 	if err != nil {
-		return nil, adviseOnJournals(ctx, from, err)
+		return nil, err
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -109,7 +109,8 @@ func (a *App) runOnSource(cmd *cobra.Command, run func() error) error {
 		cmd.SetContext(ctx)
 	}
 	defer a.closeBucketReaders()
-	return run()
+	err := run()
+	return explainChoice(cmd.Context(), a.choice, err)
 }
 
 func (a *App) closeBucketReaders() {
@@ -121,16 +122,4 @@ func (a *App) closeBucketReaders() {
 		}
 	}
 	a.bucketReaders = nil
-}
-
-// adviseOnJournals lists what a prefix holds, if err may be about the choice of a journal.
-func adviseOnJournals(ctx context.Context, from daybook.Remote, err error) error {
-	if !errors.Is(err, daybook.ErrNoJournal) && !errors.Is(err, daybook.ErrInvalid) {
-		return err
-	}
-	journals, errList := daybook.ListJournals(ctx, from)
-	if errList != nil || len(journals) == 0 {
-		return err
-	}
-	return Advise(Usagef("%w", err), "Choose one of these with --journal ID:\n"+describeJournals(journals))
 }

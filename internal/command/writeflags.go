@@ -89,7 +89,7 @@ func (w *WriteFlags) Options(app *App) daybook.Options {
 func (w *WriteFlags) ExistingJournal(ctx context.Context, app *App) (*daybook.Reader, error) {
 	reader, err := app.OpenReader(ctx)
 	if errors.Is(err, daybook.ErrNoJournal) && w.bucket.resume {
-		reader, err = app.openBucket(ctx, daybook.Remote{Location: w.bucket.at, Connect: app.Connector(), Journal: w.bucket.journal})
+		reader, err = app.openBucket(ctx, w.bucket.remote(app))
 		if err != nil && !errors.Is(err, daybook.ErrNoJournal) {
 			return nil, err
 		}
