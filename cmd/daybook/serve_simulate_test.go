@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/daybook/daybook/internal/s3test"
 	"github.com/daybook/daybook/internal/tests/must"
 )
 
@@ -199,4 +200,34 @@ func TestSimulationGoesOnWhereNothingIsReal(t *testing.T) {
 			j.sound()
 		})
 	}
+}
+
+func TestSimulationJudgesAJournalThatComesFromItsBucket(t *testing.T) {
+	t.Parallel()
+	bucket := s3test.Start()
+	t.Cleanup(bucket.Close)
+	var env []string
+	for name, value := range bucket.Env() {
+		env = append(env, name+"="+value)
+	}
+	resume := func(prefix string, more ...string) []string {
+		return append([]string{"--remote", "s3://" + s3test.Bucket + "/" + prefix, "--s3-endpoint", bucket.URL, "--resume"}, more...)
+	}
+	for range 2 {
+		s := newJournal(t).serve(env, resume("simulated", "--simulate")...)
+		began := s.status().Input.LastSeq
+		s.until("the market trades", func() bool { return s.status().Input.LastSeq > began+10 })
+		s.stop()
+	}
+
+	// A run that is refused leaves the journal with its writer.
+	s := newJournal(t).serve(env, resume("real", "--ack", "bucket")...)
+	s.submit(listX, bid(1))
+	for flag, want := range map[string]string{"--simulate": "real orders", "--id-window=7": "id window"} {
+		p := start(t, env, newJournal(t).serveArgs(resume("real", flag)...)...)
+		p.wait(2)
+		p.wantStderr(want)
+	}
+	s.submit(bid(2))
+	s.stop()
 }
