@@ -32,6 +32,7 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 	}
 	m.checkTimeIndex(journals[0])
 	m.checkCursorNote(journals[0])
+	m.checkTail()
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {
 		must.Equal(t, "a record", string(r.data), string(seglogRecord(seq)))

@@ -154,13 +154,13 @@ func (f *Follower) run(ctx context.Context) {
 func (f *Follower) catchUp(ctx context.Context, list bool) error {
 	g := f.current.Load()
 	for read := 0; ; read++ {
-		// One request at a time does not keep up with a writer that answers from the bucket.
 		object, err := g.shelf.readSlot(ctx, slot{g.next, unknownSize})
-		if errors.Is(err, remote.ErrNoObject) && !list {
+		switch empty := errors.Is(err, remote.ErrNoObject); {
+		case empty && !list:
 			return nil
-		} else if errors.Is(err, remote.ErrNoObject) || err == nil && read > 1 {
+		case empty, err == nil && read > 1: // one request at a time is slower than a writer that answers from the bucket
 			return f.catchUpByListing(ctx, g)
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if !isClaim(object) {
@@ -185,8 +185,10 @@ func (f *Follower) catchUpByListing(ctx context.Context, g *generation) error {
 		return err
 	}
 	head, err := g.shelf.readEntry(ctx, entries[len(entries)-1])
-	if err != nil {
-		return ignoreDamage(err) // it is tried again
+	if segment.IsDamage(err) { // its writer may yet put it right, or has just merged it
+		return g.shelf.client.Failure("read the newest entry", err)
+	} else if err != nil {
+		return err
 	}
 	if ok, err := g.takeUpTo(ctx, head, entries[:len(entries)-1]); err != nil || !ok {
 		return f.renew(ctx, g, err)
@@ -224,6 +226,10 @@ func (f *Follower) renew(ctx context.Context, old *generation, err error) error 
 	if err != nil {
 		return err
 	}
+	// The old copy itself stays until the next time, for the work that has begun on it.
+	if err := os.RemoveAll(f.path(old.number - 1)); err != nil {
+		return err
+	}
 	g, err := f.pull(ctx, old.number+1)
 	if err != nil {
 		return err
@@ -234,6 +240,5 @@ func (f *Follower) renew(ctx context.Context, old *generation, err error) error 
 	f.current.Store(g)
 	old.end(history.ErrSuperseded)
 	old.Abandon()
-	// Work that has begun on the old copy may still need its files.
-	return os.RemoveAll(f.path(old.number - 1))
+	return nil
 }
