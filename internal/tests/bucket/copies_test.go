@@ -14,7 +14,7 @@ import (
 )
 
 // forkTo makes a copy of a closed journal that goes on by itself up to last, with
-// segments of the given size, and uploads to the same prefix.
+// segments of the given size, and uploads to the same prefix. Only release 1 let it.
 func forkTo(t *testing.T, dir string, b *fixture.Bucket, size int64, last uint64) string {
 	t.Helper()
 	twin, opts := fixture.CloneDir(t, dir), fixture.SmallOptions()
@@ -24,8 +24,23 @@ func forkTo(t *testing.T, dir string, b *fixture.Bucket, size int64, last uint64
 		fixture.SubmitThrough(j, last) // at other times than in any other copy
 		must.Do(j.Close())
 	})
-	must.Get(fixture.ArchiveTo(twin, b.Remote()))
+	archiveAsRelease1(twin, b)
 	return twin
+}
+
+// archiveAsRelease1 archives and uploads a closed journal, with no tail to keep it out or to follow it.
+func archiveAsRelease1(dir string, b *fixture.Bucket) {
+	must.Get(fixture.ArchiveTo(dir, b.AsRelease1().Remote()))
+	b.AsRelease1()
+	must.Do(os.Remove(filepath.Join(dir, "remote/shipped")))
+}
+
+// release1History is [fixture.RemoteHistory] with only archives in the bucket.
+func release1History(t *testing.T, last uint64) (string, *fixture.Bucket) {
+	t.Helper()
+	dir, b := fixture.History(t, fixture.SmallOptions(), last), fixture.NewBucket()
+	archiveAsRelease1(dir, b)
+	return dir, b
 }
 
 func TestACopysObjectsNeverEnterTheCatalog(t *testing.T) {
@@ -77,7 +92,7 @@ func TestRestoreTakesTheOnlyHistoryThatReachesAnInput(t *testing.T) {
 	must.Equal(t, "whether it warns", strings.Contains(fmt.Sprint(report.Warnings), "second copy"), true)
 }
 
-func TestAFolderThatWasRolledBackIsToldOnceItsUploadsDiffer(t *testing.T) {
+func TestAFolderThatWasRolledBackIsToldOnceItsUploadsDifferFromThoseOfRelease1(t *testing.T) {
 	t.Parallel()
 	base, b := fixture.RemoteHistory(t, 100)
 	fixture.Extend(t, base, 300) // both will upload these
@@ -85,17 +100,17 @@ func TestAFolderThatWasRolledBackIsToldOnceItsUploadsDiffer(t *testing.T) {
 		var log fixture.Log
 		dir := fixture.CloneDir(t, base)
 		fixture.Extend(t, dir, 500)
-		must.Get(daybook.Archive(t.Context(), dir, daybook.ArchiveOptions{Remote: b.Remote(), KeepSnapshots: 1, Logger: log.Logger()}))
+		must.Get(daybook.Archive(t.Context(), dir, daybook.ArchiveOptions{Remote: b.AsRelease1().Remote(), KeepSnapshots: 1, Logger: log.Logger()}))
 		must.Equal(t, "the warning", log.Has("another history"), rolledBack)
 	}
 }
 
 func TestOldFilesBesideANewerCatalogAreNoWholeHistory(t *testing.T) {
 	t.Parallel()
-	dir, b := fixture.RemoteHistory(t, 200)
+	dir, b := release1History(t, 200)
 	stale := fixture.CloneDir(t, dir)
 	fixture.Extend(t, dir, 500)
-	must.Get(fixture.ArchiveTo(dir, b.Remote()))
+	archiveAsRelease1(dir, b)
 	must.Do(os.RemoveAll(filepath.Join(stale, "remote")))
 	must.Do(os.CopyFS(filepath.Join(stale, "remote"), os.DirFS(filepath.Join(dir, "remote"))))
 	last := fixture.StatusOf(fixture.ReaderOf(dir)).Bucket.InputSeq
@@ -168,7 +183,7 @@ func TestRepairTellsAWrongBucketFromOneThatLacksAnObject(t *testing.T) {
 
 func TestAnObjectInALaterCodecIsNotPassedOver(t *testing.T) {
 	t.Parallel()
-	_, b := fixture.RemoteHistory(t, 200)
+	_, b := release1History(t, 200)
 	newest := slices.Max(b.Keys("/input/"))
 	b.Objects[newest+".bak"] = b.Objects[newest]
 	_, _, err := restoreFrom(t, b, "", daybook.RestoreOptions{})

@@ -101,7 +101,7 @@ func TestArchiveWaitsOutABusyBucket(t *testing.T) {
 		dir, b := fixture.History(t, fixture.SmallOptions(), 200), fixture.NewBucket()
 		b.Inject(failFor(3, 4*time.Minute, failWith(errSlowDown)))
 		report := must.Get(daybook.Archive(t.Context(), dir, daybook.ArchiveOptions{Remote: b.Remote(), KeepSnapshots: 1, Logger: log.Logger()}))
-		must.Equal(t, "the uploads", report.Uploaded, len(b.Keys("")))
+		must.Equal(t, "the uploads", report.Uploaded, len(b.Archives()))
 		must.Equal(t, "the warning", log.Has("SlowDown"), true)
 	})
 }

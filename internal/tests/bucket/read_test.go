@@ -162,7 +162,7 @@ func TestAReplayPaysTheBucketsLatencyOnceForManySegments(t *testing.T) {
 		must.Get(b.ReaderOf(dir).Check(t.Context(), fixture.ChainDef, daybook.CheckOptions{}))
 		// On this clock the replay itself takes no time at all.
 		requests, waits := b.Count("get"), int(time.Since(began)/each)
-		if objects := len(b.Keys("")); requests != objects-1 || waits > objects/10 {
+		if objects := len(b.Archives()); requests != objects-1 || waits > objects/10 {
 			t.Fatalf("%d objects took %d requests, and %d waits", objects, requests, waits)
 		}
 	})
@@ -339,14 +339,15 @@ func TestABackupStandsByItselfAndCannotSpoilThePrefix(t *testing.T) {
 	must.Equal(t, "what a second run copies", must.Get(fixture.ReaderOf(dir).Backup(t.Context(), backup, daybook.BackupOptions{})).Files, 0)
 
 	// It can take the journal's place, for as long as the bucket has nothing newer.
-	b.Count("put")
-	heir := fixture.CloneDir(t, backup)
-	must.Equal(t, "the uploads of a copy", must.Get(fixture.ArchiveTo(heir, b.Remote())).Uploaded+b.Count("put"), 0)
-	fixture.WantWhole(t, b.ReaderOf(heir), 300)
+	heir, inherited := fixture.CloneDir(t, backup), b.Clone()
+	must.Equal(t, "the uploads of a copy", must.Get(fixture.ArchiveTo(heir, inherited.Remote())).Uploaded+inherited.CountForArchives("put"), 0)
+	fixture.WantWhole(t, inherited.ReaderOf(heir), 300)
 
 	fixture.Extend(t, dir, 500)
 	must.Get(fixture.ArchiveTo(dir, b.Remote()))
 	_, err := fixture.ArchiveTo(backup, b.Remote())
+	must.Fail(t, err, daybook.ErrBehindBucket)
+	_, err = fixture.ArchiveTo(backup, b.AsRelease1().Remote())
 	must.Fail(t, err, daybook.ErrOccupied, "a prefix of its own")
 	fixture.WantWhole(t, fixture.ReaderOf(backup), 300)
 }

@@ -20,7 +20,7 @@ func restoreFrom(t *testing.T, b *fixture.Bucket, journal string, opts daybook.R
 
 func TestRestoreFromTheBucketAlone(t *testing.T) {
 	t.Parallel()
-	dir, b := fixture.RemoteHistory(t, 500)
+	dir, b := release1History(t, 500)
 	b.Objects["notes.txt"], b.Objects["other/prefix/"+b.Keys("/input/")[0]] = []byte("not"), []byte("ours")
 	old := fixture.StatusOf(b.ReaderOf(dir))
 	last := old.Bucket.InputSeq
@@ -63,9 +63,9 @@ func TestRestoreFromTheBucketAlone(t *testing.T) {
 	must.Fail(t, err, daybook.ErrNoJournal)
 }
 
-func TestRestorePassesOverNoGapInTheBucket(t *testing.T) {
+func TestRestorePassesOverNoGapInABucketOfRelease1(t *testing.T) {
 	t.Parallel()
-	dir, intact := fixture.RemoteHistory(t, 500)
+	dir, intact := release1History(t, 500)
 	segments, inputs := fixture.StatusOf(intact.ReaderOf(dir)).Input.Segments, intact.Keys("/input/")
 	for name, c := range map[string]struct {
 		segment int
@@ -76,7 +76,7 @@ func TestRestorePassesOverNoGapInTheBucket(t *testing.T) {
 		"second copy": {len(inputs), func(b *fixture.Bucket, _ string) {
 			for _, twin := range []string{fixture.CloneDir(t, dir), fixture.CloneDir(t, dir)} {
 				fixture.Extend(t, twin, 700) // at other times
-				must.Get(fixture.ArchiveTo(twin, b.Remote()))
+				archiveAsRelease1(twin, b)
 				fixture.WantWhole(t, b.ReaderOf(twin), 700)
 			}
 		}},

@@ -25,7 +25,7 @@ func TestEvictedHistoryReadsAsItDid(t *testing.T) {
 	local, before := fixture.WantWhole(t, fixture.ReaderOf(dir), 600), fixture.StatusOf(fixture.ReaderOf(dir))
 	report := must.Get(fixture.ArchiveTo(dir, b.Remote()))
 	must.Equal(t, "the report", report, daybook.ArchiveReport{Archived: report.Archived, Uploaded: report.Archived, Evicted: report.Archived - 1})
-	must.Equal(t, "the objects", len(b.Keys("")), report.Archived)
+	must.Equal(t, "the objects", len(b.Archives()), report.Archived)
 	must.Equal(t, "what is left in the archive", strings.Join(fixture.Glob(dir, "archive/*"), " "), filepath.Join(dir, "archive/input-00000000000000000000.log.gz"))
 	r := b.ReaderOf(dir)
 	must.Equal(t, "the hash", fixture.WantWhole(t, r, 600).SHA256, local.SHA256)
@@ -44,16 +44,18 @@ func TestEvictedHistoryReadsAsItDid(t *testing.T) {
 			Bytes: was.Segments[1].Bytes, StoredBytes: int64(len(b.Objects[second.File])),
 		})
 	}
-	lastOf := func(l daybook.LogStatus) uint64 { return l.Segments[len(l.Segments)-1].FirstSeq - 1 }
 	must.Equal(t, "the bucket", *s.Bucket, daybook.BucketStatus{
-		Location: b.Remote().Location, InputSeq: lastOf(s.Input), EventSeq: lastOf(s.Events), InputsBehind: 600 - lastOf(s.Input),
+		Location: b.Remote().Location, InputSeq: 600, EventSeq: fixture.EventsThrough(600), ShippedAt: s.Bucket.ShippedAt,
 	})
 	brief := must.Get(r.Status(t.Context(), daybook.StatusOptions{}))
 	must.Equal(t, "the totals without the list", [2]daybook.Totals{brief.Input.Remote, brief.Events.Remote}, [2]daybook.Totals{s.Input.Remote, s.Events.Remote})
 	verified := must.Get(r.Verify(t.Context(), daybook.VerifyOptions{Local: true}))
 	must.Equal(t, "a local verify", verified.OK && verified.Segments == 3, true)
+	must.Equal(t, "the requests of status and a local verify", b.Count("get")+len(s.Problems), 0)
+	b.Inject(fixture.BucketFaults{})
+	b.CountForArchives("get")
 	must.Do(fixture.OpenChain(t, dir, b.Options()).Close())
-	must.Equal(t, "the requests of status, a local verify and a start", b.Count("get")+len(s.Problems), 0)
+	must.Equal(t, "the archives that a start reads", b.CountForArchives("get"), 0)
 }
 
 func TestAStartNeedsNoBucketWhenTheLastSegmentsAreEmpty(t *testing.T) {
@@ -73,10 +75,13 @@ func TestAStartNeedsNoBucketWhenTheLastSegmentsAreEmpty(t *testing.T) {
 	})
 	must.Do(os.Truncate(fixture.Glob(dir, "input-*.log")[0], 64))
 
-	b.Count("get")
+	// The tail has the input that was cut off, which no crash could have undone.
+	b.AsRelease1().Inject(fixture.Outage)
+	b.CountForArchives("get")
 	j := fixture.OpenChain(t, dir, b.Options())
-	must.Equal(t, "the requests", b.Count("get"), 0)
+	must.Equal(t, "the archives that were asked for", b.CountForArchives("get"), 0)
 	fixture.SubmitThrough(j, last+50)
+	b.Inject(fixture.BucketFaults{})
 	fixture.WantWhole(t, j.Reader(), last+50)
 }
 
@@ -93,7 +98,7 @@ func TestKeepLocalEvictsTheOldest(t *testing.T) {
 	must.Get(fixture.ArchiveTo(dir, daybook.Remote{Connect: b.Connect, KeepLocal: new(int64(keep))})) // the bucket is remembered
 	s := fixture.StatusOf(b.ReaderOf(dir))
 	kept := s.Input.Archived.StoredBytes - s.Input.Segments[0].StoredBytes + s.Events.Archived.StoredBytes
-	if kept > keep || kept < keep-1500 || b.Count("put") != report.Uploaded {
+	if kept > keep || kept < keep-1500 || b.CountForArchives("put") != report.Uploaded {
 		t.Fatalf("%d bytes are kept of %d, or something was uploaded twice", kept, keep)
 	}
 	for _, segments := range [][]daybook.Segment{s.Input.Segments[1:], s.Events.Segments} {
@@ -112,7 +117,7 @@ func TestALyingBucketEvictsNothing(t *testing.T) {
 	} {
 		fixture.RunInBubble(t, name, func(t *testing.T) {
 			dir, b := fixture.History(t, fixture.SmallOptions(), 200), fixture.NewBucket()
-			b.Inject(fixture.BucketFaults{Keeps: keeps})
+			b.Inject(fixture.BucketFaults{Keeps: keeps, OnlyArchives: true})
 			report, err := fixture.ArchiveTo(dir, b.Remote())
 			must.Fail(t, err, daybook.ErrBucket, "acknowledged")
 			must.Equal(t, "the archives", len(fixture.Glob(dir, "archive/*")), report.Archived)
@@ -132,9 +137,9 @@ func TestEvictionReadsAnOldObjectBackAndRewriteLeavesItAlone(t *testing.T) {
 	remote := b.Remote()
 	remote.KeepLocal = nil
 	must.Get(fixture.ArchiveTo(dir, remote))
-	objects := b.Clone().Objects
+	objects := b.Clone().AsRelease1().Objects
 	rewritten := must.Get(daybook.Archive(t.Context(), dir, daybook.ArchiveOptions{Codec: "packed", Rewrite: true, Remote: remote}))
-	if rewritten.Archived != len(objects) || !maps.EqualFunc(objects, b.Clone().Objects, bytes.Equal) {
+	if rewritten.Archived != len(objects) || !maps.EqualFunc(objects, b.Clone().AsRelease1().Objects, bytes.Equal) {
 		t.Fatalf("the rewrite did %+v, of %d", rewritten, len(objects))
 	}
 	// Since they were uploaded, one object has gone and one has rotted.
@@ -201,7 +206,7 @@ func TestAFailingBucketDelaysNothingAndIsCaughtUpWith(t *testing.T) {
 
 			b.Count("list")
 			time.Sleep(time.Hour)
-			if n := b.Count("list"); n == 0 || n > 100*5 { // a run every 45 s on average, of five tries
+			if n := b.Count("list"); n == 0 || n > 3*3600 { // the tail is tried every few seconds, five times over
 				t.Fatalf("%d requests in an hour", n)
 			}
 			b.Inject(fixture.BucketFaults{})
@@ -215,7 +220,7 @@ func TestAFailingBucketDelaysNothingAndIsCaughtUpWith(t *testing.T) {
 			for _, run := range runs {
 				uploaded += run.Segments
 			}
-			must.Equal(t, "the segments of all runs", uploaded, len(b.Keys("")))
+			must.Equal(t, "the segments of all runs", uploaded, len(b.Archives()))
 		})
 	}
 }
@@ -232,13 +237,13 @@ func TestWhatIsArchivedDuringARetryIsUploadedToo(t *testing.T) {
 		_, err := j.Archive(t.Context())
 		must.Fail(t, err, daybook.ErrBucket)
 
-		b.Inject(fixture.BucketFaults{Before: func(_ context.Context, kind, _ string) error {
+		b.Inject(fixture.BucketFaults{OnlyArchives: true, Before: func(_ context.Context, kind, _ string) error {
 			if kind == "put" {
 				<-release
 			}
 			return nil
 		}})
-		must.Eventually(t, "the retry is under way", func() bool { return b.Count("put") > 0 })
+		must.Eventually(t, "the retry is under way", func() bool { return b.CountForArchives("put") > 0 })
 		fixture.SubmitThrough(j, 400)
 		must.Get(j.Snapshot(t.Context()))
 		synctest.Wait()
@@ -252,7 +257,7 @@ func TestCloseDoesNotWaitForAnUploadThatHangs(t *testing.T) {
 	for name, heeds := range map[string]bool{"until it is cancelled": true, "whatever it is told": false} {
 		fixture.RunInBubble(t, name, func(t *testing.T) {
 			dir, b, release := t.TempDir(), fixture.NewBucket(), make(chan struct{})
-			b.Inject(fixture.BucketFaults{Before: func(ctx context.Context, kind, key string) error {
+			b.Inject(fixture.BucketFaults{OnlyArchives: true, Before: func(ctx context.Context, kind, key string) error {
 				if kind == "put" && heeds {
 					return fixture.Silence.Before(ctx, kind, key)
 				} else if kind == "put" {
@@ -267,7 +272,7 @@ func TestCloseDoesNotWaitForAnUploadThatHangs(t *testing.T) {
 			must.Get(j.Snapshot(t.Context()))
 			fixture.SubmitThrough(j, 210)
 			synctest.Wait()
-			must.Equal(t, "the uploads under way", b.Count("put"), 1)
+			must.Equal(t, "the uploads under way", b.CountForArchives("put"), 1)
 
 			archives, began := len(fixture.Glob(dir, "archive/*")), time.Now()
 			must.Do(j.Close())
@@ -295,8 +300,8 @@ func TestChangingOrDroppingTheBucketLosesNothing(t *testing.T) {
 	r := must.Get(daybook.OpenReader(dir, daybook.ReadOptions{Connect: connect}))
 	fixture.Extend(t, dir, 450)
 	var log fixture.Log
-	report := must.Get(daybook.Archive(t.Context(), dir, daybook.ArchiveOptions{Remote: daybook.Remote{Connect: connect}, KeepSnapshots: 1, Logger: log.Logger()}))
-	must.Equal(t, "a writer with no bucket", report.Archived > 0 && report.Uploaded == 0 && log.Has("has a bucket"), true)
+	report := must.Get(daybook.Archive(t.Context(), dir, daybook.ArchiveOptions{KeepSnapshots: 1, Logger: log.Logger()}))
+	must.Equal(t, "a writer with no way to the bucket", report.Archived > 0 && report.Uploaded == 0 && log.Has("has a bucket"), true)
 	fixture.WantWhole(t, r, 450)
 
 	remote := old.Remote()
