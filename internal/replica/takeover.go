@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/wal"
 )
@@ -101,15 +102,38 @@ func (w *Writer) judge(ctx context.Context, head *entry) error {
 	return fmt.Errorf("%w: %s %s. Resume into an empty folder to go on from the bucket, or detach this copy to keep it", ErrBehind, w.fence.url(), reason)
 }
 
-// Claim makes this the journal's one writer in the bucket.
+// Claim makes this the journal's one writer in the bucket. If another call's attempt fails while it
+// waits for its turn, it gives that error, so that a silent bucket is not waited for several times over.
 func (w *Writer) Claim(ctx context.Context) error {
-	return w.do(ctx, func() error { return w.establish(ctx) })
+	if w.claimed.Load() {
+		return nil
+	}
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+		return w.inTurn(func() error { return w.establish(ctx) })
+	case err := <-w.claimFailures:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (w *Writer) establish(ctx context.Context) error {
 	if w.claim != 0 {
 		return nil
 	}
+	err := w.tryClaim(ctx)
+	if w.claimed.Store(err == nil); errors.Is(err, remote.ErrBucket) {
+		select {
+		case w.claimFailures <- err:
+		default:
+		}
+	}
+	return err
+}
+
+func (w *Writer) tryClaim(ctx context.Context) error {
 	if err := w.ask(ctx); err != nil {
 		return err
 	}

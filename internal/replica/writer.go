@@ -46,6 +46,10 @@ type Writer struct {
 	// publishing is held while pages are written or deleted, and serial counts them.
 	publishing turn
 	serial     atomic.Uint64
+	// claimed says that the journal is claimed, and no fatal error has come since. claimFailures
+	// hands the error of an attempt to a [Writer.Claim] that is waiting for its turn.
+	claimed       atomic.Bool
+	claimFailures chan error
 
 	// turn guards the fields below it.
 	turn  turn
@@ -117,7 +121,7 @@ func (t turn) with(ctx context.Context, do func() error) error {
 
 // NewWriter does no I/O.
 func NewWriter(f *journal.Folder, settings Settings) *Writer {
-	return &Writer{folder: f, settings: settings, turn: make(turn, 1), publishing: make(turn, 1)}
+	return &Writer{folder: f, settings: settings, turn: make(turn, 1), publishing: make(turn, 1), claimFailures: make(chan error)}
 }
 
 // Follow says how far the logs may be sent. It comes before any other call but [Writer.Check].
@@ -130,23 +134,26 @@ func Fatal(err error) bool {
 
 // do runs a step in the writer's turn.
 func (w *Writer) do(ctx context.Context, step func() error) error {
-	return w.turn.with(ctx, func() error {
-		if w.fatal != nil {
-			return w.fatal
+	return w.turn.with(ctx, func() error { return w.inTurn(step) })
+}
+
+func (w *Writer) inTurn(step func() error) error {
+	if w.fatal != nil {
+		return w.fatal
+	}
+	if w.fence == nil {
+		client, err := w.folder.Link.ClientAt(w.settings.Location)
+		if err != nil {
+			return err
 		}
-		if w.fence == nil {
-			client, err := w.folder.Link.ClientAt(w.settings.Location)
-			if err != nil {
-				return err
-			}
-			w.fence = &fence{shelf: shelf{client: client.WithLogger(w.settings.Logger), family: w.folder.ID}}
-		}
-		err := step()
-		if Fatal(err) {
-			w.fatal = err
-		}
-		return err
-	})
+		w.fence = &fence{shelf: shelf{client: client.WithLogger(w.settings.Logger), family: w.folder.ID}}
+	}
+	err := step()
+	if Fatal(err) {
+		w.fatal = err
+		w.claimed.Store(false)
+	}
+	return err
 }
 
 // end returns the seqs after the last durable records.
