@@ -215,7 +215,9 @@ func (r *repair) rebuildCatalogs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.ends.bucket, r.ends.inBucket = at, adoption.Inventories[0].StraysEnd
+	if !saved.Detached { // what the original has taken since is no input of a detached copy
+		r.ends.bucket, r.ends.inBucket = at, adoption.Inventories[0].StraysEnd
+	}
 	for i, log := range f.Logs() {
 		if n := adoption.Inventories[i].Found; n > 0 {
 			problems = journal.AppendNew(problems, journal.Problem{File: remote.CatalogFile(log.Name), Error: fmt.Sprintf("the catalog lacks %d of the bucket's segments", n)})

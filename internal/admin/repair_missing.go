@@ -8,6 +8,7 @@ import (
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -26,7 +27,7 @@ type Missing struct {
 // the last input, or 0.
 type otherEnds struct {
 	inBackup uint64
-	// inBucket counts only the inputs that do not fit the folder.
+	// inBucket counts only the archived inputs that do not fit the folder.
 	inBucket uint64
 	bucket   remote.Location
 }
@@ -62,10 +63,24 @@ func (r *repair) noteMissing(ctx context.Context, inputs copies.Assessment) erro
 			r.Missing = append(r.Missing, Missing{First: fork, Last: end - 1, Journal: backup.Name(), Backup: backup.Dir, Forked: fork < common})
 		}
 	}
-	if end := r.ends.inBucket; end > next {
+	end, err := r.bucketEnd(ctx, next)
+	if end > next {
 		r.Missing = append(r.Missing, Missing{First: next, Last: end - 1, Journal: r.folder.Name(), Bucket: r.ends.bucket})
 	}
-	return nil
+	return err
+}
+
+// bucketEnd returns the seq after the last input that the bucket has, in its archives or its tail.
+func (r *repair) bucketEnd(ctx context.Context, next uint64) (uint64, error) {
+	if r.ends.bucket.URL == "" {
+		return 0, nil
+	}
+	client, err := r.folder.Link.ClientAt(r.ends.bucket)
+	if err != nil {
+		return 0, err
+	}
+	end, err := replica.TailEnd(ctx, client, r.folder.ID, next)
+	return max(end, r.ends.inBucket), err
 }
 
 // endsInHole reports whether a log's last hole has no segment after it.

@@ -92,6 +92,16 @@ func Sources(ctx context.Context, client *remote.Client) ([]Source, error) {
 	return sources, err
 }
 
+// TailEnd returns the seq after the last input in a journal's tail, for a folder whose own inputs end
+// before next. It gives 0 if there is no sound tail, or if the folder's next start would catch up with it.
+func TailEnd(ctx context.Context, client *remote.Client, family segment.ID, next uint64) (uint64, error) {
+	v, err := shelf{client: client, family: family}.look(ctx)
+	if err != nil || v.head == nil || v.head.Early && next >= v.head.From[inputs].Next {
+		return 0, ignoreDamage(err)
+	}
+	return v.head.To[inputs].Next, nil
+}
+
 // ids returns the ids that the journal has had in this family, and not those of its ancestors in others.
 func (s Source) ids() []string {
 	ids := []string{s.Journal}

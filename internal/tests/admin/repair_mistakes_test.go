@@ -45,13 +45,25 @@ func TestRepairSaysWhichInputsOnlyTheBackupHas(t *testing.T) {
 
 func TestRepairSaysWhichInputsOnlyTheBucketHas(t *testing.T) {
 	journal, b := fixture.RemoteHistory(t, 200)
-	rolledBack := fixture.CloneDir(t, journal)
-	fixture.Extend(t, journal, 600)
-	must.Get(fixture.ArchiveTo(journal, b.Remote()))
-	last, remote := fixture.StatusOf(b.ReaderOf(journal)).Bucket.InputSeq, b.Remote()
-	report := must.Get(fixture.RepairFrom(t, rolledBack, daybook.Remote{Connect: b.Connect}))
-	wantMissing(t, report, daybook.MissingInputs{First: 201, Last: last, Bucket: remote.Location})
-	wantMissing(t, must.Get(fixture.RepairFrom(t, journal, remote)))
+	rolledBack, detached := fixture.CloneDir(t, journal), fixture.CloneDir(t, journal)
+	opts := fixture.SmallOptions()
+	opts.Remote = daybook.Remote{Connect: b.Connect, Detach: true}
+	must.Do(fixture.OpenChain(t, detached, opts).Close())
+	repair := func(dir string) daybook.RepairReport {
+		return must.Get(fixture.RepairFrom(t, dir, daybook.Remote{Connect: b.Connect}))
+	}
+	remote := b.Remote()
+	for _, last := range []uint64{201, 600} { // at first only the tail has more
+		fixture.Extend(t, journal, last)
+		must.Get(fixture.ArchiveTo(journal, remote))
+		wantMissing(t, repair(rolledBack), daybook.MissingInputs{First: 201, Last: last, Bucket: remote.Location})
+		wantMissing(t, must.Get(fixture.RepairFrom(t, journal, remote)))
+		wantMissing(t, repair(detached))
+	}
+
+	segments := fixture.StatusOf(b.ReaderOf(journal)).Input.Segments
+	b.AsRelease1()
+	wantMissing(t, repair(rolledBack), daybook.MissingInputs{First: 201, Last: segments[len(segments)-2].LastSeq, Bucket: remote.Location})
 }
 
 // convert replaces a file with another, as gzip, gunzip and mv do.
