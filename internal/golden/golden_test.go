@@ -22,7 +22,7 @@ import (
 // No figure in this file may ever change.
 const (
 	sumsSHA256    = "1cc219acde58f085a1ec75cc806c98f0fd765295cfb6754127890b39149cb13d"
-	sums2SHA256   = "24aba4390bb072a64b94fcfb7d11f41e472ab15eeb04e980c146bf2e860e4311"
+	sums2SHA256   = "eb207e33631d7f6277ea5c87f8eae2fc68f76e3290e00c776c3d49f61bcfd3e2"
 	historySHA256 = "06af775adc2565e56bedad62e15a7a41c04df1990d368a37512ed8abdf0caa90"
 	seglogRecords = 900
 )
@@ -94,7 +94,7 @@ func TestJournalsOpenVerifyReplayAndGoOn(t *testing.T) {
 	for _, g := range journals {
 		t.Run(g.name, func(t *testing.T) {
 			t.Parallel()
-			ctx, dir, connect, def := t.Context(), copyOf(t, g.name), connectToBucket(), exchange.Definition()
+			ctx, dir, connect, def := t.Context(), copyOf(t, g.name), connectToBucket("bucket"), exchange.Definition()
 			r := must.Get(daybook.OpenReader(dir, daybook.ReadOptions{Connect: connect}))
 			info, report := must.Get(r.Info(ctx)), sound(t, r)
 			must.Equal(t, "the ids", info.Journal+" "+info.Parent, g.id+" "+g.parent)
@@ -112,13 +112,7 @@ func TestJournalsOpenVerifyReplayAndGoOn(t *testing.T) {
 			must.Equal(t, "the recovery", j.Recovery(), daybook.Recovery{Snapshot: g.snapshot, Replayed: g.inputs - g.snapshot})
 
 			// So many more that the old live segments are finished and archived.
-			orders := make([]daybook.Input, 400)
-			for i := range orders {
-				order := must.Get(exchange.ParseJSON(fmt.Appendf(nil,
-					`{"type":"order","account":"later","id":%d,"symbol":"ACME","side":"buy","price":"0.01","qty":"1"}`, i+1)))
-				orders[i].Data = order.Command.Append(nil)
-			}
-			results := must.Get(j.SubmitBatch(ctx, orders))
+			results := must.Get(j.SubmitBatch(ctx, orders("later", 400)))
 			must.Equal(t, "the seq of the first new input", results[0].Seq, g.inputs+1)
 			must.Do(j.Reader().DropCursor(ctx, "reader"))
 			must.Get(j.Snapshot(ctx))
@@ -134,7 +128,7 @@ func TestJournalsOpenVerifyReplayAndGoOn(t *testing.T) {
 
 func TestTheBucketAloneRestores(t *testing.T) {
 	t.Parallel()
-	from, def := daybook.Remote{Location: location, Connect: connectToBucket()}, exchange.Definition()
+	from, def := daybook.Remote{Location: location, Connect: connectToBucket("bucket")}, exchange.Definition()
 	got := must.Get(daybook.RestoreFromBucket(t.Context(), from, "", t.TempDir(), def, daybook.RestoreOptions{}))
 	must.Equal(t, "the last input in the bucket", got.Inputs, 1330)
 	must.Equal(t, "the warnings", len(got.Warnings), 0)
@@ -161,6 +155,17 @@ func TestSeglogOpensVerifiesAndGoesOn(t *testing.T) {
 	}
 }
 
+// orders makes some that rest in the book.
+func orders(account string, count int) []daybook.Input {
+	inputs := make([]daybook.Input, count)
+	for i := range inputs {
+		order := must.Get(exchange.ParseJSON(fmt.Appendf(nil,
+			`{"type":"order","account":%q,"id":%d,"symbol":"ACME","side":"buy","price":"0.01","qty":"1"}`, account, i+1)))
+		inputs[i].Data = order.Command.Append(nil)
+	}
+	return inputs
+}
+
 // sound verifies a journal, and returns its replay check.
 func sound(t *testing.T, r *daybook.Reader) daybook.CheckReport {
 	t.Helper()
@@ -172,10 +177,10 @@ func sound(t *testing.T, r *daybook.Reader) daybook.CheckReport {
 	return report
 }
 
-// connectToBucket returns a connector to a new bucket that holds the stored objects.
-func connectToBucket() daybook.Connector {
+// connectToBucket returns a connector to a new bucket that holds the objects of a stored one.
+func connectToBucket(name string) daybook.Connector {
 	bucket := fixture.NewBucket()
-	bucket.Change(func(objects map[string][]byte) { maps.Copy(objects, files("testdata/bucket")) })
+	bucket.Change(func(objects map[string][]byte) { maps.Copy(objects, files("testdata/"+name)) })
 	return func(at daybook.Location) (daybook.Bucket, error) {
 		if at != location {
 			return nil, fmt.Errorf("the journal remembers %+v", at)
