@@ -213,11 +213,12 @@ func TestBucketThatFailsIsNeverTakenForLostHistory(t *testing.T) {
 		must.Succeed(t, j.upload())
 		j.server.Set(fault)
 
-		requests := j.server.Requests.Load()
+		// A start asks the bucket, and goes on without an answer.
 		must.Succeed(t, j.open(daybook.Remote{Connect: s3.Connect}).Close())
+		requests := j.server.Requests.Load()
 		report, err := j.reader().Verify(ctx, daybook.VerifyOptions{Local: true})
 		if s := j.status(); err != nil || !report.OK || len(s.Problems) > 0 || j.server.Requests.Load() != requests {
-			t.Fatalf("a start, the status or a local verify needs the bucket: %v, %+v, %+v", err, report, s.Problems)
+			t.Fatalf("the status or a local verify needs the bucket: %v, %+v, %+v", err, report, s.Problems)
 		}
 
 		words := strings.ReplaceAll(path.Base(t.Name()), "_", " ")
@@ -300,20 +301,19 @@ func TestCatalogAndJournalComeBackFromALongListing(t *testing.T) {
 		j.server.Write(fmt.Sprintf("p/%s/input/.%d", status.Journal, i), nil)
 		j.server.Write(fmt.Sprintf("p/%s/events/.%d", status.Journal, i), nil)
 	}
-	want := status.Bucket
 
 	must.Succeed(t, os.RemoveAll(filepath.Join(j.dir, "remote")))
 	report, err := daybook.Repair(t.Context(), j.dir, echoDef, daybook.RepairOptions{Apply: true, Remote: j.remote})
-	if got := j.status().Bucket; err != nil || !report.OK || got == nil || *got != *want {
-		t.Fatalf("repair gives %v and %+v, and the status %+v, want %+v", err, report.Problems, got, want)
+	got := j.status()
+	if err != nil || !report.OK || got.Bucket == nil || got.Bucket.Pending.Segments > 0 || got.Input.Remote != status.Input.Remote || got.Events.Remote != status.Events.Remote {
+		t.Fatalf("repair gives %v and %+v, and the status %+v, want %+v", err, report.Problems, got, status)
 	}
 	must.Succeed(t, j.read())
 
 	must.Succeed(t, os.RemoveAll(j.dir))
 	restored, err := daybook.RestoreFromBucket(t.Context(), j.remote, "", j.dir, echoDef, daybook.RestoreOptions{})
-	if err != nil || restored.Inputs != want.InputSeq || restored.Inputs < j.inputs-8 {
-		t.Fatalf("got %+v and %v, want %d inputs", restored, err, want.InputSeq)
+	if err != nil || restored.Inputs != j.inputs {
+		t.Fatalf("got %+v and %v, want %d inputs", restored, err, j.inputs)
 	}
-	j.inputs = restored.Inputs
 	must.Succeed(t, j.read())
 }

@@ -1,6 +1,7 @@
 package bucket
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -55,6 +56,12 @@ func TestRestoreFromTheBucketAlone(t *testing.T) {
 		Journal: old.Journal, Created: must.Get(fixture.ReaderOf(dir).Info(t.Context())).Created, LastInput: last,
 		StoredBytes: old.Input.Archived.StoredBytes + old.Input.Remote.StoredBytes + old.Events.Remote.StoredBytes,
 	})
+	to, report, err = restoreFrom(t, b, "", daybook.RestoreOptions{})
+	must.Do(err)
+	must.Equal(t, "the journal that is chosen of a parent and its child", report.Parent, second.Journal)
+	fixture.WantWhole(t, fixture.ReaderOf(to), 300)
+	_, unrelated := fixture.RemoteHistory(t, 100)
+	maps.Copy(b.Objects, unrelated.Objects)
 	_, _, err = restoreFrom(t, b, "", daybook.RestoreOptions{})
 	must.Fail(t, err, nil, old.Journal, second.Journal)
 	_, _, err = restoreFrom(t, b, "beef", daybook.RestoreOptions{})

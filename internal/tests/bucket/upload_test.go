@@ -315,7 +315,7 @@ func TestChangingOrDroppingTheBucketLosesNothing(t *testing.T) {
 	must.Do(os.RemoveAll(filepath.Join(bare, "remote")))
 	_, err = fixture.ArchiveTo(bare, remote)
 	must.Fail(t, err, daybook.ErrBucket, "repair")
-	must.Equal(t, "the uploads", moved.Count("put"), 0)
+	must.Equal(t, "the uploads", moved.CountForArchives("put"), 0)
 
 	moved = old.Clone()
 	old.Inject(fixture.Outage)

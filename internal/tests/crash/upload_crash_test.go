@@ -46,6 +46,8 @@ var excusedInRemoteLife = []syncName{
 	"syncdir . after mkdir remote",
 	// It takes a move to another bucket to miss this one, and the test of that fails without it.
 	"syncdir remote after nothing",
+	// This is the same sync, when it follows the note of what was shipped, which need not last.
+	"syncdir remote after create shipped",
 }
 
 func TestSimCrashDuringUploadAndEviction(t *testing.T) {
