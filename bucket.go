@@ -36,7 +36,8 @@ type Bucket interface {
 	// may be none. A read that is cut short must end in an error other than [io.EOF].
 	// The error matches [ErrNoObject] only if the bucket says that it has no such key.
 	Get(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error)
-	// List calls found for each object whose key begins with prefix, in any order.
+	// List calls found for each object whose key begins with prefix, in any order. Like Get, it
+	// must see every Put that has returned.
 	List(ctx context.Context, prefix string, found func(key string, size int64)) error
 }
 

@@ -53,7 +53,9 @@ func (a *Adoption) Commit(link *remote.Link, logs []history.Local) error {
 			return err
 		}
 	}
-	return link.WriteLocation(remote.SavedLocation{Location: a.client.Location(), Adopted: true})
+	old, _ := link.ReadLocation() // a damaged file has no flag to keep
+	at := a.client.Location()
+	return link.WriteLocation(remote.SavedLocation{Location: at, Adopted: true, Detached: old.Detached && old.Location == at})
 }
 
 // Assume returns the logs as they would be read after Commit, and writes nothing.

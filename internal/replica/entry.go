@@ -73,6 +73,8 @@ type header struct {
 	From  position `json:"from"`
 	To    position `json:"to"`
 	Bytes [2]int64 `json:"bytes"`
+	// Needs is a number of entries that the tail cannot do without, counting this one.
+	Needs int `json:"needs"`
 	// Early says that the entry was sent before its records were on the writer's disk.
 	Early    bool          `json:"early,omitempty"`
 	Manifest page          `json:"manifest"`

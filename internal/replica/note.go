@@ -31,6 +31,11 @@ func (w *Writer) note() {
 	}
 }
 
+// forgetNote is for a bucket that turns out not to have what the note says.
+func (w *Writer) forgetNote() {
+	w.folder.FS.Remove(filepath.Join(w.folder.Dir, noteFile)) //nolint:errcheck // there is usually none
+}
+
 func writeNote(f *journal.Folder, at remote.Location, head header) {
 	fields := le.AppendUint32(nil, locationSum(at))
 	for _, n := range []uint64{max(head.To[inputs].Next, 1) - 1, head.To[events].Next - 1, uint64(head.Time.UnixNano())} {

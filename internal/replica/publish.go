@@ -4,18 +4,16 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"sort"
-	"strconv"
-	"strings"
 
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/segment"
 )
 
 // A catalog grows at its end, so with small pages only the last is sent again.
@@ -24,7 +22,7 @@ const (
 	snapshotPage = 16 << 20
 )
 
-// A Published says what [Writer.Publish] found.
+// A Published says what [Writer.Complete] found.
 type Published struct {
 	// Changed says that there was something to send.
 	Changed bool
@@ -32,49 +30,56 @@ type Published struct {
 	Whole bool
 }
 
-// Publish gives the bucket the newest snapshot and the list of archives, and then ships the tail.
-// Entries go on being sent while it uploads.
-func (w *Writer) Publish(ctx context.Context) (p Published, err error) {
-	err = w.publishing.with(ctx, func() error {
-		// This also leaves no earlier offer or entry in doubt.
-		sent, err := w.Ship(ctx)
-		if err != nil {
+// Complete gives the bucket the newest snapshot and the list of archives, ships the tail, and deletes
+// what those replace. Entries go on being sent meanwhile.
+func (w *Writer) Complete(ctx context.Context) (p Published, err error) {
+	err = w.publishing.with(ctx, func() (err error) {
+		if p, err = w.publish(ctx); err != nil || w.audited && !p.Changed && !w.HasGarbage(ctx) {
 			return err
 		}
-		var (
-			last  *manifest
-			live  []liveEntry
-			claim uint64
-		)
-		if err := w.do(ctx, func() error { last, live, claim = w.manifest, slices.Clone(w.live), w.claim; return nil }); err != nil {
-			return err
-		}
-		m := *last
-		if err := w.addCatalogs(ctx, claim, &m); err != nil {
-			return err
-		}
-		needs, err := w.addSnapshot(ctx, claim, &m)
-		if err != nil {
-			return err
-		}
-		p = Published{Changed: sent, Whole: m.whole()}
-		if reflect.DeepEqual(&m, last) {
-			return nil
-		}
-		p.Changed = true
-		if m.whole() && m.TailFrom != last.TailFrom {
-			m.FirstSlot = max(m.FirstSlot, w.firstNeeded(ctx, live, m.TailFrom))
-		}
-		offer, err := w.writeManifest(ctx, claim, &m, needs)
-		if err != nil {
-			return err
-		}
-		if err := w.do(ctx, func() error { w.offer = offer; return nil }); err != nil {
-			return err
-		}
-		_, err = w.Ship(ctx)
-		return err
+		return w.collect(ctx)
 	})
+	return p, err
+}
+
+func (w *Writer) publish(ctx context.Context) (p Published, _ error) {
+	// This also leaves no earlier offer or entry in doubt.
+	sent, err := w.Ship(ctx)
+	if err != nil {
+		return p, err
+	}
+	var (
+		last  *manifest
+		live  []liveEntry
+		claim uint64
+	)
+	if err := w.do(ctx, func() error { last, live, claim = w.manifest, slices.Clone(w.live), w.claim; return nil }); err != nil {
+		return p, err
+	}
+	m := *last
+	if err := w.addCatalogs(ctx, claim, &m); err != nil {
+		return p, err
+	}
+	needs, err := w.addSnapshot(ctx, claim, &m)
+	if err != nil {
+		return p, err
+	}
+	p = Published{Changed: sent, Whole: m.whole()}
+	if reflect.DeepEqual(&m, last) {
+		return p, nil
+	}
+	p.Changed = true
+	if m.whole() && m.TailFrom != last.TailFrom {
+		m.FirstSlot = max(m.FirstSlot, w.firstNeeded(ctx, live, m.TailFrom))
+	}
+	offer, err := w.writeManifest(ctx, claim, &m, needs)
+	if err != nil {
+		return p, err
+	}
+	if err := w.do(ctx, func() error { w.offer = offer; return nil }); err != nil {
+		return p, err
+	}
+	_, err = w.Ship(ctx)
 	return p, err
 }
 
@@ -106,8 +111,23 @@ func (w *Writer) addCatalog(ctx context.Context, claim uint64, m *manifest, log 
 	if err := l.CheckCatalog(true); err != nil {
 		return err
 	}
+	if m.Catalogs[log] == nil {
+		if err := w.checkHeld(ctx, catalog); err != nil {
+			return err
+		}
+	}
 	m.TailFrom[log] = place{end.Next, end.CRC}
 	m.Catalogs[log], err = w.writePages(ctx, claim, file, catalogPage, m.Catalogs[log])
+	return err
+}
+
+// checkHeld keeps a new tail from vouching for the archives of a bucket that has been emptied.
+func (w *Writer) checkHeld(ctx context.Context, catalog *remote.CatalogReader) error {
+	first, _ := catalog.Next(0)
+	held, err := w.fence.client.Exists(ctx, first.Object)
+	if err == nil && !held {
+		return &segment.DamageError{File: first.Key(), Seq: first.First, Reason: "the bucket has lost this archive, and maybe all: stop the writer, and run repair"}
+	}
 	return err
 }
 
@@ -184,88 +204,4 @@ func (w *Writer) firstNeeded(ctx context.Context, live []liveEntry, from positio
 		return 0
 	}
 	return live[i-1].number + 1
-}
-
-// HasGarbage reports whether there are entries for [Writer.Collect] to delete.
-func (w *Writer) HasGarbage(ctx context.Context) bool {
-	found := false
-	return w.do(ctx, func() error { found = len(w.garbage) > 0; return nil }) == nil && found
-}
-
-// Collect deletes the entries and the pages that the newest entry does not lead to. It leaves the
-// claims, and the pages of any later writer, so it does no harm even if this one has been replaced.
-func (w *Writer) Collect(ctx context.Context) error {
-	return w.publishing.with(ctx, func() error {
-		var (
-			garbage []uint64
-			claim   uint64
-			keep    = map[string]bool{}
-		)
-		err := w.do(ctx, func() error {
-			if w.claim == 0 || w.keepsAll {
-				return nil
-			}
-			garbage, claim, keep[w.head.Manifest.Name] = slices.Clone(w.garbage), w.claim, true
-			pages := w.manifest.pages()
-			if w.offer != nil {
-				pages = append(append(pages, w.offer.page), w.offer.manifest.pages()...)
-			}
-			if w.sending != nil {
-				pages = append(append(pages, w.sending.Manifest), w.sending.manifest.pages()...)
-			}
-			for _, p := range pages {
-				keep[p.Name] = true
-			}
-			return nil
-		})
-		if err != nil || claim == 0 {
-			return err
-		}
-		err = w.delete(ctx, garbage, claim, keep)
-		denied := errors.Is(err, fs.ErrPermission) || errors.Is(err, errors.ErrUnsupported)
-		if err != nil && !denied {
-			return err
-		}
-		return w.do(ctx, func() error {
-			if w.garbage = w.garbage[len(garbage):]; denied {
-				w.keepsAll, w.garbage = true, nil
-				w.settings.Logger.Warn("the bucket does not allow deletes, so old snapshots and pieces of the tail stay in it", "error", err)
-			}
-			return nil
-		})
-	})
-}
-
-func (w *Writer) delete(ctx context.Context, slots []uint64, claim uint64, keep map[string]bool) error {
-	s := w.fence.shelf
-	var keys []string
-	err := s.client.Keys(ctx, s.pageKey(""), func(key string, _ int64) {
-		name := strings.TrimPrefix(key, s.pageKey(""))
-		writer, _, _ := strings.Cut(name, "-")
-		if n, err := strconv.ParseUint(writer, 10, 64); err == nil && n <= claim && !keep[name] {
-			keys = append(keys, key)
-		}
-	})
-	if err != nil {
-		return err
-	}
-	for _, n := range slots {
-		keys = append(keys, s.slotKey(n))
-	}
-	// A policy that denies deletes then costs one request.
-	for _, keys := range [][]string{keys[:min(1, len(keys))], keys[min(1, len(keys)):]} {
-		if err := each(len(keys), func(i int) error { return s.client.Delete(ctx, keys[i]) }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Complete is Publish and Collect.
-func (w *Writer) Complete(ctx context.Context) (Published, error) {
-	p, err := w.Publish(ctx)
-	if err == nil && (p.Changed || w.HasGarbage(ctx)) {
-		p.Changed, err = true, w.Collect(ctx)
-	}
-	return p, err
 }

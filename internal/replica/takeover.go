@@ -196,43 +196,64 @@ func ignoreDamage(err error) error {
 
 // takeOver goes on from a tail that has just been claimed.
 func (w *Writer) takeOver(ctx context.Context, v *view) error {
-	info, err := w.folder.History().Info(ctx)
-	if err != nil {
-		return err
-	}
-	forks, err := w.folder.History().Forks(ctx)
-	if err != nil {
-		return err
-	}
-	w.id, w.next, w.keepsAll, w.live, w.garbage = info.Journal, v.slots.last()+1, !w.fence.client.HasDelete(), nil, nil
-	if v.manifest != nil {
-		w.head, w.manifest = v.head.header, v.manifest
-	} else {
-		from, err := w.liveStart(ctx)
-		if err != nil {
-			return err
-		}
-		w.head, w.manifest = header{To: from}, &manifest{TailFrom: from, FirstSlot: w.next}
-	}
-	for _, s := range v.slots.entries() {
+	claim, entries := v.slots.last(), v.slots.entries()
+	w.next, w.keepsAll, w.live, w.garbage = claim+1, !w.fence.client.HasDelete(), nil, nil
+	for _, s := range entries {
 		w.live = append(w.live, liveEntry{slot: s})
 	}
-	w.discard(0, len(w.live)-len(v.slots.entries().from(w.manifest.FirstSlot)))
-
-	// A new manifest also makes an entry due, which a tail that ends in a damaged one needs.
-	if w.head.Journal != w.id || w.head.Slot != v.slots.entries().last() {
-		m := *w.manifest
-		m.Machine, m.Created, m.Ancestors = info.Machine, info.Created, info.Ancestors
-		if len(forks) > 0 {
-			m.Lineage = forks.Encode(w.folder.ID)
-		}
-		if w.offer, err = w.writeManifest(ctx, v.slots.last(), &m, position{}); err != nil {
-			return err
+	info, err := w.folder.History().Info(ctx)
+	switch w.id = info.Journal; {
+	case err != nil:
+	case v.manifest == nil:
+		err = w.beginTail(ctx, claim)
+	default:
+		w.head, w.manifest = v.head.header, v.manifest
+		w.discard(0, w.liveBefore(w.manifest.FirstSlot))
+		// A new manifest also makes an entry due, which a tail that ends in a damaged one needs.
+		if w.head.Journal != w.id || w.head.Slot != entries.last() {
+			err = w.offerIdentity(ctx, claim, *w.manifest)
 		}
 	}
-	w.claim = v.slots.last()
-	w.note()
+	if err == nil {
+		w.claim = claim
+		w.note()
+	}
+	return err
+}
+
+// beginTail makes the next entry the first of a new tail, which owes nothing to the entries before it.
+func (w *Writer) beginTail(ctx context.Context, claim uint64) error {
+	from, err := w.liveStart(ctx)
+	if err != nil {
+		return err
+	}
+	m := manifest{TailFrom: from, FirstSlot: w.next}
+	if err := w.offerIdentity(ctx, claim, m); err != nil {
+		return err
+	}
+	w.head, w.manifest, w.listed = header{To: from}, &m, false
+	w.discard(0, len(w.live))
+	w.forgetNote()
 	return nil
+}
+
+// offerIdentity offers a manifest that is m with the folder's own lineage.
+func (w *Writer) offerIdentity(ctx context.Context, claim uint64, m manifest) error {
+	h := w.folder.History()
+	info, err := h.Info(ctx)
+	if err != nil {
+		return err
+	}
+	forks, err := h.Forks(ctx)
+	if err != nil {
+		return err
+	}
+	m.Machine, m.Created, m.Ancestors = info.Machine, info.Created, info.Ancestors
+	if len(forks) > 0 {
+		m.Lineage = forks.Encode(w.folder.ID)
+	}
+	w.offer, err = w.writeManifest(ctx, claim, &m, position{})
+	return err
 }
 
 // liveStart returns where the live segments at the end of each log begin. A new tail starts there,

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,8 @@ type Writer struct {
 	// publishing is held while pages are written or deleted, and serial counts them.
 	publishing turn
 	serial     atomic.Uint64
+	// audited says that the bucket has been seen to have all that it should. publishing guards it.
+	audited bool
 	// claimed says that the journal is claimed, and no fatal error has come since. claimFailures
 	// hands the error of an attempt to a [Writer.Claim] that is waiting for its turn.
 	claimed       atomic.Bool
@@ -248,6 +251,7 @@ func (w *Writer) prepare(e *entry, merges int) error {
 	if w.offer != nil && e.To.reaches(w.offer.needs) {
 		e.Manifest, m = w.offer.page, w.offer.manifest
 	}
+	e.Needs = max(w.head.Needs-merges-w.liveBefore(m.FirstSlot), 0) + 1
 	object, err := w.encoder.encode(e)
 	if err == nil {
 		w.sending = &outgoing{header: e.header, object: object, manifest: m, merges: merges}
@@ -273,9 +277,15 @@ func (w *Writer) send(ctx context.Context) error {
 	}
 	w.discard(max(len(w.live)-out.merges, 0), len(w.live))
 	w.live = append(w.live, liveEntry{slot{out.Slot, int64(len(out.object))}, &span{out.From, out.To, int(out.Bytes[inputs] + out.Bytes[events])}})
-	w.discard(0, slices.IndexFunc(w.live, func(e liveEntry) bool { return e.number >= w.manifest.FirstSlot }))
+	w.discard(0, w.liveBefore(w.manifest.FirstSlot))
 	w.note()
 	return nil
+}
+
+// liveBefore counts the live entries before a slot.
+func (w *Writer) liveBefore(number uint64) int {
+	n, _ := slices.BinarySearchFunc(w.live, number, func(e liveEntry, n uint64) int { return cmp.Compare(e.number, n) })
+	return n
 }
 
 // discard takes live[from:to] for garbage.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -279,4 +280,52 @@ func TestALesserBucketRefusesOnlyWhatItMust(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAWriterSendsAgainWhatSomeoneDeletes(t *testing.T) {
+	for _, part := range []string{"/tail/00000000000000000004", "/state/", "/"} {
+		for when, restart := range map[string]bool{"while it runs": false, "while it is closed": true} {
+			fixture.RunInBubble(t, strings.Trim(part, "/")+" "+when, func(t *testing.T) {
+				b, dir := fixture.NewBucket(), t.TempDir()
+				j := fixture.OpenChain(t, dir, b.Options())
+				trickle(j, 6)
+				if restart {
+					must.Do(j.Close())
+				}
+				doomed := b.Keys(part)
+				if len(doomed) == 0 {
+					t.Fatal("there is nothing to delete")
+				}
+				b.Change(func(objects map[string][]byte) {
+					maps.DeleteFunc(objects, func(key string, _ []byte) bool { return slices.Contains(doomed, key) })
+				})
+				if restart {
+					j = fixture.OpenChain(t, dir, b.Options())
+				} else {
+					must.Get(j.Snapshot(t.Context()))
+				}
+				time.Sleep(2 * time.Second)
+				wantInBucket(t, b, 6)
+			})
+		}
+	}
+}
+
+func TestAnEmptiedBucketIsNotVouchedFor(t *testing.T) {
+	fixture.InBubble(t, func(t *testing.T) {
+		b := fixture.NewBucket()
+		dir, opts := closed(t, b, 400), b.Options()
+		opts.Remote.KeepLocal = nil
+		must.Get(fixture.ArchiveTo(dir, opts.Remote))
+		b.Change(func(objects map[string][]byte) { clear(objects) })
+		j := fixture.OpenChain(t, dir, opts)
+		time.Sleep(2 * time.Second)
+		if failures := fixture.StatusOf(j.Reader()).Failures; len(failures) != 1 || !strings.Contains(failures[0].Error, "run repair") {
+			t.Errorf("the failures are %v", failures)
+		}
+		must.Do(j.Close())
+		must.Get(fixture.RepairFrom(t, dir, daybook.Remote{Connect: b.Connect}))
+		must.Get(fixture.ArchiveTo(dir, opts.Remote))
+		wantInBucket(t, b, 400)
+	})
 }
