@@ -21,8 +21,9 @@ const (
 	entryMagic   = "DAYBKENT"
 	preambleSize = 24
 	// A claim is shorter than any entry, so a listing tells them apart.
-	claimMagic = "DAYBKCLM"
-	claimSize  = 32
+	claimMagic  = "DAYBKCLM"
+	claimSize   = 32
+	nonceOffset = 12
 )
 
 var le = binary.LittleEndian

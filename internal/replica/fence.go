@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/retry"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -77,16 +79,20 @@ func (f *fence) compare(ctx context.Context, number uint64, object []byte) error
 //
 // A writer goes on in the slot after the newest entry. So it is stopped once every slot from there
 // to the last holds a claim.
-func (f *fence) claim(ctx context.Context, slots listing, allow func(listing) error) (listing, error) {
+//
+// A busy writer is quicker than a listing and a write, so each round aims further ahead, up to reach
+// slots. A caller that a new entry makes give up must reach for one only, or it would stop that
+// entry's writer and leave none.
+func (f *fence) claim(ctx context.Context, slots listing, reach uint64, allow func(listing) error) (listing, error) {
 	claim := newClaim()
-	// A busy writer is quicker than a listing and a write, so each round aims further ahead.
 	for round := range claimRounds {
 		if err := allow(slots); err != nil {
 			return nil, err
 		}
-		last := slots.last() + min(uint64(1)<<round, parallel)
+		began, before := time.Now(), slots.entries().last()
+		last := slots.last() + min(uint64(1)<<round, reach)
 		var empty []uint64
-		for n := slots.entries().last() + 1; n <= last; n++ {
+		for n := before + 1; n <= last; n++ {
 			if rest := slots.from(n); len(rest) == 0 || rest[0].number != n {
 				empty = append(empty, n)
 			}
@@ -113,12 +119,20 @@ func (f *fence) claim(ctx context.Context, slots listing, allow func(listing) er
 		if won && slots.last() == last && uint64(len(slots.from(head+1))) == last-head {
 			return slots, allow(slots)
 		}
+		// With no new entry, the rival is claiming too. Two that keep in step would outbid each other
+		// for ever, so each waits for up to four rounds' time, as a byte of its nonce says.
+		if head == before {
+			if err := retry.Sleep(ctx, time.Since(began)*time.Duration(claim[nonceOffset+round])/64); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return nil, f.client.Failure("claim the journal", fmt.Errorf("other writers got ahead %d times", claimRounds))
 }
 
 // putClaim looks first, since it is not yet known whether the server heeds a condition. It then
-// writes the claim twice to find that out.
+// writes the claim twice to find that out. The claim is read back, because a spoilt one would pass
+// for a damaged entry at the end of the tail.
 func (f *fence) putClaim(ctx context.Context, number uint64, claim []byte) error {
 	switch err := f.compare(ctx, number, claim); {
 	case errors.Is(err, errNotKept):
@@ -126,7 +140,7 @@ func (f *fence) putClaim(ctx context.Context, number uint64, claim []byte) error
 	case !errors.Is(err, remote.ErrNoObject):
 		return err
 	}
-	if err := f.put(ctx, number, claim, true); err != nil || f.blind.Load() {
+	if err := f.put(ctx, number, claim, false); err != nil || f.blind.Load() {
 		return err
 	}
 	err := f.client.WriteNew(ctx, f.slotKey(number), bytes.NewReader(claim), claimSize)

@@ -48,7 +48,7 @@ func Resume(ctx context.Context, from Source, site journal.Site, machine string,
 	if err != nil {
 		return err
 	}
-	if _, err := f.claim(ctx, slots, func(listing) error { return nil }); err != nil {
+	if _, err := f.claim(ctx, slots, parallel, func(listing) error { return nil }); err != nil {
 		return err
 	}
 	c, err := pull(ctx, from, site, opts)

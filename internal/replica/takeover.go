@@ -143,7 +143,7 @@ func (w *Writer) tryClaim(ctx context.Context) error {
 		}
 	}
 	judged := false
-	slots, err := w.fence.claim(ctx, w.seen.slots, func(now listing) error {
+	slots, err := w.fence.claim(ctx, w.seen.slots, 1, func(now listing) error {
 		if now.entries().last() != w.seen.slots.entries().last() {
 			if err := w.survey(ctx); err != nil {
 				return err
