@@ -205,7 +205,7 @@ func (c *Copy) fetch(ctx context.Context, slots listing) error {
 			return ignoreDamage(err)
 		})
 		for _, e := range entries {
-			if e != nil && err == nil {
+			if e != nil && err == nil && !c.base.disowns(e) {
 				_, err = c.append(e)
 			}
 		}

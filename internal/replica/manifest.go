@@ -46,6 +46,12 @@ func (m *manifest) whole() bool {
 	return (m.TailFrom[inputs] == origin[inputs] || m.Catalogs[inputs] != nil) && (m.TailFrom[events] == origin[events] || m.Catalogs[events] != nil)
 }
 
+// disowns reports whether an entry is an ancestor's, from after the fork. Without conditional writes,
+// the late write of a replaced writer can put one in the place of a claim.
+func (m *manifest) disowns(e *entry) bool {
+	return slices.ContainsFunc(m.Ancestors, func(a journal.Ancestor) bool { return a.Journal == e.Journal && e.To[inputs].Next > a.Input+1 })
+}
+
 func (m *manifest) pages() []page {
 	return slices.Concat(m.Catalogs[inputs], m.Catalogs[events], m.Snapshot)
 }
