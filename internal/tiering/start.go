@@ -61,6 +61,11 @@ func (s *Start) Run(ctx context.Context) (started Started, err error) {
 	if started.Mover = NewMover(started.Folder, s.Policy); err == nil {
 		started.Recovered, err = s.recover(ctx, started.Mover)
 	}
+	if errors.Is(err, replica.ErrBehind) {
+		if started.Mover = NewMover(started.Folder, s.Policy); s.catchesUp(ctx, started.Mover) {
+			started.Recovered, err = s.recover(ctx, started.Mover)
+		}
+	}
 	if err != nil {
 		started.Lock.Close()
 		return Started{}, err
@@ -176,6 +181,16 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 		return commit.Recovered{}, errors.Join(err, recovered.Disk.Close())
 	}
 	return recovered, nil
+}
+
+// catchesUp checks a refused folder once more. The last group of a writer that has crashed may have
+// reached the bucket only during this start, and a check takes it from there.
+func (s *Start) catchesUp(ctx context.Context, m *Mover) bool {
+	if m.Attach() != nil {
+		return false
+	}
+	answered, err := s.ask(ctx, func(ctx context.Context) error { return m.replica.Check(ctx, s.writerOptions()) })
+	return answered && err == nil
 }
 
 // Store returns where the journal's commits go, and a function that runs the wait for the last of them.
