@@ -148,7 +148,6 @@ func replaceFrozenWriter(t *testing.T, ack daybook.Ack, life []step, quick int) 
 	})
 }
 
-// The slot that a resume means to claim may be written, merged and deleted while it is frozen.
 func TestSimFrozenResumeStillStopsTheWriter(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
 		var requests []request
@@ -171,6 +170,36 @@ func TestSimFrozenResumeStillStopsTheWriter(t *testing.T) {
 			want := slices.Concat(old.promises().withoutDisk(ack, began), successor.promises())
 			must.Fail(t, errors.Join(err, old.do(running, submit(1, 10), pause), running.Close()), daybook.ErrReplaced)
 			wantInBucket(t, old.bucket, want)
+		})
+	})
+}
+
+// The slot that a copy of the folder means to claim is written and deleted while the copy is frozen.
+// Its claim then succeeds, and must count for nothing.
+func TestSimClaimOfADeletedSlotGivesNoRightToWrite(t *testing.T) {
+	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
+		simulated(t, func(t *testing.T) {
+			old := founder(t, ack)
+			twin, f := newHost(t, "twin", ack, old.bucket), newFreezer(0, false)
+			twin.disk = old.disk.Clone(0)
+			running := must.Get(old.open())
+			var claimed string
+			twin.network = func(r request, body []byte, deliver func([]byte) error) error {
+				if !r.writes() {
+					return deliver(body)
+				}
+				claimed = r.key
+				return f.network(r, body, deliver)
+			}
+			finish := f.run(func() error { return twin.live(submit(1, 10), pause) })
+			defer finish() //nolint:errcheck // only for a test that has failed
+			must.Succeed(t, old.do(running, shortLife...))
+			must.Equal(t, "the objects in the slot to be claimed", len(old.bucket.Keys(claimed)), 0)
+
+			must.Fail(t, finish(), daybook.ErrBehindBucket)
+			must.Equal(t, "the inputs that the copy has answered", len(twin.promises()), 0)
+			must.Succeed(t, errors.Join(old.do(running, submit(1, 10)), running.Close()))
+			wantInBucket(t, old.bucket, old.promises())
 		})
 	})
 }
