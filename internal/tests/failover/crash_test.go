@@ -10,6 +10,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -77,7 +78,7 @@ func TestSimDiskIsLostAtEachPoint(t *testing.T) {
 				distinct = append(distinct, m)
 			}
 		}
-		picked := sample(distinct, 20)
+		picked := sample(distinct, orAll(20))
 		t.Logf("%d points leave %d states of the bucket, of which %d are tried", len(moments), len(distinct), len(picked))
 		for _, i := range picked {
 			m := distinct[i]
@@ -101,13 +102,14 @@ var crashes = []struct {
 	{"a kill", func(*simfs.Disk) {}},
 }
 
-// restartAtEach crashes at the moments, in one way in a quick run, and restarts with the same options.
-func restartAtEach(t *testing.T, ack daybook.Ack, moments []moment, quick int, earlier promises) {
-	picked := sample(moments, quick)
+// restartAtEach crashes at the moments, and restarts with the same options. Unless each is to be tried
+// in every way, the ways take turns.
+func restartAtEach(t *testing.T, ack daybook.Ack, moments []moment, everyWay bool, earlier promises) {
+	picked := sample(moments, orAll(18))
 	t.Logf("%d of %d points are tried", len(picked), len(moments))
 	for nth, i := range picked {
 		for way, crash := range crashes {
-			if len(picked) < len(moments) && way != nth%len(crashes) {
+			if !everyWay && way != nth%len(crashes) {
 				continue
 			}
 			m := moments[i]
@@ -127,7 +129,7 @@ func TestSimWriterRestartsAfterACrashAtEachPoint(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
 		var moments []moment
 		simulated(t, func(t *testing.T) { moments = newHost(t, "old", ack, fixture.NewBucket()).momentsOf(wholeLife...) })
-		restartAtEach(t, ack, moments, 18, nil)
+		restartAtEach(t, ack, moments, false, nil)
 	})
 }
 
@@ -140,7 +142,7 @@ func TestSimResumeStartsAgainAfterACrashAtEachPoint(t *testing.T) {
 			must.Succeed(t, old.live(shortLife...))
 			earlier, moments = old.promises(), newHost(t, "new", ack, old.bucket).momentsOf(submit(2, 10))
 		})
-		restartAtEach(t, ack, moments, 18, earlier)
+		restartAtEach(t, ack, moments, sweep.Full(), earlier)
 	})
 }
 

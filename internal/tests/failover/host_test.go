@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"regexp"
 	"sync"
@@ -32,9 +34,10 @@ func inBothModes(t *testing.T, test func(*testing.T, daybook.Ack)) {
 	t.Run("AckBucket", func(t *testing.T) { test(t, daybook.AckBucket) })
 }
 
-// simulated runs work on a simulated clock, with ids that come from the seed.
+// simulated runs work on a simulated clock, with ids that come from the seed and the test's name. So
+// a subtest does not make a journal with the id of one that its parent has made.
 func simulated(t *testing.T, work func(*testing.T)) {
-	cryptotest.SetGlobalRandom(t, sweep.Seed())
+	cryptotest.SetGlobalRandom(t, sweep.Seed()+uint64(crc32.ChecksumIEEE([]byte(t.Name()))))
 	fixture.InBubble(t, work)
 }
 
@@ -143,8 +146,11 @@ func (h *host) List(ctx context.Context, prefix string, found func(string, int64
 
 var numbers = regexp.MustCompile(`[0-9a-f]{16,}|\d+`)
 
-// sample returns the indexes of the steps to try. A quick run takes about n, and spreads them over
-// the kinds of step, so that the many alike do not crowd out the rare. A full run takes all.
+// orAll returns the size of a sample: quick, or no limit in a full run.
+func orAll(quick int) int { return sweep.Size(quick, math.MaxInt) }
+
+// sample returns the indexes of up to n steps to try. It spreads them over the kinds of step, so
+// that the many alike do not crowd out the rare.
 func sample[T fmt.Stringer](steps []T, n int) (picked []int) {
 	var kinds []string
 	byKind := map[string][]int{}
@@ -156,7 +162,7 @@ func sample[T fmt.Stringer](steps []T, n int) (picked []int) {
 		}
 		byKind[kind] = append(byKind[kind], i)
 	}
-	n = sweep.Size(min(n, len(steps)), len(steps))
+	n = min(n, len(steps))
 	for round := 0; len(picked) < n; round++ {
 		for _, kind := range kinds {
 			if round < len(byKind[kind]) && len(picked) < n {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/daybook/daybook"
@@ -49,6 +50,14 @@ func submit(count, size int) step {
 func pause(*host, *daybook.Journal) error {
 	time.Sleep(maxLag + latency)
 	return nil
+}
+
+// raise sets a flag when a life gets this far.
+func raise(flag *atomic.Bool) step {
+	return func(*host, *daybook.Journal) error {
+		flag.Store(true)
+		return nil
+	}
 }
 
 // trickle sends enough inputs, each in an entry of its own, for a merge and its deletes.

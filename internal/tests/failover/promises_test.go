@@ -41,7 +41,10 @@ func (h *host) promises() promises {
 // withoutDisk returns the promises that still hold if the disk is lost at a given time.
 func (all promises) withoutDisk(ack daybook.Ack, at time.Time) promises {
 	return slices.DeleteFunc(slices.Clone(all), func(p promise) bool {
-		return at.Sub(p.answered) <= maxLag && (ack == daybook.AckDisk || p.input == "")
+		if p.input == "" { // an idle writer looks at the cursors once in maxLag, and then has to send them
+			return at.Sub(p.answered) <= maxLag+4*latency
+		}
+		return ack == daybook.AckDisk && at.Sub(p.answered) <= maxLag
 	})
 }
 

@@ -89,7 +89,7 @@ func TestSimRepliesAreLostLateOrWrong(t *testing.T) {
 			}
 			requests := slices.DeleteFunc(slices.Clone(all), func(r request) bool { return !m.befalls(r) })
 			// The first write is the claim, which is always tried.
-			picked := slices.Compact(slices.Sorted(slices.Values(append(sample(requests, 2), 0))))
+			picked := slices.Compact(slices.Sorted(slices.Values(append(sample(requests, orAll(2)), 0))))
 			t.Logf("%s: %d of %d requests are tried", m.name, len(picked), len(requests))
 			for _, i := range picked {
 				simulate(t, fmt.Sprint(m.name, "/", i), func(t *testing.T) {
@@ -215,8 +215,7 @@ func TestSimBucketIgnoresConditions(t *testing.T) {
 			}
 			return deliver(body)
 		}
-		arm := func(*host, *daybook.Journal) error { armed.Store(true); return nil }
-		finish := f.run(func() error { return old.live(pause, arm, submit(1, 10), pause, submit(1, 10), pause) })
+		finish := f.run(func() error { return old.live(pause, raise(&armed), submit(1, 10), pause, submit(1, 10), pause) })
 		successor := newHost(t, "new", daybook.AckDisk, old.bucket)
 		err := successor.live(submit(2, 10))
 		must.Fail(t, finish(), daybook.ErrReplaced)

@@ -73,8 +73,8 @@ func (f *freezer) run(work func() error) (finish func() error) {
 }
 
 // freezeAtEach runs a test for the requests, each held on its way there and on its way back.
-func freezeAtEach(t *testing.T, requests []request, quick int, test func(t *testing.T, f *freezer, nth int)) {
-	picked := sample(requests, quick)
+func freezeAtEach(t *testing.T, requests []request, limit int, test func(t *testing.T, f *freezer, nth int)) {
+	picked := sample(requests, limit)
 	t.Logf("%d of %d requests are tried", len(picked), len(requests))
 	for nth, i := range picked {
 		for way, served := range []bool{false, true} {
@@ -102,23 +102,21 @@ func lostItsPlace(err error) bool {
 
 func TestSimFrozenWriterHarmsNothingOnceReplaced(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
-		t.Run("short life", func(t *testing.T) { replaceFrozenWriter(t, ack, shortLife, 10) })
-		t.Run("whole life", func(t *testing.T) { replaceFrozenWriter(t, ack, wholeLife, 1) })
+		t.Run("short life", func(t *testing.T) { replaceFrozenWriter(t, ack, shortLife, orAll(10)) })
+		t.Run("whole life", func(t *testing.T) { replaceFrozenWriter(t, ack, wholeLife, sweep.Size(1, 30)) })
 	})
 }
 
 // replaceFrozenWriter gives both writers the same life.
-func replaceFrozenWriter(t *testing.T, ack daybook.Ack, life []step, quick int) {
+func replaceFrozenWriter(t *testing.T, ack daybook.Ack, life []step, limit int) {
 	var requests []request
 	simulated(t, func(t *testing.T) { requests = founder(t, ack).requestsOf(life...) })
-	freezeAtEach(t, requests, quick, func(t *testing.T, f *freezer, nth int) {
+	freezeAtEach(t, requests, limit, func(t *testing.T, f *freezer, nth int) {
 		old := founder(t, ack)
 		wantSeen := follow(t, old.bucket, direct)
 		old.network = f.network
 		var opened atomic.Bool
-		finish := f.run(func() error {
-			return old.live(append([]step{func(*host, *daybook.Journal) error { opened.Store(true); return nil }}, life...)...)
-		})
+		finish := f.run(func() error { return old.live(append([]step{raise(&opened)}, life...)...) })
 		defer finish() //nolint:errcheck // only for a test that has failed
 		frozenAt, hadOpened := time.Now(), opened.Load()
 
@@ -152,7 +150,7 @@ func TestSimFrozenResumeStillStopsTheWriter(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
 		var requests []request
 		simulated(t, func(t *testing.T) { requests = newHost(t, "new", ack, founder(t, ack).bucket).requestsOf() })
-		freezeAtEach(t, requests, 12, func(t *testing.T, f *freezer, _ int) {
+		freezeAtEach(t, requests, orAll(12), func(t *testing.T, f *freezer, _ int) {
 			old := founder(t, ack)
 			running := must.Get(old.open())
 			successor := newHost(t, "new", ack, old.bucket)
