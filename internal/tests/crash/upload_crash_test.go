@@ -47,7 +47,7 @@ var excusedInRemoteLife = []syncName{
 	// It takes a move to another bucket to miss this one, and the test of that fails without it.
 	"syncdir remote after nothing",
 	// This is the same sync, when it follows the note of what was shipped, which need not last.
-	"syncdir remote after create shipped",
+	"syncdir remote after * shipped",
 }
 
 func TestSimCrashDuringUploadAndEviction(t *testing.T) {
@@ -83,7 +83,13 @@ func TestSimCrashWhileUploadsMoveToAnotherBucket(t *testing.T) {
 	s.Disk.PowerCut(simfs.LoseAll)
 
 	survivesCrashes(t, s)
-	requireSyncsNeeded(t, s, "syncdir remote after nothing")
+	// The sync has several names, since the note of what was shipped may change just before it.
+	securesCatalog := func(site simfs.Site) bool {
+		return site.Kind == simfs.SyncDir && strings.HasPrefix(site.Line, "remote/catalog.go:")
+	}
+	if omit(t, s, securesCatalog) == nil {
+		t.Error("nothing failed without the sync of the catalogs' folder before an eviction")
+	}
 }
 
 func TestSimFailureDuringUploadAndEviction(t *testing.T) {
