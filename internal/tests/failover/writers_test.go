@@ -139,6 +139,7 @@ func replaceFrozenWriter(t *testing.T, ack daybook.Ack, life []step, limit int) 
 				t.Fatalf("the old writer has answered input %d after it was replaced", p.seq)
 			}
 		}
+		time.Sleep(maxLag) // work that outlasted the close keeps the folder locked until it has ended
 		must.Fail(t, old.live(submit(1, 10)), daybook.ErrBehindBucket)
 
 		must.Succeed(t, errors.Join(successor.do(j, submit(2, 10)), j.Close()))
