@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
@@ -60,6 +61,7 @@ func (b *bench) tailResume(server *s3test.Server) {
 		inputs, opts := slices.Collect(market(history+tail+1)), manual(segmentSize)
 		opts.Codec, opts.Remote = formPacked, remoteAt(fmt.Sprint("resume-", history))
 		opts.Remote.Resume = true
+		opts.Logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn}))
 		first := inputs[history+tail].Data
 		lost := b.loseDisk(server, opts, inputs[:history], inputs[history:history+tail])
 		trials = append(trials, func() time.Duration {
