@@ -168,3 +168,21 @@ func TestSignalEndsALoadWhoseUploadHangs(t *testing.T) {
 		t.Errorf("the journal is left with %+v", s)
 	}
 }
+
+func TestSignalEndsALoadThatWaitsForItsBucket(t *testing.T) {
+	server, commands := startBucket(t), market(t, 2)
+	j := newJournal(t).create()
+	load := j.start("load", "-", "--remote", "s3://history", "--ack", "bucket").send(commands[0])
+	j.awaitInput(1)
+	refusing, refuse := context.WithCancel(t.Context())
+	server.Set(func(w http.ResponseWriter, r *http.Request, sound http.Handler) {
+		if strings.Contains(r.URL.Path, "/tail/") {
+			refuse()
+		}
+		s3test.Deny(w, r, sound)
+	})
+	load.send(commands[1])
+	<-refusing.Done()
+	load.signal(syscall.SIGTERM).finish(1)
+	load.wantStderr("1 command was committed")
+}

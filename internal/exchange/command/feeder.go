@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/daybook/daybook"
 )
@@ -62,9 +63,21 @@ func (f *feeder) feed(ctx context.Context, cancel func(), produce func(*batcher)
 	if err != nil {
 		cancel()
 	}
-	// What was enqueued reaches the disk even after a signal, so it must be counted.
-	errDisk := f.settle(context.WithoutCancel(ctx), 0)
-	return cmp.Or(errDisk, err, <-produced, ctx.Err())
+	return cmp.Or(f.settleAll(ctx), err, <-produced, ctx.Err())
+}
+
+// settleAll waits for every batch even after a signal, since what was enqueued reaches the disk
+// and must be counted. But with --ack bucket a batch waits for as long as the bucket is away, and
+// only closing the journal ends that.
+func (f *feeder) settleAll(ctx context.Context) error {
+	const grace = time.Second
+	if err := f.settle(ctx, 0); err == nil || ctx.Err() == nil {
+		return err
+	}
+	// The caller closes the journal again, and reports any error then.
+	closing := time.AfterFunc(grace, func() { _ = f.journal.Close() })
+	defer closing.Stop()
+	return f.settle(context.WithoutCancel(ctx), 0)
 }
 
 func (f *feeder) consume(ctx context.Context, b *batcher) error {
