@@ -72,6 +72,9 @@ func RestoreFromBucket(ctx context.Context, client *remote.Client, name string, 
 	if err != nil {
 		return Restored{}, 0, err
 	}
+	if source.Damage != nil && !request.Until.isSet() {
+		return Restored{}, 0, source.Damage
+	}
 	if !source.Whole {
 		return restoreFromArchives(ctx, client, source, request)
 	}

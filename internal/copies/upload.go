@@ -69,7 +69,7 @@ func (u *uploadRun) run(ctx context.Context) error {
 		return err
 	}
 	client = client.WithLogger(u.Logger)
-	if err := u.checkSameBucket(ctx, client); err != nil {
+	if err := CheckSameBucket(ctx, client, u.logs); err != nil {
 		return err
 	}
 	for _, l := range u.logs {
@@ -91,12 +91,15 @@ func (u *uploadRun) run(ctx context.Context) error {
 	return nil
 }
 
-// checkSameBucket makes sure that the bucket still has some of the segments that were evicted. If
+// ErrOtherBucket is the kind of [remote.ErrBucket] that CheckSameBucket gives.
+var ErrOtherBucket = fmt.Errorf("%w", remote.ErrBucket)
+
+// CheckSameBucket makes sure that the bucket still has some of the segments that were evicted. If
 // it has none, it was emptied, or the same location now leads to another server. Going on would
 // then put more history at risk, or split it between two places.
-func (u *uploadRun) checkSameBucket(ctx context.Context, client *remote.Client) error {
+func CheckSameBucket(ctx context.Context, client *remote.Client, logs []history.Local) error {
 	var missing []string
-	for _, l := range u.logs {
+	for _, l := range logs {
 		samples, err := evictedEnds(l)
 		if err != nil {
 			return err
@@ -111,8 +114,8 @@ func (u *uploadRun) checkSameBucket(ctx context.Context, client *remote.Client) 
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %s has none of the evicted segments that it was asked for, such as %s: it is another server, or has lost them",
-		remote.ErrBucket, client.Location(), missing[0])
+	return fmt.Errorf("%w: %s has none of the evicted segments that it was asked for, such as %s: it is another place, or has lost them",
+		ErrOtherBucket, client.Location(), missing[0])
 }
 
 // evictedEnds returns the newest and the oldest of the objects that have no local copy.

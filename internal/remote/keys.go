@@ -23,6 +23,12 @@ func (c *Client) Read(ctx context.Context, key string, size int64, out func([]by
 	return c.get(ctx, key, 0, size, true, out)
 }
 
+// ReadFrom is Read of the size bytes from an offset to the object's end.
+func (c *Client) ReadFrom(ctx context.Context, key string, offset, size int64, out func([]byte)) error {
+	_, err := c.get(ctx, key, offset, size, true, out)
+	return err
+}
+
 // Write stores an object, in place of any of that key.
 func (c *Client) Write(ctx context.Context, key string, body io.ReaderAt, size int64) error {
 	return c.put(ctx, key, body, size)

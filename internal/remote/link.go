@@ -60,8 +60,8 @@ type SavedLocation struct {
 	Location
 	// Adopted says that the catalogs have been made, so a catalog that is missing has been lost.
 	Adopted bool
-	// Detached says that the bucket is only read. Unasked says that the journal was created while
-	// the bucket was away, so nobody knows yet whether that holds another one.
+	// Detached says that the bucket is only read. Unasked says that the journal is new, and that it
+	// is not yet certain to be the only one at the location.
 	Detached, Unasked bool
 }
 

@@ -1,10 +1,10 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,10 +28,12 @@ type Source struct {
 	TailBytes int64
 	// Whole is false while the history before the tail is being uploaded.
 	Whole bool
+	// Damage is set if the newest entry or its manifest cannot be read. Only Family is known then.
+	Damage error
 
 	client *remote.Client
-	// partial is as in [Pull].
-	partial bool
+	// partial is as in [Pull]. noSnapshot leaves the snapshot out of a copy.
+	partial, noSnapshot bool
 }
 
 // URL says where the journal is.
@@ -39,25 +41,42 @@ func (s Source) URL() string { return s.client.Location().URL }
 
 func (s Source) shelf() shelf { return shelf{client: s.client, family: s.Family} }
 
-func indexed(ctx context.Context, client *remote.Client) ([]segment.ID, error) {
-	families := map[segment.ID]bool{}
-	err := client.Keys(ctx, indexPrefix, func(key string, _ int64) {
-		if id, err := hex.DecodeString(strings.TrimPrefix(key, indexPrefix)); err == nil && len(id) == len(segment.ID{}) {
-			families[segment.ID(id)] = true
+// families returns the journals at a location: those that may have a tail, and those that have only
+// archives. It lists the whole location only if the index is empty, as after release 1 or a mistake.
+func families(ctx context.Context, client *remote.Client) (tailed, archived []segment.ID, _ error) {
+	hasTail, indexed := map[segment.ID]bool{}, false
+	note := func(name string, tail bool) {
+		if id, err := hex.DecodeString(name); err == nil && len(id) == len(segment.ID{}) {
+			hasTail[segment.ID(id)] = hasTail[segment.ID(id)] || tail
+		}
+	}
+	err := client.Keys(ctx, indexPrefix, func(key string, size int64) {
+		if indexed = true; size > 0 {
+			note(strings.TrimPrefix(key, indexPrefix), true)
 		}
 	})
-	return slices.Collect(maps.Keys(families)), err
+	if err == nil && !indexed {
+		err = client.Keys(ctx, "", func(key string, size int64) {
+			name, rest, _ := strings.Cut(key, "/")
+			if entry := strings.HasPrefix(rest, "tail/") && size != claimSize; entry || remote.IsKey(key) {
+				note(name, entry)
+			}
+		})
+	}
+	for id, tail := range hasTail {
+		if tail {
+			tailed = append(tailed, id)
+		} else {
+			archived = append(archived, id)
+		}
+	}
+	return tailed, archived, err
 }
 
 // CheckVacant gives [ErrHasJournal] if a prefix holds a journal other than own.
 func CheckVacant(ctx context.Context, client *remote.Client, own segment.ID) error {
-	families, err := indexed(ctx, client)
-	if err == nil && len(families) == 0 { // release 1 kept no index
-		var holdings map[segment.ID]int64
-		holdings, err = client.Holdings(ctx)
-		families = slices.Collect(maps.Keys(holdings))
-	}
-	if err != nil || !slices.ContainsFunc(families, func(id segment.ID) bool { return id != own }) {
+	tailed, archived, err := families(ctx, client)
+	if err != nil || !slices.ContainsFunc(append(tailed, archived...), func(id segment.ID) bool { return id != own }) {
 		return err
 	}
 	return fmt.Errorf("%w, at %s: resume it into an empty folder, or ask for a new journal beside it", ErrHasJournal, client.Location().URL)
@@ -65,13 +84,17 @@ func CheckVacant(ctx context.Context, client *remote.Client, own segment.ID) err
 
 // Sources lists the journals at a location that have a tail, in the order of their last writes.
 func Sources(ctx context.Context, client *remote.Client) ([]Source, error) {
-	families, err := indexed(ctx, client)
+	families, _, err := families(ctx, client)
 	if err != nil {
 		return nil, err
 	}
 	sources := make([]Source, len(families))
 	err = each(len(families), func(i int) error {
 		v, err := shelf{client: client, family: families[i]}.look(ctx)
+		if segment.IsDamage(err) {
+			sources[i] = Source{Family: families[i], Lineage: journal.Lineage{Journal: families[i].String()}, Damage: explain(err, v), client: client}
+			return nil
+		}
 		if err == nil && v.head != nil {
 			m := v.manifest
 			sources[i] = Source{
@@ -90,6 +113,14 @@ func Sources(ctx context.Context, client *remote.Client) ([]Source, error) {
 	sources = slices.DeleteFunc(sources, func(s Source) bool { return s.client == nil })
 	slices.SortFunc(sources, func(a, b Source) int { return a.Written.Compare(b.Written) })
 	return sources, err
+}
+
+// explain says what can be done about damage at the end of a tail.
+func explain(damage error, v view) error {
+	if v.head == nil {
+		return fmt.Errorf("%w; a start of the journal's own folder mends that. Without the folder, delete that object to go on without its inputs", damage)
+	}
+	return fmt.Errorf("%w; a start of the journal's own folder mends that. Without the folder, a restore until an input gives what the archives have", damage)
 }
 
 // TailEnd returns the seq after the last input in a journal's tail, for a folder whose own inputs end
@@ -146,6 +177,9 @@ func Choose(sources []Source, url, id string) (Source, error) {
 }
 
 func (s Source) describe() string {
+	if s.Damage != nil {
+		return s.Journal + ", whose tail is damaged"
+	}
 	if s.Written.IsZero() {
 		return s.Journal + ", of which there are only archives"
 	}
@@ -165,15 +199,15 @@ func Find(ctx context.Context, client *remote.Client, id string) (Source, error)
 		return Source{}, err
 	}
 	if len(sources) == 0 {
-		if holdings, err := client.Holdings(ctx); err != nil {
+		if _, archived, err := families(ctx, client); err != nil {
 			return Source{}, err
-		} else if len(holdings) > 0 {
+		} else if len(archived) > 0 {
 			return Source{}, journal.OptionError(url + " has only archives, as release 1 left them: restore from it, or start its writer once")
 		}
 	}
 	s, err := Choose(sources, url, id)
 	if err == nil && !s.Whole {
-		err = errNotWhole(url)
+		err = cmp.Or(s.Damage, errNotWhole(url))
 	}
 	return s, err
 }

@@ -26,6 +26,8 @@ import (
 // fetchBytes bounds the size of the entries that are fetched together.
 const fetchBytes = 4 << 20
 
+var errSnapshot = errors.New("the snapshot cannot be read")
+
 // A Copy is a folder that was made from a bucket. It has the tail as its live segments, the newest
 // snapshot, the cursors, and catalogs through which older history is read where it lies.
 type Copy struct {
@@ -50,7 +52,7 @@ func (s Source) siteAt(dir string) journal.Site {
 // Pull makes a copy to be read in an empty folder of the caller's own. With partial, the copy ends
 // at a gap in the tail, where that is otherwise an error.
 func Pull(ctx context.Context, from Source, dir string, partial bool, logger *slog.Logger) (*journal.Folder, error) {
-	from.partial = partial
+	from.partial, from.noSnapshot = partial, partial // a snapshot would prove that a short copy has lost inputs
 	c, err := pull(ctx, from, from.siteAt(dir), wal.WriterOptions{SegmentSize: copySegment, Logger: logger})
 	if err != nil {
 		return nil, err
@@ -74,10 +76,14 @@ func pull(ctx context.Context, from Source, site journal.Site, opts wal.WriterOp
 			return nil, fmt.Errorf("%w at %s: its tail has been deleted", journal.ErrNoJournal, c.shelf.url())
 		case !v.manifest.whole():
 			return nil, errNotWhole(c.shelf.url())
-		case v.head.Slot == failed: // so it was no writer that took away what is missing
+		case v.head.Slot != failed:
+		case errors.Is(err, errSnapshot): // and it was no writer that took it away
+			opts.Logger.Warn("doing without the bucket's snapshot, so a replay begins at input 1", "error", err)
+			from.noSnapshot = true
+		default:
 			return nil, err
 		}
-		if err = c.fill(ctx, v, opts, from.partial); err == nil {
+		if err = c.fill(ctx, v, opts, from); err == nil {
 			return c, nil
 		}
 		c.Abandon()
@@ -91,7 +97,7 @@ func pull(ctx context.Context, from Source, site journal.Site, opts wal.WriterOp
 	return nil, err
 }
 
-func (c *Copy) fill(ctx context.Context, v view, opts wal.WriterOptions, partial bool) error {
+func (c *Copy) fill(ctx context.Context, v view, opts wal.WriterOptions, from Source) error {
 	f, m := c.Folder, v.manifest
 	c.base, c.at = m, m.TailFrom
 	if err := f.Link.WriteLocation(remote.SavedLocation{Location: c.shelf.client.Location(), Adopted: true}); err != nil {
@@ -100,8 +106,10 @@ func (c *Copy) fill(ctx context.Context, v view, opts wal.WriterOptions, partial
 	if err := c.writeLineage(m); err != nil {
 		return err
 	}
-	if m.Snapshot != nil && !partial { // it would prove that a short copy has lost inputs
-		if err := c.download(ctx, snapshot.Name(m.SnapshotInput), m.Snapshot); err != nil {
+	if m.Snapshot != nil && !from.noSnapshot {
+		if err := c.download(ctx, snapshot.Name(m.SnapshotInput), m.Snapshot); segment.IsDamage(err) {
+			return fmt.Errorf("%w: %w", errSnapshot, err)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -123,7 +131,7 @@ func (c *Copy) fill(ctx context.Context, v view, opts wal.WriterOptions, partial
 	}
 	if fits, err := c.append(v.head); err != nil {
 		return err
-	} else if !fits && partial {
+	} else if !fits && from.partial {
 		return c.Folder.Cursors.Mirror(c.head.cursors())
 	} else if !fits {
 		return &segment.DamageError{File: c.shelf.slotKey(c.head.Slot + 1), Seq: c.at[inputs].Next,

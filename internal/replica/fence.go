@@ -13,8 +13,12 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// claimRounds bounds the attempts to get ahead of another writer.
-const claimRounds = 12
+const (
+	// claimRounds bounds the attempts to get ahead of another writer.
+	claimRounds = 12
+	// readBackBytes is how much of an entry is read back.
+	readBackBytes = 64 << 10
+)
 
 // errTaken means that a slot holds what someone else has put there.
 var errTaken = errors.New("the slot is taken")
@@ -44,6 +48,9 @@ func (f *fence) put(ctx context.Context, number uint64, object []byte, trusting 
 	if err == nil && trusting || err != nil && !errors.Is(err, remote.ErrExists) {
 		return err
 	}
+	if err == nil && f.endsWith(ctx, key, object) {
+		return nil
+	}
 	if err = f.compare(ctx, number, object); errors.Is(err, errNotKept) {
 		// Nobody writes nonsense on purpose, so this is the writer's own object, spoilt on its way.
 		if err = f.client.Write(ctx, key, bytes.NewReader(object), size); err == nil {
@@ -54,6 +61,18 @@ func (f *fence) put(ctx context.Context, number uint64, object []byte, trusting 
 		return f.client.Failure("read back "+key, errNotKept)
 	}
 	return err
+}
+
+// endsWith reports whether a large object has been stored to its end. Reading all of it back would halve
+// the speed of a busy tail, and S3 itself checks the hash of what it is sent.
+func (f *fence) endsWith(ctx context.Context, key string, object []byte) bool {
+	if len(object) <= readBackBytes {
+		return false
+	}
+	var end []byte
+	from := int64(len(object) - readBackBytes)
+	err := f.client.ReadFrom(ctx, key, from, readBackBytes, func(b []byte) { end = append(end, b...) })
+	return err == nil && bytes.Equal(end, object[from:])
 }
 
 // compare returns nil if a slot holds object, errTaken if it holds another claim or entry,

@@ -28,6 +28,8 @@ type Published struct {
 	Changed bool
 	// Whole says that the bucket has the history before the tail. Until then it cannot be resumed.
 	Whole bool
+	// Moving says that the folder still remembers another location.
+	Moving bool
 }
 
 // Complete gives the bucket the newest snapshot and the list of archives, ships the tail, and deletes
@@ -64,7 +66,8 @@ func (w *Writer) publish(ctx context.Context) (p Published, _ error) {
 	if err != nil {
 		return p, err
 	}
-	p = Published{Changed: sent, Whole: m.whole()}
+	saved, _ := w.folder.Link.ReadLocation() // addCatalogs has met any error
+	p = Published{Changed: sent, Whole: m.whole(), Moving: saved.Location != w.settings.Location}
 	if reflect.DeepEqual(&m, last) {
 		return p, nil
 	}

@@ -40,18 +40,7 @@ func Resume(ctx context.Context, from Source, site journal.Site, machine string,
 	if err := vfs.Publish(site.FS, vfs.Draft{Path: marker, Temp: filepath.Join(site.Dir, "resume.log"+vfs.TempSuffix), Write: vfs.Bytes([]byte(resuming))}); err != nil {
 		return err
 	}
-	if err := wipe(site); err != nil {
-		return err
-	}
-	f := fence{shelf: from.shelf()}
-	slots, err := f.list(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := f.claim(ctx, slots, parallel, func(listing) error { return nil }); err != nil {
-		return err
-	}
-	c, err := pull(ctx, from, site, opts)
+	c, err := takeAway(ctx, from, site, opts)
 	if err != nil {
 		return err
 	}
@@ -65,6 +54,33 @@ func Resume(ctx context.Context, from Source, site journal.Site, machine string,
 	if err := site.FS.Remove(marker); err != nil {
 		return err
 	}
-	opts.Logger.Info("resumed from the bucket", "bucket", f.url(), "journal", c.head.Journal, "last_input", end.Input, "written", c.head.Time)
+	opts.Logger.Info("resumed from the bucket", "bucket", from.URL(), "journal", c.head.Journal, "last_input", end.Input, "written", c.head.Time)
 	return site.FS.SyncDir(site.Dir)
+}
+
+// takeAway makes the copy before the claim, so that a bucket which cannot be resumed keeps its writer.
+// If that writer has gone on meanwhile, the copy is made once more.
+func takeAway(ctx context.Context, from Source, site journal.Site, opts wal.WriterOptions) (*Copy, error) {
+	copyAfresh := func() (*Copy, error) {
+		if err := wipe(site); err != nil {
+			return nil, err
+		}
+		return pull(ctx, from, site, opts)
+	}
+	c, err := copyAfresh()
+	if err != nil {
+		return nil, err
+	}
+	f := fence{shelf: from.shelf()}
+	slots, err := f.list(ctx)
+	if err == nil {
+		slots, err = f.claim(ctx, slots, parallel, func(listing) error { return nil })
+	}
+	if err == nil && slots.entries().last() == c.head.Slot {
+		return c, nil
+	}
+	if c.Abandon(); err != nil {
+		return nil, err
+	}
+	return copyAfresh()
 }

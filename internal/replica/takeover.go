@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
@@ -27,7 +29,7 @@ func (w *Writer) Check(ctx context.Context, opts wal.WriterOptions) error {
 		if w.settings.Ack && !w.fence.client.HasWriteNew() {
 			return errNoFence
 		}
-		if err := w.survey(ctx); err != nil || w.seen.head == nil {
+		if err := w.survey(ctx); err != nil {
 			return err
 		}
 		if err := w.catchUp(ctx, w.seen.head, opts); err != nil {
@@ -58,7 +60,7 @@ func (w *Writer) survey(ctx context.Context) error {
 }
 
 func (w *Writer) catchUp(ctx context.Context, head *entry, opts wal.WriterOptions) error {
-	if !head.Early || head.Journal != w.folder.Name() {
+	if head == nil || !head.Early || head.Journal != w.folder.Name() {
 		return nil
 	}
 	tail, err := w.folder.Inputs.Tail(ctx)
@@ -80,6 +82,9 @@ func (w *Writer) catchUp(ctx context.Context, head *entry, opts wal.WriterOption
 // judge lets a folder write only if it goes on from the bucket's newest entry, and from the journal
 // that wrote it.
 func (w *Writer) judge(ctx context.Context, head *entry) error {
+	if head == nil {
+		return w.judgeByArchives(ctx)
+	}
 	end := head.To[inputs]
 	crc, err := w.folder.Inputs.ChecksumBefore(ctx, end.Next)
 	if err != nil && !errors.Is(err, history.ErrShort) {
@@ -102,6 +107,27 @@ func (w *Writer) judge(ctx context.Context, head *entry) error {
 	return fmt.Errorf("%w: %s %s. Resume into an empty folder to go on from the bucket, or detach this copy to keep it", ErrBehind, w.fence.url(), reason)
 }
 
+// judgeByArchives is for a location that has no tail of this journal. That may be a new one, one that
+// release 1 has written to, or a mistyped one.
+func (w *Writer) judgeByArchives(ctx context.Context) error {
+	saved, err := w.folder.Link.ReadLocation()
+	if err == nil && saved.Adopted && saved.Location != w.settings.Location {
+		err = copies.CheckSameBucket(ctx, w.fence.client, w.folder.Logs())
+	}
+	if err = ignoreDamage(err); err != nil {
+		return err
+	}
+	_, end, err := copies.BucketEnds(ctx, w.fence.client, journal.InBucket(w.fence.client, w.folder.ID).Inputs)
+	if err != nil || end == 0 {
+		return ignoreDamage(err)
+	}
+	if _, err := w.folder.Inputs.Offline().ChecksumBefore(ctx, end); !errors.Is(err, history.ErrShort) {
+		return nil //nolint:nilerr // the folder reaches that far, whatever else is wrong there
+	}
+	return fmt.Errorf("%w: %s has archives of inputs up to seq %d, and %s ends sooner. Restore from the bucket to go on from there, or detach this copy to keep it",
+		ErrBehind, w.fence.url(), end-1, w.folder.Dir)
+}
+
 // Claim makes this the journal's one writer in the bucket. If another call's attempt fails while it
 // waits for its turn, it gives that error, so that a silent bucket is not waited for several times over.
 func (w *Writer) Claim(ctx context.Context) error {
@@ -120,10 +146,10 @@ func (w *Writer) Claim(ctx context.Context) error {
 }
 
 func (w *Writer) establish(ctx context.Context) error {
-	if w.claim != 0 {
+	if w.claimed.Load() {
 		return nil
 	}
-	err := w.tryClaim(ctx)
+	err := w.claimAndRegister(ctx)
 	if w.claimed.Store(err == nil); errors.Is(err, remote.ErrBucket) {
 		select {
 		case w.claimFailures <- err:
@@ -134,9 +160,6 @@ func (w *Writer) establish(ctx context.Context) error {
 }
 
 func (w *Writer) tryClaim(ctx context.Context) error {
-	if err := w.ask(ctx); err != nil {
-		return err
-	}
 	if w.seen == nil {
 		if err := w.survey(ctx); err != nil {
 			return err
@@ -151,9 +174,7 @@ func (w *Writer) tryClaim(ctx context.Context) error {
 		} else if judged {
 			return nil
 		}
-		if judged = true; w.seen.head == nil {
-			return nil
-		}
+		judged = true
 		return w.judge(ctx, w.seen.head)
 	})
 	v := w.seen
@@ -170,21 +191,44 @@ func (w *Writer) tryClaim(ctx context.Context) error {
 	return w.takeOver(ctx, v)
 }
 
-// ask does for a journal that was created while its bucket was away what could not be done then.
-func (w *Writer) ask(ctx context.Context) error {
+// claimAndRegister also makes sure that a journal which has just been created is alone at its location.
+// It enters the index and then reads it, so of two that are created at once, at least one sees the other.
+func (w *Writer) claimAndRegister(ctx context.Context) error {
 	saved, err := w.folder.Link.ReadLocation()
-	if err != nil || !saved.Unasked {
-		return ignoreDamage(err)
+	if err = ignoreDamage(err); err != nil {
+		return err
 	}
-	if !w.settings.New {
-		if err := CheckVacant(ctx, w.fence.client, w.folder.ID); errors.Is(err, ErrHasJournal) {
-			return fmt.Errorf("%s was created while its bucket was away, and %w", w.folder.Dir, err)
-		} else if err != nil {
+	mustBeAlone := saved.Unasked && !w.settings.New
+	if mustBeAlone {
+		err = w.checkAlone(ctx)
+	}
+	if err == nil && w.claim == 0 {
+		err = w.tryClaim(ctx)
+	}
+	if err != nil || !saved.Unasked {
+		return err
+	}
+	if mustBeAlone {
+		if err := w.shipNext(ctx); err != nil {
+			return err
+		}
+		if err := w.checkAlone(ctx); err != nil {
 			return err
 		}
 	}
 	saved.Unasked = false
 	return w.folder.Link.WriteLocation(saved)
+}
+
+func (w *Writer) checkAlone(ctx context.Context) error {
+	err := CheckVacant(ctx, w.fence.client, w.folder.ID)
+	if !errors.Is(err, ErrHasJournal) {
+		return err
+	}
+	if w.listed { // an empty object takes the journal out of the index, without the right to delete
+		err = errors.Join(err, w.fence.client.Write(ctx, indexPrefix+w.folder.ID.String(), strings.NewReader(""), 0))
+	}
+	return fmt.Errorf("%s was created before that could be known, but %w", w.folder.Dir, err)
 }
 
 func ignoreDamage(err error) error {

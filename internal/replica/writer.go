@@ -32,7 +32,7 @@ type Settings struct {
 	Location remote.Location
 	// Ack says that no input is answered before the bucket has it.
 	Ack bool
-	// New lets a journal that was created while its bucket was away stand beside others there.
+	// New lets a journal that has just been created stand beside others at its location.
 	New    bool
 	Logger *slog.Logger
 }
@@ -124,10 +124,13 @@ func (t turn) with(ctx context.Context, do func() error) error {
 
 // NewWriter does no I/O.
 func NewWriter(f *journal.Folder, settings Settings) *Writer {
-	return &Writer{folder: f, settings: settings, turn: make(turn, 1), publishing: make(turn, 1), claimFailures: make(chan error)}
+	return &Writer{
+		folder: f, settings: settings, durable: func() snapshot.Point { return snapshot.Point{} },
+		turn: make(turn, 1), publishing: make(turn, 1), claimFailures: make(chan error),
+	}
 }
 
-// Follow says how far the logs may be sent. It comes before any other call but [Writer.Check].
+// Follow says how far the logs may be sent, which until then is input 0. No other call may be under way.
 func (w *Writer) Follow(durable func() snapshot.Point) { w.durable = durable }
 
 // Fatal reports whether an error means that the journal must take no more inputs.
@@ -198,6 +201,11 @@ func (w *Writer) shipOne(ctx context.Context) error {
 	if err := w.establish(ctx); err != nil {
 		return err
 	}
+	return w.shipNext(ctx)
+}
+
+// shipNext sends one entry, if there is anything new.
+func (w *Writer) shipNext(ctx context.Context) error {
 	if err := w.send(ctx); err != nil || w.unwritten {
 		return err
 	}

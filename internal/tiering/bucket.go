@@ -87,8 +87,8 @@ func (m *Mover) detach(saved remote.SavedLocation) error {
 	return m.folder.Link.WriteLocation(saved)
 }
 
-// Remember saves the bucket's location for the next writer. If the journal has history in another
-// bucket, that waits until the uploader has found it all in this one.
+// Remember saves the bucket's location for the next writer, unless the journal has another. A new
+// location replaces that only once it has been claimed, and has been seen to have all evicted history.
 func (m *Mover) Remember() error {
 	if m.replica == nil {
 		return nil
@@ -98,11 +98,28 @@ func (m *Mover) Remember() error {
 	switch {
 	case segment.IsDamage(err):
 		return nil // the uploader replaces the file
-	case err != nil || saved.Adopted && saved.Location != at || saved.Location == at && !saved.Detached:
+	case err != nil || saved.Location == at && !saved.Detached:
 		return err
+	case saved.URL != "" && saved.Location != at:
+		m.policy.Logger.Warn("the journal is moving to another location, and the old one gets no more inputs", "from", saved.String(), "to", at.String())
+		if saved.Adopted || !saved.Unasked {
+			return nil
+		}
 	}
 	saved.Location, saved.Detached = at, false
 	return m.folder.Link.WriteLocation(saved)
+}
+
+// claim also saves a new location if no catalog speaks of the old one.
+func (m *Mover) claim(ctx context.Context) error {
+	if err := m.replica.Claim(ctx); err != nil {
+		return err
+	}
+	at := m.policy.Bucket.Location
+	if saved, err := m.folder.Link.ReadLocation(); err != nil || saved.Adopted || saved.Location == at {
+		return nil //nolint:nilerr // the uploader meets the error again
+	}
+	return m.folder.Link.WriteLocation(remote.SavedLocation{Location: at})
 }
 
 // Complete brings the bucket of a journal that is not running up to its newest snapshot. Only

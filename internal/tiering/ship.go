@@ -27,7 +27,7 @@ type shipper struct {
 	tail, manifests *task
 	committed       chan struct{}
 	// uploadOld asks, once, for the archives that an older run has left, even if the settings
-	// archive nothing by themselves. The bucket cannot be resumed without them.
+	// archive nothing by themselves. The bucket cannot be resumed without them. It also settles a move.
 	uploadOld func()
 	// logged is when the tail's failure was last logged. Only its goroutine uses it.
 	logged time.Time
@@ -96,7 +96,7 @@ func (s *shipper) publish(ctx context.Context) result {
 		return result{err: err}
 	}
 	published, err := s.writer.Complete(retry.WithPatience(ctx, uploadPatience))
-	if s.stopIfFatal(err); err == nil && !published.Whole {
+	if s.stopIfFatal(err); err == nil && (!published.Whole || published.Moving) {
 		s.uploadOld()
 	}
 	return result{err: err, idle: err == nil && !published.Changed}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/remote"
@@ -47,16 +48,16 @@ func (s *Start) Run(ctx context.Context) (started Started, err error) {
 			return Started{}, err
 		}
 	}
-	unasked := false
-	started.Folder, started.Lock, err = journal.LockOrCreate(s.Site, journal.Info{Machine: s.Machine.Name, Setup: s.Setup}, func() (err error) {
-		unasked, err = s.mayCreate(ctx)
-		return err
+	bucket, creating := s.Policy.Bucket, false
+	started.Folder, started.Lock, err = journal.LockOrCreate(s.Site, journal.Info{Machine: s.Machine.Name, Setup: s.Setup}, func() error {
+		creating = true
+		return s.mayCreate(ctx)
 	})
 	if err != nil {
 		return Started{}, err
 	}
-	if unasked {
-		err = started.Folder.Link.WriteLocation(remote.SavedLocation{Location: s.Policy.Bucket.Location, Unasked: true})
+	if creating && bucket.URL != "" && !bucket.New {
+		err = started.Folder.Link.WriteLocation(remote.SavedLocation{Location: bucket.Location, Unasked: true})
 	}
 	if started.Mover = NewMover(started.Folder, s.Policy); err == nil {
 		started.Recovered, err = s.recover(ctx, started.Mover)
@@ -121,24 +122,24 @@ func (s *Start) resume(ctx context.Context) error {
 	return replica.Resume(ctx, from, site, s.Machine.Name, s.writerOptions())
 }
 
-// mayCreate reports whether the bucket has yet to be asked if it holds a journal.
-func (s *Start) mayCreate(ctx context.Context) (unasked bool, _ error) {
+// mayCreate refuses before a file is written, if it can. The claim asks the bucket again.
+func (s *Start) mayCreate(ctx context.Context) error {
 	bucket := s.Policy.Bucket
 	if err := bucket.CheckNew(); err != nil {
-		return false, err
+		return err
 	}
 	// A setup that the machine refuses would make a journal that never opens.
 	if _, err := s.Machine.Start(s.Setup); err != nil || bucket.URL == "" || bucket.Resume || bucket.New {
-		return false, err
+		return err
 	}
-	answered, err := s.ask(ctx, func(ctx context.Context) error {
+	_, err := s.ask(ctx, func(ctx context.Context) error {
 		client, err := s.dial()
 		if err != nil {
 			return err
 		}
 		return replica.CheckVacant(ctx, client, segment.ID{})
 	})
-	return !answered, err
+	return err
 }
 
 // ask puts a question to the bucket, if there is time left. Its error is only a refusal, or that of ctx.
@@ -151,7 +152,7 @@ func (s *Start) ask(ctx context.Context, question func(context.Context) error) (
 	defer cancel()
 	err := question(limited)
 	s.waited += time.Since(began)
-	if _, newer := errors.AsType[*segment.VersionError](err); err == nil || newer || replica.Fatal(err) {
+	if _, newer := errors.AsType[*segment.VersionError](err); err == nil || newer || replica.Fatal(err) || errors.Is(err, copies.ErrOtherBucket) {
 		return true, err
 	}
 	if s.waited = startWait; ctx.Err() == nil {
@@ -175,7 +176,7 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 		return recovered, err
 	}
 	if err = m.Remember(); err == nil {
-		_, err = s.ask(ctx, m.replica.Claim)
+		_, err = s.ask(ctx, m.claim)
 	}
 	if err != nil {
 		return commit.Recovered{}, errors.Join(err, recovered.Disk.Close())

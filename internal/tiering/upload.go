@@ -19,7 +19,7 @@ func (m *Mover) Upload(ctx context.Context) (copies.UploadReport, error) {
 	}
 	// A folder that may not write the tail has no business among the archives either.
 	if m.replica != nil {
-		if err := m.replica.Claim(ctx); err != nil {
+		if err := m.claim(ctx); err != nil {
 			return copies.UploadReport{}, err
 		}
 	}

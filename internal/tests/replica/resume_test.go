@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -181,4 +182,102 @@ func TestAJournalWithOldArchivesBecomesResumable(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		fixture.WantWhole(t, fixture.OpenChain(t, t.TempDir(), resuming(b)).Reader(), 450)
 	})
+}
+
+func deleteKeys(b *fixture.Bucket, keys ...string) {
+	b.Change(func(objects map[string][]byte) {
+		for _, key := range keys {
+			delete(objects, key)
+		}
+	})
+}
+
+func TestResumingDoesWithoutTheIndexAndTheSnapshot(t *testing.T) {
+	fixture.InBubble(t, func(t *testing.T) {
+		b := fixture.NewBucket()
+		closed(t, b, 30)
+		deleteKeys(b, b.Keys("journals/")...)
+		deleteKeys(b, slices.DeleteFunc(b.Keys("/state/"), func(key string) bool { return b.Objects[key][0] == '{' })...)
+		wantRefusal(t, t.TempDir(), b.Options(), daybook.ErrBucketHasJournal)
+		j := fixture.OpenChain(t, t.TempDir(), resuming(b))
+		if fixture.WantWhole(t, j.Reader(), 30); j.Recovery().Replayed != 30 {
+			t.Errorf("recovered by %+v", j.Recovery())
+		}
+	})
+}
+
+func TestAResumeThatFailsLeavesTheWriterRunning(t *testing.T) {
+	fixture.InBubble(t, func(t *testing.T) {
+		b := fixture.NewBucket()
+		j := fixture.OpenChain(t, t.TempDir(), acking(b))
+		trickle(j, 5)
+		deleteKeys(b, b.Keys("/tail/")[3])
+		_, err := daybook.Open(t.Context(), t.TempDir(), fixture.ChainDef, resuming(b))
+		fixture.WantDamage(t, err, "gap")
+		fixture.SubmitThrough(j, 6)
+	})
+}
+
+func TestOfTwoJournalsThatAreCreatedAtOnceOneGoesOn(t *testing.T) {
+	for delay := time.Duration(0); delay < 400*time.Millisecond; delay += 50 * time.Millisecond {
+		fixture.InBubble(t, func(t *testing.T) {
+			b := fixture.NewBucket()
+			b.Inject(fixture.Latency(20 * time.Millisecond))
+			opts := acking(b)
+			opts.Remote.Resume = true
+			var (
+				hosts   sync.WaitGroup
+				writers [2]*daybook.Journal
+			)
+			for i, dir := range []string{t.TempDir(), t.TempDir()} {
+				hosts.Go(func() {
+					time.Sleep(time.Duration(i) * delay)
+					writers[i], _ = daybook.Open(t.Context(), dir, fixture.ChainDef, opts)
+				})
+			}
+			hosts.Wait()
+			acknowledged := 0
+			for _, j := range writers {
+				if j != nil {
+					if _, err := j.Submit(t.Context(), fixture.NthInput(1)); err == nil {
+						acknowledged++
+					}
+					j.Close()
+				}
+			}
+			if acknowledged > 1 {
+				t.Fatalf("with %v between them, both have answered", delay)
+			}
+			fixture.WantWhole(t, fixture.OpenChain(t, t.TempDir(), opts).Reader(), uint64(acknowledged))
+		})
+	}
+}
+
+func TestAMistypedLocationIsNotTakenForTheJournals(t *testing.T) {
+	fixture.InBubble(t, func(t *testing.T) {
+		b, wrong := fixture.NewBucket(), fixture.NewBucket()
+		dir, mistyped := closed(t, b, 400), acking(wrong)
+		mistyped.Remote.URL += "x"
+		wrong.Inject(fixture.Outage)
+		must.Do(fixture.OpenChain(t, dir, mistyped).Close())
+		if got := fixture.StatusOf(b.ReaderOf(dir)).Bucket.URL; got != b.Remote().URL {
+			t.Errorf("a bucket that never answered has become the journal's: %s", got)
+		}
+		must.Get(fixture.ArchiveTo(dir, b.Remote()))
+		wrong.Inject(fixture.BucketFaults{})
+		if wantRefusal(t, dir, mistyped, daybook.ErrBucket); len(wrong.Keys("")) > 0 {
+			t.Errorf("the wrong place has got %v", wrong.Keys(""))
+		}
+	})
+}
+
+func TestAFolderThatIsBehindTheArchivesOfRelease1IsRefused(t *testing.T) {
+	dir, b := fixture.History(t, fixture.SmallOptions(), 10), fixture.NewBucket()
+	old := fixture.CloneDir(t, dir)
+	fixture.Extend(t, dir, 400)
+	must.Get(fixture.ArchiveTo(dir, b.Remote()))
+	deleteKeys(b, slices.Concat(b.Keys("/tail/"), b.Keys("/state/"), b.Keys("journals/"))...)
+	wantRefusal(t, old, b.Options(), daybook.ErrBehindBucket)
+	must.Do(fixture.OpenChain(t, dir, b.Options()).Close())
+	wantInBucket(t, b, 400)
 }
