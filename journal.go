@@ -126,7 +126,8 @@ func (j *Journal) Err() error { return j.sequencer.Err() }
 // snapshot so that the next Open replays nothing, and releases the journal. If the
 // journal had stopped, it writes no snapshot and returns why.
 //
-// It leaves the bucket complete. If that fails, or is silent for two seconds, it only warns.
+// It leaves the bucket complete. It only warns if that fails, is silent for two seconds, or
+// needs over ten to take the history from before the journal was given it.
 func (j *Journal) Close() error { return j.close() }
 
 func (j *Journal) shutDown() error {

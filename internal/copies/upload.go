@@ -114,7 +114,7 @@ func CheckSameBucket(ctx context.Context, client *remote.Client, logs []history.
 	if len(missing) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %s has none of the evicted segments that it was asked for, such as %s: it is another place, or has lost them",
+	return fmt.Errorf("%w: %s lacks all the evicted segments that it was asked for, such as %s: it has lost them, or is another place, to which you must copy them first",
 		ErrOtherBucket, client.Location(), missing[0])
 }
 

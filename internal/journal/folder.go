@@ -96,11 +96,15 @@ func Find(site Site) (*Folder, error) {
 	}
 	if marker, err := site.FS.Open(filepath.Join(site.Dir, RestoringFile)); err == nil {
 		marker.Close()
-		return nil, fmt.Errorf("%w in %s: a restore into it is under way or was interrupted, in which case delete it and restore again", ErrNoJournal, site.Dir)
+		return nil, errRestoring(site)
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	return At(site, history.Majority(slices.Concat(inputs, snapshots, events))), nil
+}
+
+func errRestoring(site Site) error {
+	return fmt.Errorf("%w in %s: a restore into it is under way or was interrupted, in which case delete it and restore again. If it was a resume, just resume again", ErrNoJournal, site.Dir)
 }
 
 // FindForReader is Find for a long-lived reader beside a writer in another process.

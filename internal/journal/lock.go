@@ -87,6 +87,8 @@ func checkVacant(site Site, mayCreate func() error) error {
 	switch foreign, err := wal.FirstForeignFile(site.FS, site.Dir); {
 	case err != nil:
 		return err
+	case foreign == RestoringFile:
+		return errRestoring(site)
 	case foreign != "":
 		// Another writer may have created the journal just now.
 		if _, err := Find(site); err == nil {

@@ -68,6 +68,7 @@ func (c *Client) retry(ctx context.Context, what string, stall time.Duration, tr
 			continue
 		}
 
+		progress.restart() // a client may read a body only to sign it, which is no sign of a slow bucket
 		failures++
 		if failures == 1 {
 			since, limit = began, retry.Patience(ctx)
@@ -181,6 +182,12 @@ func (p *progress) add(bytes int) {
 	if rate, measured := p.measure(bytes); measured && rate < slowRate {
 		c.warn(&c.health.slow, "the bucket is slow, and the work goes on", "request", p.what, "bytes_per_second", rate, "bytes_so_far", total)
 	}
+}
+
+func (p *progress) restart() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bytes, p.since = 0, time.Time{}
 }
 
 // measure returns the bytes a second each time that slowAfter has passed.

@@ -22,7 +22,9 @@ type Source struct {
 	Machine string
 	Created time.Time
 	// Written is the time of the newest entry.
-	Written   time.Time
+	Written time.Time
+	// began is that of the first.
+	began     time.Time
 	LastInput uint64
 	// TailBytes is the size of the tail, the snapshot and the catalogs.
 	TailBytes int64
@@ -99,7 +101,7 @@ func Sources(ctx context.Context, client *remote.Client) ([]Source, error) {
 			m := v.manifest
 			sources[i] = Source{
 				Family: families[i], Lineage: journal.Lineage{Journal: v.head.Journal, Ancestors: m.Ancestors}, Machine: m.Machine,
-				Created: m.Created, Written: v.head.Time, LastInput: max(v.head.To[inputs].Next, 1) - 1, Whole: m.whole(), client: client,
+				Created: m.Created, Written: v.head.Time, began: m.Began, LastInput: max(v.head.To[inputs].Next, 1) - 1, Whole: m.whole(), client: client,
 			}
 			for _, p := range m.pages() {
 				sources[i].TailBytes += p.Size
@@ -154,7 +156,8 @@ func (s Source) related(other Source) bool {
 }
 
 // Choose returns the journal that has an id. Without one, it returns the journal that was written
-// last, provided that all are of one ancestry and none descends from that one.
+// last, provided that all are of one ancestry, none descends from that one, and none has been written
+// beside it.
 func Choose(sources []Source, url, id string) (Source, error) {
 	var names []string
 	for _, s := range sources {
@@ -170,7 +173,9 @@ func Choose(sources []Source, url, id string) (Source, error) {
 		return Source{}, fmt.Errorf("%w %.40q at %s: it holds %s", journal.ErrNoJournal, id, url, strings.Join(names, "; "))
 	}
 	newest := sources[len(sources)-1]
-	if slices.ContainsFunc(sources[:len(sources)-1], func(s Source) bool { return s.descendsFrom(newest) || !newest.related(s) }) {
+	if slices.ContainsFunc(sources[:len(sources)-1], func(s Source) bool {
+		return s.descendsFrom(newest) || !newest.related(s) || s.Written.After(newest.began)
+	}) {
 		return Source{}, journal.OptionError(fmt.Sprintf("%s holds %d journals, so name one: %s", url, len(sources), strings.Join(names, "; ")))
 	}
 	return newest, nil
@@ -213,5 +218,5 @@ func Find(ctx context.Context, client *remote.Client, id string) (Source, error)
 }
 
 func errNotWhole(url string) error {
-	return fmt.Errorf("%w: the writer has not yet uploaded all the history before the tail to %s: a restore from it gives the part that is there", remote.ErrBucket, url)
+	return fmt.Errorf("%w: the writer has not yet uploaded all the history before the tail to %s: let it run, or archive its folder", remote.ErrBucket, url)
 }

@@ -24,6 +24,8 @@ type manifest struct {
 	Machine   string             `json:"machine"`
 	Created   time.Time          `json:"created"`
 	Ancestors []journal.Ancestor `json:"ancestors,omitempty"`
+	// Began is when the journal was first written to this location.
+	Began time.Time `json:"began,omitzero"`
 	// Lineage is the bytes of the folder's lineage file, if it has one.
 	Lineage []byte `json:"lineage,omitempty"`
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/history"
@@ -90,6 +91,11 @@ func (w *Writer) judge(ctx context.Context, head *entry) error {
 	if err != nil && !errors.Is(err, history.ErrShort) {
 		return err
 	}
+	if err != nil && head.Early && head.Journal == w.folder.Name() {
+		if before, err := w.folder.Inputs.ChecksumBefore(ctx, head.From[inputs].Next); err == nil && before == head.From[inputs].CRC {
+			return fmt.Errorf("%w by one commit, as after a crash: start a writer on %s again, which takes it from %s", ErrBehind, w.folder.Dir, w.fence.url())
+		}
+	}
 	reason := fmt.Sprintf("has inputs up to seq %d, and %s ends sooner", end.Next-1, w.folder.Dir)
 	if err == nil {
 		lineage, err := w.folder.History().Lineage(ctx)
@@ -171,7 +177,9 @@ func (w *Writer) tryClaim(ctx context.Context) error {
 			if err := w.survey(ctx); err != nil {
 				return err
 			}
-		} else if judged {
+			judged = false
+		}
+		if judged {
 			return nil
 		}
 		judged = true
@@ -271,7 +279,10 @@ func (w *Writer) beginTail(ctx context.Context, claim uint64) error {
 	if err != nil {
 		return err
 	}
-	m := manifest{TailFrom: from, FirstSlot: w.next}
+	m := manifest{Began: time.Now().UTC(), TailFrom: from, FirstSlot: w.next}
+	if w.manifest != nil {
+		m.Began = w.manifest.Began
+	}
 	if err := w.offerIdentity(ctx, claim, m); err != nil {
 		return err
 	}

@@ -39,6 +39,14 @@ type Settings struct {
 
 // A Writer keeps a bucket up to date with a locked folder. Its methods may be called from many
 // goroutines, and after any error but [Fatal] ones they may be called again.
+//
+// It is in one of these states:
+//
+//	unclaimed   It has only read the bucket, and seen is what it found.
+//	settled     It has a claim, and head is the bucket's newest entry.
+//	in doubt    A write has failed, so sending may be in the bucket. It is sent again before all else.
+//	ahead       An [AckStore] has sent a group, and unwritten holds until the disk has it too.
+//	ended       Every call gives fatal.
 type Writer struct {
 	folder   *journal.Folder
 	settings Settings

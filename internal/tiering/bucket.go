@@ -57,7 +57,8 @@ func (m *Mover) Attach() error {
 	saved, err := f.Link.ReadLocation()
 	switch {
 	case segment.IsDamage(err) && (bucket.URL != "" || !bucket.Ack && !bucket.Detach):
-		if logger.Warn("the journal's record of its bucket is damaged", "error", err); bucket.URL == "" {
+		logger.Warn("the journal's record of its bucket is damaged", "error", err)
+		if bucket.URL == "" {
 			return nil
 		}
 	case err != nil:

@@ -2,6 +2,7 @@ package tiering
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -14,7 +15,11 @@ const (
 	tailPatience = 5 * time.Second
 	// tailLogEvery is the least time between two log lines about that.
 	tailLogEvery = time.Minute
+	// closeUpload is how long a close goes on uploading the archives that are older than the tail.
+	closeUpload = 10 * time.Second
 )
+
+var errOldHistory = errors.New("older history is still to be uploaded, and the journal cannot be resumed before that")
 
 // tailRetry is short, since the bucket is behind for as long again once it is back.
 var tailRetry = retry.Policy{First: 250 * time.Millisecond, Max: 2 * time.Second}
@@ -127,11 +132,35 @@ func (s *shipper) finish() {
 	}
 	ctx, cancel := s.writer.WhileMoving(context.Background())
 	defer cancel()
-	_, err := s.writer.Complete(ctx)
+	published, err := s.writer.Complete(ctx)
+	if err == nil && (!published.Whole || published.Moving) {
+		err = s.finishOldHistory(ctx)
+	}
 	if s.stopIfFatal(err); err != nil && !replica.Fatal(err) {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		s.background.mover.policy.Logger.Warn("the journal is closed, and its bucket is not complete until it is opened again", "error", err)
 	}
+}
+
+// finishOldHistory is for a journal that has only just been given its bucket.
+func (s *shipper) finishOldHistory(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, closeUpload)
+	defer cancel()
+	select {
+	case <-s.background.ended: // only one uploader may run
+	case <-limited.Done():
+		return errOldHistory
+	}
+	if _, err := s.background.mover.Upload(limited); limited.Err() != nil {
+		return errOldHistory
+	} else if err != nil {
+		return err
+	}
+	published, err := s.writer.Complete(ctx)
+	if err == nil && !published.Whole {
+		return errOldHistory
+	}
+	return err
 }

@@ -3,6 +3,7 @@ package tiering
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"time"
 
@@ -31,6 +32,8 @@ type Start struct {
 
 	// waited is the part of startWait that is spent. A failure spends it all.
 	waited time.Duration
+	// location is that of the bucket which is being asked.
+	location remote.Location
 }
 
 // Started is a recovered journal, whose folder is locked.
@@ -49,6 +52,7 @@ func (s *Start) Run(ctx context.Context) (started Started, err error) {
 		}
 	}
 	bucket, creating := s.Policy.Bucket, false
+	s.location = bucket.Location
 	started.Folder, started.Lock, err = journal.LockOrCreate(s.Site, journal.Info{Machine: s.Machine.Name, Setup: s.Setup}, func() error {
 		creating = true
 		return s.mayCreate(ctx)
@@ -107,6 +111,7 @@ func (s *Start) resume(ctx context.Context) error {
 	}
 	from, err := replica.Find(ctx, client, bucket.Journal)
 	if errors.Is(err, journal.ErrNoJournal) && bucket.Journal == "" {
+		s.Policy.Logger.Warn("there is nothing to resume, so a new journal is created", "bucket", bucket.Location.String())
 		return nil
 	} else if err != nil {
 		return err
@@ -155,17 +160,22 @@ func (s *Start) ask(ctx context.Context, question func(context.Context) error) (
 	if _, newer := errors.AsType[*segment.VersionError](err); err == nil || newer || replica.Fatal(err) || errors.Is(err, copies.ErrOtherBucket) {
 		return true, err
 	}
-	if s.waited = startWait; ctx.Err() == nil {
-		s.Policy.Logger.Warn("starting without the bucket's word that this folder may write, and stopping if it says no later", "error", err)
+	s.waited = startWait
+	if ctx.Err() == nil {
+		s.Policy.Logger.Warn("starting without the bucket's word that this folder may write, and stopping if it says no later", "bucket", s.location.String(), "error", err)
 	}
 	return false, ctx.Err()
 }
 
 // recover claims the bucket last, so that a start which fails does not stop a writer elsewhere.
 func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error) {
+	if err := s.checkChosen(ctx, m.folder); err != nil {
+		return commit.Recovered{}, err
+	}
 	if err := m.Attach(); err != nil {
 		return commit.Recovered{}, err
 	}
+	s.location = m.policy.Bucket.Location
 	if m.replica != nil {
 		if _, err := s.ask(ctx, func(ctx context.Context) error { return m.replica.Check(ctx, s.writerOptions()) }); err != nil {
 			return commit.Recovered{}, err
@@ -182,6 +192,19 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 		return commit.Recovered{}, errors.Join(err, recovered.Disk.Close())
 	}
 	return recovered, nil
+}
+
+// checkChosen refuses a folder that does not go on from the journal which the settings name.
+func (s *Start) checkChosen(ctx context.Context, f *journal.Folder) error {
+	id := s.Policy.Bucket.Journal
+	if id == "" {
+		return nil
+	}
+	lineage, err := f.History().Lineage(ctx)
+	if err == nil && !lineage.Includes(id) {
+		return journal.OptionError(fmt.Sprintf("%s holds journal %s, which is not %.40q and does not descend from it", f.Dir, lineage.Journal, id))
+	}
+	return err
 }
 
 // catchesUp checks a refused folder once more. The last group of a writer that has crashed may have

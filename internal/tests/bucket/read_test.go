@@ -348,7 +348,7 @@ func TestABackupStandsByItselfAndCannotSpoilThePrefix(t *testing.T) {
 	_, err := fixture.ArchiveTo(backup, b.Remote())
 	must.Fail(t, err, daybook.ErrBehindBucket)
 	_, err = fixture.ArchiveTo(backup, b.AsRelease1().Remote())
-	must.Fail(t, err, daybook.ErrOccupied, "a prefix of its own")
+	must.Fail(t, err, daybook.ErrBehindBucket, "archives")
 	fixture.WantWhole(t, fixture.ReaderOf(backup), 300)
 }
 

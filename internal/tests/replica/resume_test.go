@@ -281,3 +281,31 @@ func TestAFolderThatIsBehindTheArchivesOfRelease1IsRefused(t *testing.T) {
 	must.Do(fixture.OpenChain(t, dir, b.Options()).Close())
 	wantInBucket(t, b, 400)
 }
+
+func TestAJournalThatIsGivenABucketForAMomentCanBeResumed(t *testing.T) {
+	old := fixture.History(t, fixture.SmallOptions(), 400)
+	must.Get(fixture.ArchiveOffline(t, old))
+	for name, options := range map[string]func(*fixture.Bucket) daybook.Options{"after an answer": acking, "after a close": resuming} {
+		fixture.RunInBubble(t, name, func(t *testing.T) {
+			b := fixture.NewBucket()
+			b.Inject(fixture.Latency(20 * time.Millisecond))
+			j := fixture.OpenChain(t, fixture.CloneDir(t, old), options(b))
+			if fixture.SubmitThrough(j, 401); name == "after a close" {
+				must.Do(j.Close())
+			}
+			wantInBucket(t, b, 401)
+		})
+	}
+}
+
+func TestAParentThatWentOnBesideItsChildIsNotPassedOver(t *testing.T) {
+	fixture.InBubble(t, func(t *testing.T) {
+		b, to := fixture.NewBucket(), t.TempDir()
+		parent := fixture.OpenChain(t, t.TempDir(), acking(b))
+		trickle(parent, 3)
+		must.Get(daybook.RestoreFromBucket(t.Context(), b.Remote(), "", to, fixture.ChainDef, daybook.RestoreOptions{Options: b.Options()}))
+		trickle(parent, 2)
+		trickle(fixture.OpenChain(t, to, acking(b)), 1)
+		wantRefusal(t, t.TempDir(), resuming(b), daybook.ErrInvalid)
+	})
+}
