@@ -150,7 +150,7 @@ func TestABucketThatHasLostEverythingIsGivenNoMore(t *testing.T) {
 	// The same location leads elsewhere now, as after a change of AWS_ENDPOINT_URL.
 	other := fixture.NewBucket()
 	report, err := fixture.ArchiveTo(dir, other.Remote())
-	must.Fail(t, err, daybook.ErrBucket, "has none of")
+	must.Fail(t, err, daybook.ErrBucket, "lacks all the evicted")
 	must.Equal(t, "what went there", report.Uploaded+report.Evicted, 0)
 	fixture.WantWhole(t, b.ReaderOf(dir), 400)
 
