@@ -75,9 +75,8 @@ func (w *Writer) sendEarly(ctx context.Context, records [2][]byte) error {
 		if !w.manifest.whole() { // the bucket could not give the input back
 			return errNotWhole(w.fence.url())
 		}
-		e := &entry{header: header{From: w.head.To, Early: true, Cursors: w.head.Cursors}, records: records}
-		e.To, _ = e.From.after(records)
-		if err := w.prepare(e, 0); err != nil {
+		w.encoder.addGroup(w.head.To, records)
+		if err := w.prepare(header{Early: true, Cursors: w.head.Cursors}, 0); err != nil {
 			return err
 		}
 		w.unwritten = true

@@ -14,75 +14,67 @@ import (
 // entryBytes is how many bytes of new records an entry takes before the next one is begun.
 const entryBytes = 8 << 20
 
-// A cutter reads the records for an entry. It keeps its buffers while they are well used.
-type cutter struct{ buffers [2][]byte }
-
-// cut returns the records from a position on, up to the seqs in end or until they fill budget. No
-// event comes before its input, and no input's events are parted.
-func (c *cutter) cut(ctx context.Context, f *journal.Folder, from, end position, budget int) (*entry, error) {
-	in := feed{it: f.Inputs.Read(ctx, from[inputs].Next), prefix: record.InputPrefix, next: from[inputs].Next, end: end[inputs].Next, taken: c.buffers[inputs][:0]}
-	ev := feed{it: f.Events.Read(ctx, from[events].Next), prefix: record.EventPrefix, next: from[events].Next, end: end[events].Next, taken: c.buffers[events][:0]}
+// cut gives an encoder the records from a position on, up to the seqs in end or until they fill
+// budget. No event comes before its input, and no input's events are parted.
+func cut(ctx context.Context, f *journal.Folder, enc *encoder, from, end position, budget int) error {
+	enc.begin(from)
+	in := feed{it: f.Inputs.Read(ctx, from[inputs].Next), to: enc, log: inputs, next: from[inputs].Next, end: end[inputs].Next}
+	ev := feed{it: f.Events.Read(ctx, from[events].Next), to: enc, log: events, next: from[events].Next, end: end[events].Next}
 	defer in.it.Close()
 	defer ev.it.Close()
-	for cause := uint64(0); ; {
-		full := len(in.taken)+len(ev.taken) >= budget
+	for cause, size := uint64(0), 0; ; {
 		// The events of a first entry may begin long before its inputs.
-		if event := ev.peek(); event != nil && record.Cause(event) < in.next {
-			if full && record.Cause(event) != cause && record.Cause(event) < from[inputs].Next {
+		if ev.ready() && ev.cause() < in.next {
+			if size >= budget && ev.cause() != cause && ev.cause() < from[inputs].Next {
 				break
 			}
-			cause = record.Cause(event)
-			ev.take()
-		} else if !full && in.peek() != nil {
-			in.take()
+			cause = ev.cause()
+			size += ev.take(record.EventPrefix)
+		} else if size < budget && in.ready() {
+			size += in.take(record.InputPrefix)
 		} else {
 			break
 		}
 	}
-	if err := cmp.Or(in.err, ev.err); err != nil {
-		return nil, err
-	}
-	e := &entry{header: header{From: from}, records: [2][]byte{in.taken, ev.taken}}
-	for log, records := range e.records {
-		if c.buffers[log] = records; len(records) < cap(records)/8 {
-			c.buffers[log] = nil
-		}
-	}
-	e.To = position{{in.next, segment.Checksum(from[inputs].CRC, in.taken)}, {ev.next, segment.Checksum(from[events].CRC, ev.taken)}}
-	return e, nil
+	in.flush()
+	ev.flush()
+	return cmp.Or(in.err, ev.err)
 }
 
-// A feed takes a log's records one by one, and copies them a batch at a time.
+// A feed takes a log's records one by one, and hands them to an encoder a batch at a time.
 type feed struct {
 	it        *history.Iterator
-	prefix    int
+	to        *encoder
+	log       int
 	next, end uint64
-	// batch is the records that have been read and not taken. They lie just beyond the end of taken.
-	taken, batch []byte
-	err          error
+	// Of batch, the first taken bytes have been taken.
+	batch []byte
+	taken int
+	err   error
 }
 
-// peek returns the next record, or nil at the end.
-func (f *feed) peek() []byte {
-	if f.next >= f.end || f.err != nil {
-		return nil
+// ready reports whether there is a next record.
+func (f *feed) ready() bool { return f.next < f.end && (f.taken < len(f.batch) || f.refill()) }
+
+func (f *feed) refill() bool {
+	f.flush()
+	if _, f.batch = f.it.NextRun(); len(f.batch) == 0 {
+		f.err, f.end = cmp.Or(f.it.Err(), fmt.Errorf("read seq %d for the bucket: %w", f.next, history.ErrShort)), 0
 	}
-	if len(f.batch) == 0 {
-		_, run := f.it.NextRun()
-		if len(run) == 0 {
-			f.err = cmp.Or(f.it.Err(), fmt.Errorf("read seq %d for the bucket: %w", f.next, history.ErrShort))
-			return nil
-		}
-		n := len(f.taken)
-		f.taken = append(f.taken, run...)
-		f.taken, f.batch = f.taken[:n], f.taken[n:]
-	}
-	record, _ := segment.Cut(f.batch, f.prefix)
-	return record
+	return f.err == nil
 }
 
-func (f *feed) take() {
-	size := segment.RecordSize(f.batch, f.prefix)
-	f.taken, f.batch = f.taken[:len(f.taken)+size], f.batch[size:]
+// cause returns the input of the next record, which must be an event.
+func (f *feed) cause() uint64 { return record.Cause(f.batch[f.taken+segment.LengthSize:]) }
+
+func (f *feed) take(prefix int) (size int) {
+	size = segment.RecordSize(f.batch[f.taken:], prefix)
+	f.taken += size
 	f.next++
+	return size
+}
+
+func (f *feed) flush() {
+	f.to.add(f.log, f.batch[:f.taken], f.next-f.to.to[f.log].Next)
+	f.batch, f.taken = nil, 0
 }

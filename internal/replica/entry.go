@@ -2,10 +2,12 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -52,16 +54,24 @@ func (p position) reaches(q position) bool {
 
 // after returns the position after some records of each log. ok is false if they are not whole.
 func (p position) after(records [2][]byte) (_ position, ok bool) {
-	for log, rest := range records {
-		p[log].CRC = segment.Checksum(p[log].CRC, rest)
-		for ; len(rest) > 0; p[log].Next++ {
-			if len(rest) < segment.LengthSize || segment.RecordSize(rest, prefixes[log]) > len(rest) {
-				return p, false
-			}
-			_, rest = segment.Cut(rest, prefixes[log])
+	for log, all := range records {
+		count, whole := countRecords(all, prefixes[log])
+		if !whole {
+			return p, false
 		}
+		p[log] = place{p[log].Next + count, segment.Checksum(p[log].CRC, all)}
 	}
 	return p, true
+}
+
+func countRecords(records []byte, prefix int) (count uint64, whole bool) {
+	for ; len(records) > 0; count++ {
+		if len(records) < segment.LengthSize || segment.RecordSize(records, prefix) > len(records) {
+			return count, false
+		}
+		_, records = segment.Cut(records, prefix)
+	}
+	return count, true
 }
 
 // A header describes an entry.
@@ -143,30 +153,57 @@ func isClaim(object []byte) bool {
 	return len(object) == claimSize && segment.CheckPreamble(object, claimSize, "claim", claimMagic, formatVersion) == nil
 }
 
-// An encoder keeps its compressor from one entry to the next.
-type encoder struct{ compressor *s2.Writer }
+// An encoder makes one entry after another. It compresses records as they come, so that they are
+// never all in memory.
+type encoder struct {
+	from, to position
+	bytes    [2]int64
+	logs     [2]*s2.Writer
+	packed   [2]bytes.Buffer
+}
 
-func (enc *encoder) encode(e *entry) ([]byte, error) {
-	e.Bytes = [2]int64{int64(len(e.records[inputs])), int64(len(e.records[events]))}
-	head, err := json.Marshal(e.header)
-	if err != nil {
+func (enc *encoder) begin(from position) {
+	enc.from, enc.to, enc.bytes = from, from, [2]int64{}
+	for log := range enc.logs {
+		if enc.logs[log] == nil {
+			enc.logs[log] = s2.NewWriter(nil, s2.WriterConcurrency(1), s2.WriterBlockSize(64<<10))
+		}
+		enc.packed[log].Reset()
+		enc.logs[log].Reset(&enc.packed[log])
+	}
+}
+
+// add takes the next count records of a log.
+func (enc *encoder) add(log int, records []byte, count uint64) {
+	enc.to[log] = place{enc.to[log].Next + count, segment.Checksum(enc.to[log].CRC, records)}
+	enc.bytes[log] += int64(len(records))
+	enc.logs[log].Write(records) //nolint:errcheck // Close reports it
+}
+
+// addGroup begins an entry that has some whole records of each log.
+func (enc *encoder) addGroup(from position, records [2][]byte) {
+	enc.begin(from)
+	for log, all := range records {
+		count, _ := countRecords(all, prefixes[log])
+		enc.add(log, all, count)
+	}
+}
+
+// finish fills in what h says of the records, and returns the entry's object.
+func (enc *encoder) finish(h *header) ([]byte, error) {
+	h.From, h.To, h.Bytes = enc.from, enc.to, enc.bytes
+	head, err := json.Marshal(h)
+	if err = cmp.Or(err, enc.logs[inputs].Close(), enc.logs[events].Close()); err != nil {
 		return nil, err
 	}
 	fields := le.AppendUint32(le.AppendUint32(nil, uint32(len(head))), segment.Checksum(0, head))
-	out := bytes.NewBuffer(append(appendPreamble(nil, entryMagic, fields), head...))
-	out.Grow(int(e.Bytes[inputs]+e.Bytes[events]) / 2)
-	if enc.compressor == nil {
-		enc.compressor = s2.NewWriter(nil, s2.WriterConcurrency(1), s2.WriterBlockSize(64<<10))
-	}
-	enc.compressor.Reset(out)
-	defer enc.compressor.Reset(nil)
-	for _, records := range e.records {
-		if _, err := enc.compressor.Write(records); err != nil {
-			return nil, err
+	object := slices.Concat(appendPreamble(nil, entryMagic, fields), head, enc.packed[inputs].Bytes(), enc.packed[events].Bytes())
+	for log := range enc.packed {
+		if b := &enc.packed[log]; b.Cap() > 64<<10 && b.Len() < b.Cap()/8 {
+			*b = bytes.Buffer{} // a busy time is over
 		}
 	}
-	err = enc.compressor.Close()
-	return out.Bytes(), err
+	return object, nil
 }
 
 // decodeEntry checks all of an entry. Its errors are a [*segment.Fault] or a [*segment.VersionError].

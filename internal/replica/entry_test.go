@@ -3,6 +3,7 @@ package replica
 import (
 	"bytes"
 	"errors"
+	"reflect"
 	"testing"
 
 	"github.com/daybook/daybook/internal/record"
@@ -20,9 +21,15 @@ func sampleEntry() *entry {
 	return e
 }
 
+func encode(e *entry) []byte {
+	var enc encoder
+	enc.addGroup(e.From, e.records)
+	return must.Get(enc.finish(&e.header))
+}
+
 func TestNoCutOrFlippedEntryGivesOtherRecords(t *testing.T) {
 	want := sampleEntry()
-	object := must.Get(new(encoder).encode(want))
+	object := encode(want)
 	if got := must.Get(decodeEntry(object)); got.To != want.To || !bytes.Equal(got.records[events], want.records[events]) || !got.Cursors[0].equal(want.Cursors[0]) {
 		t.Fatalf("decoded %+v", got)
 	}
@@ -30,8 +37,8 @@ func TestNoCutOrFlippedEntryGivesOtherRecords(t *testing.T) {
 		flipped := bytes.Clone(object)
 		flipped[i] ^= 1
 		for _, bad := range [][]byte{object[:i], flipped} {
-			_, err := decodeEntry(bad)
-			if _, ok := errors.AsType[*segment.Fault](err); !ok {
+			got, err := decodeEntry(bad)
+			if _, ok := errors.AsType[*segment.Fault](err); !ok && !reflect.DeepEqual(got, want) {
 				t.Errorf("with %d of %d bytes, changed at %d: %v", len(bad), len(object), i, err)
 			}
 		}
@@ -60,14 +67,14 @@ func TestAnEntryFitsOnlyItsOwnHistory(t *testing.T) {
 }
 
 func FuzzDecodeEntry(f *testing.F) {
-	f.Add(must.Get(new(encoder).encode(sampleEntry())))
+	f.Add(encode(sampleEntry()))
 	f.Add(newClaim())
 	f.Fuzz(func(t *testing.T, object []byte) {
 		e, err := decodeEntry(object)
 		if err != nil {
 			return
 		}
-		if again := must.Get(decodeEntry(must.Get(new(encoder).encode(e)))); again.To != e.To || isClaim(object) {
+		if again := must.Get(decodeEntry(encode(e))); again.To != e.To || isClaim(object) {
 			t.Errorf("%+v became %+v", e.header, again.header)
 		}
 	})

@@ -87,7 +87,6 @@ type Writer struct {
 	garbage []uint64
 	// keepsAll says that the bucket does not let this writer delete.
 	keepsAll bool
-	cutter   cutter
 	encoder  encoder
 }
 
@@ -229,12 +228,10 @@ func (w *Writer) shipNext(ctx context.Context) error {
 		for log := range end {
 			end[log].Next = max(end[log].Next, w.head.To[log].Next)
 		}
-		e, err := w.cutter.cut(ctx, w.folder, from, end, merged+entryBytes)
-		if err != nil {
+		if err := cut(ctx, w.folder, &w.encoder, from, end, merged+entryBytes); err != nil {
 			return err
 		}
-		e.Cursors = saveCursors(cursors, e.To)
-		if err := w.prepare(e, merges); err != nil {
+		if err := w.prepare(header{Cursors: saveCursors(cursors, w.encoder.to)}, merges); err != nil {
 			return err
 		}
 		if err := w.send(ctx); err != nil {
@@ -260,17 +257,17 @@ func (w *Writer) mergeable() (from position, count, size int) {
 	return from, count, size
 }
 
-// prepare makes e the entry for the next slot.
-func (w *Writer) prepare(e *entry, merges int) error {
+// prepare makes the entry for the next slot, of what the encoder has been given.
+func (w *Writer) prepare(e header, merges int) error {
 	e.Slot, e.Journal, e.Time, e.Manifest = w.next, w.id, time.Now().UTC(), w.head.Manifest
 	m := w.manifest
-	if w.offer != nil && e.To.reaches(w.offer.needs) {
+	if w.offer != nil && w.encoder.to.reaches(w.offer.needs) {
 		e.Manifest, m = w.offer.page, w.offer.manifest
 	}
 	e.Needs = max(w.head.Needs-merges-w.liveBefore(m.FirstSlot), 0) + 1
-	object, err := w.encoder.encode(e)
+	object, err := w.encoder.finish(&e)
 	if err == nil {
-		w.sending = &outgoing{header: e.header, object: object, manifest: m, merges: merges}
+		w.sending = &outgoing{header: e, object: object, manifest: m, merges: merges}
 	}
 	return err
 }

@@ -162,7 +162,7 @@ func (s *Start) ask(ctx context.Context, question func(context.Context) error) (
 	}
 	s.waited = startWait
 	if ctx.Err() == nil {
-		s.Policy.Logger.Warn("starting without the bucket's word that this folder may write, and stopping if it says no later", "bucket", s.location.String(), "error", err)
+		s.Policy.Logger.Warn("the bucket has not answered, so the journal starts, and stops later if the bucket refuses this folder", "bucket", s.location.String(), "error", err)
 	}
 	return false, ctx.Err()
 }
