@@ -117,7 +117,7 @@ type ArchiveOptions struct {
 	// Logger gets warnings: [slog.Default] unless set.
 	Logger *slog.Logger
 
-	disk //nolint:unused // vfs.Of reads it
+	disk
 }
 
 // Archive is [Journal.Archive] for a journal that is not open. It needs no machine,
