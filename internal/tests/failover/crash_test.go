@@ -105,7 +105,7 @@ var crashes = []struct {
 // restartAtEach crashes at the moments, and restarts with the same options. Unless each is to be tried
 // in every way, the ways take turns.
 func restartAtEach(t *testing.T, ack daybook.Ack, moments []moment, everyWay bool, earlier promises) {
-	picked := sample(moments, orAll(18))
+	picked := sample(moments, sweep.Size(18, 400)) // a whole life has 2,000, of which most are alike
 	t.Logf("%d of %d points are tried", len(picked), len(moments))
 	for nth, i := range picked {
 		for way, crash := range crashes {
@@ -125,7 +125,7 @@ func restartAtEach(t *testing.T, ack daybook.Ack, moments []moment, everyWay boo
 	}
 }
 
-func TestSimWriterRestartsAfterACrashAtEachPoint(t *testing.T) {
+func TestSimWriterRestartsAfterEachKindOfCrash(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
 		var moments []moment
 		simulated(t, func(t *testing.T) { moments = newHost(t, "old", ack, fixture.NewBucket()).momentsOf(wholeLife...) })

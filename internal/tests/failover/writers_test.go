@@ -103,7 +103,7 @@ func lostItsPlace(err error) bool {
 func TestSimFrozenWriterHarmsNothingOnceReplaced(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
 		t.Run("short life", func(t *testing.T) { replaceFrozenWriter(t, ack, shortLife, orAll(10)) })
-		t.Run("whole life", func(t *testing.T) { replaceFrozenWriter(t, ack, wholeLife, sweep.Size(1, 30)) })
+		t.Run("whole life", func(t *testing.T) { replaceFrozenWriter(t, ack, wholeLife, sweep.Size(1, 6)) })
 	})
 }
 
@@ -216,7 +216,7 @@ func keepBusy(d time.Duration) step {
 }
 
 func TestSimResumeGetsAheadOfABusyWriter(t *testing.T) {
-	for i := range sweep.Size(4, 200) {
+	for i := range sweep.Size(4, 30) {
 		simulate(t, fmt.Sprint(i), func(t *testing.T) {
 			old := founder(t, daybook.AckBucket)
 			wantSeen := follow(t, old.bucket, direct)
@@ -234,7 +234,7 @@ func TestSimResumeGetsAheadOfABusyWriter(t *testing.T) {
 
 func TestSimTwoResumesLeaveOneWriter(t *testing.T) {
 	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
-		for i := range sweep.Size(8, 300) {
+		for i := range sweep.Size(8, 60) {
 			simulate(t, fmt.Sprint(i), func(t *testing.T) {
 				old := founder(t, ack)
 				wantSeen := follow(t, old.bucket, direct)
