@@ -106,8 +106,8 @@ func (a *App) judge(err error) (status int, advice string) {
 	}
 	switch {
 	case errors.Is(err, daybook.ErrBehindBucket):
-		return exitFailed, "This folder is an old copy, or was rolled back. To continue the bucket's journal, start on an empty folder with --remote URL --resume.\n" +
-			"To keep this folder as a separate journal, detach it with --remote none."
+		return exitFailed, "If this folder is an old copy or was rolled back, continue the bucket's journal on an empty folder with --remote URL --resume.\n" +
+			"To keep this folder as a separate journal, detach it with --remote none, or give --remote a new prefix."
 	case errors.Is(err, daybook.ErrReplaced):
 		return exitFailed, "The journal goes on under the other writer, so do not restart this one on its folder. Inputs that had not reached the bucket are\n" +
 			"only here: `" + a.name + " status` counts them, and `" + a.name + " cat input` prints them. --remote none makes this folder a separate journal."

@@ -68,7 +68,7 @@ that was uploaded. To get a lost journal running again, a writer's --resume is m
 			return adviseTo(err)
 		}
 		app.warn(report.Warnings)
-		return app.Print(restoreResult{report, *r.to, r.from != ""})
+		return app.Print(restoreResult{report, *r.to, r.from != "", flags.Changed("until")})
 	}
 	return AllowBucket(cmd)
 }
@@ -120,6 +120,8 @@ type restoreResult struct {
 	daybook.RestoreReport
 	to         string
 	fromBucket bool
+	// cut says that --until chose where the new journal ends.
+	cut bool
 }
 
 func (r restoreResult) WriteText(w io.Writer) {
@@ -132,5 +134,8 @@ func (r restoreResult) WriteText(w io.Writer) {
 	if r.Inputs == r.BucketInputs && !r.LastTime.IsZero() {
 		last += ", of " + r.LastTime.UTC().Format(time.RFC3339)
 	}
-	fmt.Fprintf(w, "The bucket ends at input %s.\nAny later inputs were only on the lost disk, and are not in this journal.\n", last)
+	fmt.Fprintf(w, "The bucket ends at input %s.\n", last)
+	if !r.cut {
+		fmt.Fprintln(w, "Any later inputs were only on the lost disk, and are not in this journal.")
+	}
 }
