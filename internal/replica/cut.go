@@ -23,18 +23,18 @@ func cut(ctx context.Context, f *journal.Folder, enc *encoder, from, end positio
 	defer in.it.Close()
 	defer ev.it.Close()
 	for cause, size := uint64(0), 0; ; {
-		// The events of a first entry may begin long before its inputs.
-		if ev.ready() && ev.cause() < in.next {
+		for ev.ready() && ev.cause() < in.next {
+			// The events of a first entry may begin long before its inputs.
 			if size >= budget && ev.cause() != cause && ev.cause() < from[inputs].Next {
 				break
 			}
 			cause = ev.cause()
 			size += ev.take(record.EventPrefix)
-		} else if size < budget && in.ready() {
-			size += in.take(record.InputPrefix)
-		} else {
+		}
+		if size >= budget || !in.ready() {
 			break
 		}
+		size += in.take(record.InputPrefix)
 	}
 	in.flush()
 	ev.flush()

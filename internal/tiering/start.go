@@ -111,7 +111,7 @@ func (s *Start) resume(ctx context.Context) error {
 	}
 	from, err := replica.Find(ctx, client, bucket.Journal)
 	if errors.Is(err, journal.ErrNoJournal) && bucket.Journal == "" {
-		s.Policy.Logger.Warn("there is nothing to resume, so a new journal is created", "bucket", bucket.Location.String())
+		s.Policy.Logger.Warn("there is nothing to resume, so a new journal is created", "bucket", bucket.String())
 		return nil
 	} else if err != nil {
 		return err

@@ -300,7 +300,7 @@ func TestAWriterSendsAgainWhatSomeoneDeletes(t *testing.T) {
 					maps.DeleteFunc(objects, func(key string, _ []byte) bool { return slices.Contains(doomed, key) })
 				})
 				if restart {
-					j = fixture.OpenChain(t, dir, b.Options())
+					fixture.OpenChain(t, dir, b.Options())
 				} else {
 					must.Get(j.Snapshot(t.Context()))
 				}
