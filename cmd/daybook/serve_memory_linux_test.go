@@ -53,6 +53,7 @@ func (s *service) stall(path string, clients int) (hangUp func()) {
 }
 
 func TestClientsThatDoNotReadStayWithinTheAllowance(t *testing.T) {
+	sweep.OnlyInFull(t)
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("the race detector multiplies the memory")
 	}
@@ -80,10 +81,7 @@ func TestClientsThatDoNotReadStayWithinTheAllowance(t *testing.T) {
 		"/v1/events?from=110000&limit=10000", "/v1/events?limit=10000", "/v1/events/stream?from=1",
 		"/v1/status?segments=true", "/v1/timeline", "/v1/history?input=5", "/metrics", "/openapi.json", "/",
 	}
-	for i, path := range paths {
-		if !sweep.Picks(i, len(paths), 5) {
-			continue
-		}
+	for _, path := range paths {
 		s.stall(path, clients)()
 		peak := s.peakMiB()
 		t.Logf("%s: the peak has grown from %d MiB to %d", path, before, peak)

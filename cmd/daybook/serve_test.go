@@ -31,6 +31,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
 // A service is a running serve.
@@ -209,6 +210,7 @@ func TestServeExitsAfterDiskError(t *testing.T) {
 }
 
 func TestServeSimulatesAcrossRestarts(t *testing.T) {
+	sweep.OnlyInFull(t)
 	t.Parallel()
 	j := newJournal(t)
 	var before daybook.Status

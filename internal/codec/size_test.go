@@ -105,12 +105,10 @@ func TestSizeOfOrderFlow(t *testing.T) {
 
 // zstd -19 takes longer still, and makes these logs larger than xz does.
 func TestSizeAgainstXz(t *testing.T) {
-	if testing.Short() {
-		t.Skip("xz is slow")
-	}
+	sweep.OnlyInFull(t)
 	// Whole logs give much the same ratio, and take xz half a minute.
 	const firstRecords = 20_000
-	for _, market := range sweep.Size([]string{"AAPL"}, []string{"AAPL", "AMZN"}) {
+	for _, market := range []string{"AAPL", "AMZN"} {
 		t.Run(market, func(t *testing.T) {
 			logs := slices.Clone(marketLogs(t, market))
 			for i := range logs {

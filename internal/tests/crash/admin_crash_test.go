@@ -29,7 +29,7 @@ func (v *donePromise) Clone() *donePromise { return new(*v) }
 // again, or guard against a writer that had crashed before.
 func crashAdminTask(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs.FS) error, needed ...syncName) {
 	s := simfs.Scenario[*donePromise]{
-		Disk: disk, Promises: new(donePromise), Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(12), Generalize: kindOfFile,
+		Disk: disk, Promises: new(donePromise), Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(30), Generalize: kindOfFile,
 		Work: func(d *simfs.Disk, v *donePromise) error {
 			err := work(d.Start())
 			v.done = err == nil

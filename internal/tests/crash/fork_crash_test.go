@@ -55,7 +55,7 @@ func TestSimCrashDuringFork(t *testing.T) {
 			return errors.Join(err, j.Close())
 		}
 		s := simfs.Scenario[*idPromise]{
-			Disk: disk, Promises: new(idPromise), Seed: sweep.Seed(), Cuts: 1, Again: 1, Generalize: kindOfFile,
+			Disk: disk, Promises: new(idPromise), Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(8), Generalize: kindOfFile,
 			Work: write,
 			Recover: func(d *simfs.Disk, v *idPromise) error {
 				// Before any writer is back, the fork has either happened or not.

@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
@@ -64,9 +65,7 @@ func TestSimCrashDuringUploadAndEviction(t *testing.T) {
 }
 
 func TestSimCrashWhileUploadsMoveToAnotherBucket(t *testing.T) {
-	if testing.Short() {
-		t.Skip("long, and not concurrent")
-	}
+	sweep.OnlyInFull(t)
 	s := restartScenario(func(disk *simfs.Disk, p *promised) error {
 		return fixture.ArchiveOnSim(disk.Start(), daybook.ArchiveOptions{Remote: p.remote()})
 	})

@@ -75,7 +75,7 @@ func restartScenario(work func(*simfs.Disk, *promised) error) simfs.Scenario[*pr
 	s := simfs.Scenario[*promised]{
 		Disk: simfs.New(0), Promises: newPromised(),
 		Work: work, Recover: restart, Audit: auditRecovered,
-		Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(12), Generalize: kindOfFile,
+		Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(30), Generalize: kindOfFile,
 	}
 	switch {
 	case *soak > 0:

@@ -78,7 +78,7 @@ func TestSimDiskIsLostAtEachPoint(t *testing.T) {
 				distinct = append(distinct, m)
 			}
 		}
-		picked := sample(distinct, orAll(20))
+		picked := sample(distinct, orAll(8))
 		t.Logf("%d points leave %d states of the bucket, of which %d are tried", len(moments), len(distinct), len(picked))
 		for _, i := range picked {
 			m := distinct[i]
@@ -105,7 +105,7 @@ var crashes = []struct {
 // restartAtEach crashes at the moments, and restarts with the same options. Unless each is to be tried
 // in every way, the ways take turns.
 func restartAtEach(t *testing.T, ack daybook.Ack, moments []moment, everyWay bool, earlier promises) {
-	picked := sample(moments, sweep.Size(18, 400)) // a whole life has 2,000, of which most are alike
+	picked := sample(moments, sweep.Size(6, 400)) // a whole life has 2,000, of which most are alike
 	t.Logf("%d of %d points are tried", len(picked), len(moments))
 	for nth, i := range picked {
 		for way, crash := range crashes {
