@@ -5,12 +5,17 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 )
 
 // TestLostDisk loses one journal's disk twice, first with --ack bucket and then with the default.
 // Every start has the same command line, as a container's would.
 func TestLostDisk(t *testing.T) {
-	w, kafka := startSeaweed(t), startCluster(t)
+	// SeaweedFS adds no volume in the 15 seconds after its election. A write that needs one waits,
+	// and with --ack bucket an order would time out.
+	w, settled := startSeaweed(t), time.After(16*time.Second)
+	kafka := startCluster(t)
+	<-settled
 	j, l := newJournal(t), newLoad(t)
 	flags := w.flags("lost", "--resume", "--kafka", kafka.addr, "--kafka-topic", kafka.topic,
 		"--segment-size", "1MiB", "--snapshot-every", "20000", "--keep-snapshots", "1")
