@@ -11,14 +11,13 @@ TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist:
 	go run ./packaging $(TARGETS)
 
-# Every test, with a sample of each exhaustive sweep. DAYBOOK_TEST_SEED picks another sample.
+# All but the longest tests, with a sample of each exhaustive sweep. DAYBOOK_TEST_SEED picks another sample.
 # Needs only Go. The tests on real order flow skip unless DAYBOOK_DATA is set. With -p 4,
 # the tests that wait for a process or a timer leave no core idle.
 test:
-	go test -p 4 -timeout 30m ./...
+	go test -short -p 4 -timeout 30m ./...
 
-# The same with every case of each sweep. After `make test`, Go's test cache answers for the
-# packages that have no sweep, since they never read the variable.
+# Every test, with every case of each sweep.
 test-full:
 	DAYBOOK_TEST_FULL=1 go test -p 4 -timeout 30m ./...
 
