@@ -86,12 +86,16 @@ func CheckVacant(ctx context.Context, client *remote.Client, own segment.ID) err
 
 // Sources lists the journals at a location that have a tail, in the order of their last writes.
 func Sources(ctx context.Context, client *remote.Client) ([]Source, error) {
-	families, _, err := families(ctx, client)
+	tailed, _, err := families(ctx, client)
 	if err != nil {
 		return nil, err
 	}
+	return sourcesOf(ctx, client, tailed)
+}
+
+func sourcesOf(ctx context.Context, client *remote.Client, families []segment.ID) ([]Source, error) {
 	sources := make([]Source, len(families))
-	err = each(len(families), func(i int) error {
+	err := each(len(families), func(i int) error {
 		v, err := shelf{client: client, family: families[i]}.look(ctx)
 		if segment.IsDamage(err) {
 			sources[i] = Source{Family: families[i], Lineage: journal.Lineage{Journal: families[i].String()}, Damage: explain(err, v), client: client}
@@ -199,16 +203,16 @@ func (s Source) describe() string {
 // [journal.ErrNoJournal] only if there is no such journal of any release.
 func Find(ctx context.Context, client *remote.Client, id string) (Source, error) {
 	url := client.Location().URL
-	sources, err := Sources(ctx, client)
+	tailed, archived, err := families(ctx, client)
 	if err != nil {
 		return Source{}, err
 	}
-	if len(sources) == 0 {
-		if _, archived, err := families(ctx, client); err != nil {
-			return Source{}, err
-		} else if len(archived) > 0 {
-			return Source{}, journal.OptionError(url + " has only archives, as release 1 left them: restore from it, or start its writer once")
-		}
+	sources, err := sourcesOf(ctx, client, tailed)
+	if err != nil {
+		return Source{}, err
+	}
+	if len(sources) == 0 && len(archived) > 0 {
+		return Source{}, journal.OptionError(url + " has only archives, as release 1 left them: restore from it, or start its writer once")
 	}
 	s, err := Choose(sources, url, id)
 	if err == nil && !s.Whole {

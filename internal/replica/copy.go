@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
@@ -243,9 +242,6 @@ func (c *Copy) append(e *entry) (fits bool, _ error) {
 	c.head = e.header
 	return true, nil
 }
-
-// End returns the last input and event of the copy.
-func (c *Copy) End() snapshot.Point { return commit.EndOf(c.logs[inputs], c.logs[events]) }
 
 // Close makes the copy durable.
 func (c *Copy) Close() error { return cmp.Or(c.logs[inputs].Close(), c.logs[events].Close()) }

@@ -44,7 +44,6 @@ func Resume(ctx context.Context, from Source, site journal.Site, machine string,
 	if err != nil {
 		return err
 	}
-	end := c.End()
 	if err := c.Close(); err != nil {
 		return err
 	}
@@ -54,7 +53,7 @@ func Resume(ctx context.Context, from Source, site journal.Site, machine string,
 	if err := site.FS.Remove(marker); err != nil {
 		return err
 	}
-	opts.Logger.Info("resumed from the bucket", "bucket", from.URL(), "journal", c.head.Journal, "last_input", end.Input, "written", c.head.Time)
+	opts.Logger.Info("resumed from the bucket", "bucket", from.URL(), "journal", c.head.Journal, "last_input", c.at[inputs].Next-1, "written", c.head.Time)
 	return site.FS.SyncDir(site.Dir)
 }
 

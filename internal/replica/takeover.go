@@ -295,7 +295,7 @@ func (w *Writer) beginTail(ctx context.Context, claim uint64) error {
 // offerIdentity offers a manifest that is m with the folder's own lineage.
 func (w *Writer) offerIdentity(ctx context.Context, claim uint64, m manifest) error {
 	h := w.folder.History()
-	info, err := h.Info(ctx)
+	info, err := h.InfoAtCreation(ctx)
 	if err != nil {
 		return err
 	}
@@ -303,7 +303,7 @@ func (w *Writer) offerIdentity(ctx context.Context, claim uint64, m manifest) er
 	if err != nil {
 		return err
 	}
-	m.Machine, m.Created, m.Ancestors = info.Machine, info.Created, info.Ancestors
+	m.Machine, m.Created, m.Ancestors = info.Machine, info.Created, info.After(forks).Ancestors
 	if len(forks) > 0 {
 		m.Lineage = forks.Encode(w.folder.ID)
 	}
