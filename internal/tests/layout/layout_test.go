@@ -28,7 +28,7 @@ var layers = []string{
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/record", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
 	"internal/replica", "internal/tiering", "internal/admin",
-	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/command", "cli",
+	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console", "internal/command", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
 }
 

@@ -1,8 +1,8 @@
 // The depth of one book, with the best prices in the middle.
 
-import { get } from './api.js';
+import { get } from '../api.js';
 import { fromUnits, padLike, units } from './decimal.js';
-import { byId, element, setText, syncList } from './dom.js';
+import { byId, element, setText, syncList } from '../dom.js';
 
 const depth = 5;
 

@@ -1,60 +1,53 @@
-// Finds out who the user is, and runs the parts of the page that are theirs.
+// The market: chooses a symbol, and keeps its four panels up to date.
 
-import { get } from './api.js';
-import { showConnection } from './connection.js';
-import { byId, setText } from './dom.js';
-import { followJournal, openRecord } from './history.js';
-import { Journal } from './journal.js';
-import { Market } from './market.js';
-import { Poller } from './poll.js';
-import { askForToken, closePrompt } from './signin.js';
+import { get } from '../api.js';
+import { refreshBook } from './book.js';
+import { showJournal } from '../connection.js';
+import { byId, element, setText, syncList } from '../dom.js';
+import { Orders } from './orders.js';
+import { watchTicket } from './ticket.js';
+import { Trades } from './trades.js';
 
-let pollers = [];
-const hurry = () => pollers.forEach(poller => poller.hurry());
-const journal = new Journal({ onOpen: openRecord, onChange: hurry });
-const market = new Market({ onChange: hurry });
+export { describe } from './words.js';
 
-async function identify() {
-  for (;;) {
-    try {
-      return await get('me');
-    } catch (error) {
-      showConnection(error.status === 401 ? null : error);
-      await (error.status === 401 ? askForToken() : new Promise(resolve => setTimeout(resolve, 1000)));
-    }
+const picker = byId('symbol');
+const account = byId('account');
+
+export class Market {
+  #orders;
+  #trades;
+
+  // onChange follows whatever the user does that calls for a refresh.
+  constructor({ onChange }) {
+    this.#orders = new Orders(onChange);
+    watchTicket(() => picker.value, onChange);
+    picker.addEventListener('change', onChange);
+    account.addEventListener('change', onChange);
+  }
+
+  setUser(user) {
+    account.readOnly = !user.operator;
+    account.value = user.operator ? account.defaultValue : user.account;
+    setText(byId('trades-title'), user.operator ? 'Recent trades' : 'Your recent trades');
+    setText(byId('trades-side'), user.operator ? 'Taker' : 'Your side');
+    this.#trades = new Trades(user);
+  }
+
+  async refresh() {
+    const { journal, last_event: lastEvent, symbols } = await get('symbols');
+    showJournal(journal);
+    syncList(picker, symbols, { key: s => s.symbol, create: s => element('option', '', s.symbol) });
+    const listing = symbols.find(s => s.symbol === picker.value);
+    setText(byId('symbol-note'), describeListing(listing));
+    await Promise.all([
+      refreshBook(listing),
+      this.#trades.refresh(journal, lastEvent, listing),
+      this.#orders.refresh(account.value.trim()),
+    ]);
   }
 }
 
-function showFor(user) {
-  byId('journal').hidden = byId('history').hidden = !user?.operator;
-  byId('market').hidden = !user;
-  byId('trader-note').hidden = !user || user.operator;
-  setText(byId('trader'), user?.account ?? '');
-}
-
-// watch resolves when the server no longer takes the user for who they were, as after a
-// restart with other keys.
-function watch(user) {
-  return new Promise(resolve => {
-    const poll = (refresh, errorLine) => new Poller(refresh, error => {
-      if (error?.status === 401 || error?.status === 403) return resolve();
-      showConnection(error?.unreachable ? error : null);
-      setText(errorLine, error && !error.unreachable ? error.message : '');
-    });
-    pollers = [poll(() => market.refresh(), byId('market-error'))];
-    if (user.operator) pollers.push(poll(async () => followJournal(await journal.refresh()), byId('journal-error')));
-  });
-}
-
-document.addEventListener('visibilitychange', hurry);
-
-for (;;) {
-  const user = await identify();
-  closePrompt();
-  market.setUser(user);
-  showFor(user);
-  await watch(user);
-  pollers.forEach(poller => poller.stop());
-  showFor(null);
-  await new Promise(resolve => setTimeout(resolve, 1000));
+function describeListing(listing) {
+  if (!listing) return 'No symbol is listed yet. An operator lists one with a "list" command.';
+  return `Tick ${listing.tick}, lot ${listing.lot}${listing.halted ? '. Halted: orders are refused.' : ''}`;
 }

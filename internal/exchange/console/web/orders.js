@@ -1,7 +1,7 @@
 // One account's open orders, a page at a time, each with a button to cancel it.
 
-import { get, post } from './api.js';
-import { byId, element, oneAtATime, setText, showOutcome, syncList } from './dom.js';
+import { get, post } from '../api.js';
+import { byId, element, oneAtATime, setText, showOutcome, syncList } from '../dom.js';
 import { reason } from './words.js';
 
 const pageSize = 10;

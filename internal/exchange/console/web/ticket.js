@@ -1,8 +1,8 @@
 // The order ticket.
 
-import { post } from './api.js';
+import { post } from '../api.js';
 import { fromUnits, units } from './decimal.js';
-import { byId, oneAtATime, showOutcome } from './dom.js';
+import { byId, oneAtATime, showOutcome } from '../dom.js';
 import { reason } from './words.js';
 
 const form = byId('ticket');

@@ -1,9 +1,9 @@
 // The newest trades of each symbol, picked from the end of the event log.
 
-import { get } from './api.js';
+import { get } from '../api.js';
 import { padLike } from './decimal.js';
-import { byId, element, setText, syncList } from './dom.js';
-import { clock } from './format.js';
+import { byId, element, setText, syncList } from '../dom.js';
+import { clock } from '../format.js';
 
 const rows = 11;
 // No refresh is sent more events than this.

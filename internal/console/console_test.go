@@ -13,7 +13,7 @@ import (
 func fetch(method, target, etag string) *httptest.ResponseRecorder {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(method, target, nil)
 	r.Header.Set("If-None-Match", etag)
-	Handler().ServeHTTP(w, r)
+	Handler("ledger", nil).ServeHTTP(w, r)
 	return w
 }
 
@@ -53,7 +53,7 @@ func TestEveryFileIsReachedAndServed(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, file := range files {
-		if file.Name() != "index.html" && !seen[Prefix+file.Name()] {
+		if file.Name() != "index.html" && !seen["/console/"+file.Name()] {
 			t.Errorf("nothing uses %s", file.Name())
 		}
 	}

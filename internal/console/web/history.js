@@ -3,11 +3,13 @@
 import { get } from './api.js';
 import { byId, element, setText } from './dom.js';
 import { count, moment, places } from './format.js';
-import { describe } from './words.js';
 
 const by = byId('jump-by');
 const field = byId('jump-to');
 const list = byId('entry');
+
+let describe;
+export const describeWith = words => { describe = words; };
 
 let journal;
 let shown;
@@ -61,7 +63,7 @@ async function load(kind, value, { again } = {}) {
 function row(kind, { record, where, file }, asked) {
   const item = element('li', kind.toLowerCase(),
     element('span', 'seq', `${kind} ${count(record.seq)}`),
-    element('span', 'what', element('strong', '', record.type), ' ', describe(record)),
+    element('span', 'what', element('strong', '', record.type), ' ', describe?.(record) ?? JSON.stringify(record)),
     element('span', 'source', element('span', `swatch ${where}`), `read from ${places[where].source}`),
     element('span', 'when quiet', kind === 'Input' ? moment(record.time) : ''),
     element('code', 'file quiet', file));
