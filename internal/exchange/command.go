@@ -11,7 +11,8 @@ import (
 const MaxID = 1<<53 - 1
 
 const (
-	wordSize       = 8
+	wordSize = 8
+	// maxCommandSize leaves out the word of an expiry.
 	maxCommandSize = 8 * wordSize
 )
 
@@ -34,6 +35,9 @@ type Command struct {
 	Price Decimal
 	Qty   Decimal
 
+	// Expires is when an [Order] is cancelled if it is still open.
+	Expires Expiry
+
 	// Tick and Lot are the steps of a symbol's prices and quantities.
 	Tick, Lot Decimal
 
@@ -44,13 +48,14 @@ type Command struct {
 
 var commandShapes = [...]shape{
 	List:    {size: 40, required: withSymbol | withSteps},
-	Order:   {size: 64, required: withOrder | withSymbol | withSide | withQty | withTIF, optional: withPrice},
+	Order:   {size: 64, required: withOrder | withSymbol | withSide | withQty | withTIF, optional: withPrice | withExpires},
 	Reduce:  {size: 40, required: withOrder | withQty},
 	Replace: {size: 48, required: withOrder | withQty | withPrice},
 	Cancel:  {size: 32, required: withOrder},
 	Halt:    {size: 24, required: withSymbol},
 	Resume:  {size: 24, required: withSymbol},
 	Execute: {size: 64, required: withMaker | withSymbol | withSide | withQty | withPrice},
+	Expire:  {size: 32, required: withOrder},
 }
 
 var errMarketGTC = errors.New(`an order without a "price" is a market order, and its "tif" cannot be "gtc"`)
@@ -68,6 +73,7 @@ func (c *Command) Validate() error {
 	n.count(fieldTIF, c.TIF != 0, c.TIF <= FOK)
 	n.count(fieldPrice, c.Price != 0, c.Price.valid())
 	n.count(fieldQty, c.Qty != 0, c.Qty.valid())
+	n.count(fieldExpires, c.Expires != 0, true)
 	n.count(fieldTick, c.Tick != 0, c.Tick.valid())
 	n.count(fieldLot, c.Lot != 0, c.Lot.valid())
 	if c.MakerID != 0 || c.MakerAccount != (Name{}) {
@@ -110,7 +116,7 @@ func (c *Command) Append(dst []byte) []byte {
 		le.PutUint64(b[40:], uint64(c.Price))
 		*(*Name)(b[48:]) = c.Symbol
 	}
-	return append(dst, b[:commandShapes[c.Type].size]...)
+	return appendExpiry(append(dst, b[:commandShapes[c.Type].size]...), c.Expires)
 }
 
 // DecodeCommand is the inverse of [Command.Append]. It accepts nothing but the
@@ -122,8 +128,8 @@ func DecodeCommand(data []byte) (Command, error) {
 }
 
 // decode fills in a zero Command.
-func (c *Command) decode(data []byte) error {
-	if err := checkFrame("command", commandShapes[:], 3, data); err != nil {
+func (c *Command) decode(data []byte) (err error) {
+	if data, c.Expires, err = openFrame("command", commandShapes[:], 3, data); err != nil {
 		return err
 	}
 	var b [maxCommandSize]byte
@@ -143,18 +149,32 @@ func (c *Command) decode(data []byte) error {
 	return c.Validate()
 }
 
-// checkFrame checks that data has a known type and that type's size, and that its
-// first word is zero after the bytes in use.
-func checkFrame(kind string, shapes []shape, bytesInUse int, data []byte) error {
+// appendExpiry ends a record with one more word if it has an expiry.
+func appendExpiry(record []byte, x Expiry) []byte {
+	if x == 0 {
+		return record
+	}
+	return le.AppendUint64(record, uint64(x.unixNano()))
+}
+
+// openFrame checks that data has a known type and that type's size, and that its first
+// word is zero after the bytes in use. It splits off the word that [appendExpiry] adds.
+func openFrame(kind string, shapes []shape, bytesInUse int, data []byte) (fields []byte, x Expiry, _ error) {
 	switch {
 	case len(data) == 0:
-		return fmt.Errorf("empty %s", kind)
+		return nil, 0, fmt.Errorf("empty %s", kind)
 	case data[0] == 0 || int(data[0]) >= len(shapes):
-		return fmt.Errorf("unknown %s type %d", kind, data[0])
-	case len(data) != shapes[data[0]].size:
-		return fmt.Errorf("%s of type %d has %d bytes instead of %d", kind, data[0], len(data), shapes[data[0]].size)
-	case le.Uint64(data)>>(8*bytesInUse) != 0:
-		return fmt.Errorf("%s of type %d has unknown flags", kind, data[0])
+		return nil, 0, fmt.Errorf("unknown %s type %d", kind, data[0])
 	}
-	return nil
+	s := &shapes[data[0]]
+	if len(data) == s.size+wordSize && s.optional.has(fieldExpires) {
+		x = expiryOfUnixNano(int64(le.Uint64(data[s.size:])))
+	}
+	switch {
+	case len(data) != s.size && x == 0:
+		return nil, 0, fmt.Errorf("%s of type %d has %d bytes instead of %d", kind, data[0], len(data), s.size)
+	case le.Uint64(data)>>(8*bytesInUse) != 0:
+		return nil, 0, fmt.Errorf("%s of type %d has unknown flags", kind, data[0])
+	}
+	return data[:s.size], x, nil
 }

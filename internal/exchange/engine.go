@@ -4,19 +4,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/daybook/daybook"
 )
 
-// An Engine is the exchange's state: its books and the ids that are taken. It is
-// the [daybook.Machine] that [Definition] makes, and is not safe for concurrent
-// use.
+// An Engine is the exchange's state: its books, the ids that are taken and the expiries.
+// It is the [daybook.Machine] that [Definition] makes, and is not safe for
+// concurrent use.
 type Engine struct {
 	setup    Setup
 	books    slab[book]
 	bySymbol map[Name]ref
 	levels   levelForest
 	orders   orderTable
+	expiries expiryQueue
 	open     int
 
 	encoded [maxEventSize]byte
@@ -46,6 +48,7 @@ func (e *Engine) Clone() *Engine {
 	c.books, c.bySymbol = e.books.clone(), maps.Clone(e.bySymbol)
 	c.levels.slab, c.orders.slab = e.levels.clone(), e.orders.clone()
 	c.orders.buckets, c.orders.window = slices.Clone(e.orders.buckets), slices.Clone(e.orders.window)
+	c.expiries.heap, c.expiries.places = slices.Clone(e.expiries.heap), slices.Clone(e.expiries.places)
 	return &c
 }
 
@@ -71,13 +74,15 @@ func (e *Engine) Apply(in daybook.Input, emit func(event []byte)) {
 	case List:
 		reason = e.list(&c, out)
 	case Order:
-		reason = e.order(&c, out)
+		reason = e.order(&c, in.Time, out)
 	case Reduce, Replace, Cancel:
 		reason = e.amend(&c, out)
 	case Halt, Resume:
 		reason = e.setHalted(&c, out)
 	case Execute:
 		reason = e.recordTrade(&c, in.Seq, out)
+	case Expire:
+		reason = e.expire(&c, in.Time, out)
 	}
 	if reason != 0 {
 		out.emit(&Event{Type: Rejected, Reason: reason, Symbol: c.Symbol, Account: c.Account, ID: c.ID})
@@ -110,7 +115,7 @@ func (e *Engine) setHalted(c *Command, out emitter) Reason {
 	return 0
 }
 
-func (e *Engine) order(c *Command, out emitter) Reason {
+func (e *Engine) order(c *Command, now time.Time, out emitter) Reason {
 	key := orderKey{c.Account, c.ID}
 	bookRef := e.bySymbol[c.Symbol]
 	b := e.books.at(bookRef)
@@ -131,8 +136,18 @@ func (e *Engine) order(c *Command, out emitter) Reason {
 
 	r := e.orders.add(key)
 	e.orders.markRecent(r)
-	out.emit(&Event{Type: Accepted, Symbol: c.Symbol, Account: c.Account, ID: c.ID, Side: c.Side, Price: c.Price, Qty: c.Qty, TIF: c.TIF})
+	out.emit(&Event{
+		Type: Accepted, Symbol: c.Symbol, Account: c.Account, ID: c.ID,
+		Side: c.Side, Price: c.Price, Qty: c.Qty, TIF: c.TIF, Expires: c.Expires,
+	})
+	if c.Expires.isDue(now) {
+		out.cancelled(c, c.Qty, Expired)
+		return 0
+	}
 	e.match(r, bookRef, c, out)
+	if c.Expires != 0 && e.orders.at(r).isOpen() {
+		e.expiries.add(r, c.Expires)
+	}
 	return 0
 }
 
@@ -168,7 +183,7 @@ func (e *Engine) amend(c *Command, out emitter) Reason {
 		out.cancelled(c, o.qty, Requested)
 		e.takeOff(r, o.qty)
 	}
-	e.orders.release(r)
+	e.release(r)
 	return 0
 }
 
@@ -202,7 +217,7 @@ func (e *Engine) recordTrade(c *Command, seq uint64, out emitter) Reason {
 	if isOpen {
 		r := e.orders.find(orderKey{c.MakerAccount, c.MakerID})
 		e.takeOff(r, min(c.Qty, maker.Qty))
-		e.orders.release(r)
+		e.release(r)
 	}
 	return 0
 }

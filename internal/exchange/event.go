@@ -22,6 +22,9 @@ type Event struct {
 	// Qty is what is left after a reduction, and what was left at a cancellation.
 	Qty Decimal
 
+	// Expires is set when an order with an expiry is accepted.
+	Expires Expiry
+
 	// MakerAccount and MakerID name the resting order of a trade.
 	MakerAccount Name
 	MakerID      uint64
@@ -31,7 +34,7 @@ type Event struct {
 
 var eventShapes = [...]shape{
 	Listed:    {size: 40, required: withSymbol | withSteps},
-	Accepted:  {size: 64, required: withSymbol | withOrder | withSide | withQty | withTIF, optional: withPrice},
+	Accepted:  {size: 64, required: withSymbol | withOrder | withSide | withQty | withTIF, optional: withPrice | withExpires},
 	Trade:     {size: 88, required: withSymbol | withOrder | withSide | withQty | withPrice | withMaker},
 	Reduced:   {size: 56, required: withSymbol | withOrder | withQty},
 	Replaced:  {size: 64, required: withSymbol | withOrder | withQty | withPrice},
@@ -57,7 +60,7 @@ func (ev *Event) encode(b *[maxEventSize]byte) []byte {
 		*(*Name)(b[64:]) = ev.MakerAccount
 		le.PutUint64(b[80:], ev.MakerID)
 	}
-	return b[:eventShapes[ev.Type].size]
+	return appendExpiry(b[:eventShapes[ev.Type].size], ev.Expires)
 }
 
 // DecodeEvent decodes the data of an event that an [Engine] emitted. It needs no
@@ -69,8 +72,8 @@ func DecodeEvent(data []byte) (Event, error) {
 }
 
 // decode fills in a zero Event.
-func (ev *Event) decode(data []byte) error {
-	if err := checkFrame("event", eventShapes[:], 4, data); err != nil {
+func (ev *Event) decode(data []byte) (err error) {
+	if data, ev.Expires, err = openFrame("event", eventShapes[:], 4, data); err != nil {
 		return err
 	}
 	var b [maxEventSize]byte
@@ -98,9 +101,10 @@ func (ev *Event) validate() error {
 	n.count(fieldID, ev.ID != 0, ev.ID <= MaxID)
 	n.count(fieldSide, ev.Side != 0, ev.Side <= Sell)
 	n.count(fieldTIF, ev.TIF != 0, ev.TIF <= FOK)
-	n.count(fieldReason, ev.Reason != 0, ev.Reason <= TooManyOrders && (ev.Reason <= SelfTrade) == (ev.Type == Cancelled))
+	n.count(fieldReason, ev.Reason != 0, isKeyword(reasonWords, ev.Reason) && ev.Reason.cancels() == (ev.Type == Cancelled))
 	n.count(fieldPrice, ev.Price != 0, ev.Price.valid())
 	n.count(fieldQty, ev.Qty != 0, ev.Qty.valid())
+	n.count(fieldExpires, ev.Expires != 0, true)
 	n.count(fieldMakerAccount, ev.MakerAccount != Name{}, ev.MakerAccount.valid())
 	n.count(fieldMakerID, ev.MakerID != 0, ev.MakerID <= MaxID)
 	n.count(fieldTick, ev.Tick != 0, ev.Tick.valid())

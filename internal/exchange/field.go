@@ -23,13 +23,14 @@ const (
 	fieldMaxOpenOrders
 	fieldMakerAccount
 	fieldMakerID
+	fieldExpires
 	// The reason belongs to events alone, which are never parsed.
 	fieldReason
 )
 
 var fieldWords = []string{
 	"type", "account", "id", "symbol", "side", "price", "qty", "tif", "time", "seq", "tick", "lot",
-	"rules", "id_window", "max_open_orders", "maker_account", "maker_id", "reason",
+	"rules", "id_window", "max_open_orders", "maker_account", "maker_id", "expires", "reason",
 }
 
 func (f field) String() string { return keyword(fieldWords, f) }
@@ -45,6 +46,7 @@ const (
 	withPrice   fieldSet = 1 << fieldPrice
 	withQty     fieldSet = 1 << fieldQty
 	withTIF     fieldSet = 1 << fieldTIF
+	withExpires fieldSet = 1 << fieldExpires
 	withReason  fieldSet = 1 << fieldReason
 
 	withOrder = withAccount | withID
@@ -56,7 +58,7 @@ func (s fieldSet) has(f field) bool { return s&(1<<f) != 0 }
 
 func (s fieldSet) first() field { return field(bits.TrailingZeros32(uint32(s))) }
 
-// A shape tells which fields one type of record has, and its encoded size.
+// A shape tells which fields one type of record has, and its encoded size without an expiry.
 type shape struct {
 	size               int
 	required, optional fieldSet

@@ -18,6 +18,8 @@ const (
 	Halt
 	Resume
 	Execute
+	// Expire is the input of the engine's timer. See [Engine.TimerInput].
+	Expire
 )
 
 // An EventType tells what an [Event] reports.
@@ -62,7 +64,7 @@ const (
 type Reason uint8
 
 // The reasons for [Cancelled], then those for [Rejected] in the order in which
-// they are tried.
+// they are tried, then those that have to do with expiry.
 const (
 	Requested Reason = iota + 1
 	Unfilled
@@ -76,17 +78,24 @@ const (
 	BadPrice
 	BadQty
 	TooManyOrders
+
+	Expired // for [Cancelled]
+	NotDue  // for a [Rejected] [Expire]
 )
+
+// cancels reports whether r is a reason for [Cancelled], and not for [Rejected].
+func (r Reason) cancels() bool { return r <= SelfTrade || r == Expired }
 
 // Each list holds the keywords of a type in the order of its constants.
 var (
-	commandWords = []string{"list", "order", "reduce", "replace", "cancel", "halt", "resume", "execute"}
+	commandWords = []string{"list", "order", "reduce", "replace", "cancel", "halt", "resume", "execute", "expire"}
 	eventWords   = []string{"listed", "accepted", "trade", "reduced", "replaced", "cancelled", "rejected", "halted", "resumed"}
 	sideWords    = []string{"buy", "sell"}
 	tifWords     = []string{"gtc", "ioc", "fok"}
 	reasonWords  = []string{
 		"requested", "unfilled", "self_trade",
 		"already_listed", "unknown_symbol", "unknown_order", "duplicate_id", "halted", "bad_price", "bad_qty", "too_many_orders",
+		"expired", "not_due",
 	}
 )
 

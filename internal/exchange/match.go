@@ -33,7 +33,7 @@ func (e *Engine) match(r, bookRef ref, c *Command, out emitter) {
 		})
 		left -= qty
 		e.takeOff(makerRef, qty)
-		e.orders.release(makerRef)
+		e.release(makerRef)
 	}
 
 	switch {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 )
@@ -16,11 +17,14 @@ type model struct {
 	halted   map[Name]bool
 	open     []*Command // in order of arrival, with Qty what is left
 	accepted []orderKey
+	// arrivals has the place in accepted of each key's latest order.
+	arrivals map[orderKey]int
+	now      Expiry
 }
 
 func (m *model) apply(c Command) []Event {
 	i := slices.IndexFunc(m.open, func(o *Command) bool { return o.Account == c.Account && o.ID == c.ID })
-	amends := c.Type == Reduce || c.Type == Replace || c.Type == Cancel
+	amends := c.Type == Reduce || c.Type == Replace || c.Type == Cancel || c.Type == Expire
 	if amends && i >= 0 {
 		c.Symbol = m.open[i].Symbol
 	}
@@ -36,6 +40,8 @@ func (m *model) apply(c Command) []Event {
 		ev.Reason = UnknownSymbol
 	case amends && i < 0:
 		ev.Reason = UnknownOrder
+	case c.Type == Expire && (m.open[i].Expires == 0 || m.open[i].Expires > m.now):
+		ev.Reason = NotDue
 	case c.Type == Order && (i >= 0 || slices.Contains(recent, orderKey{c.Account, c.ID})):
 		ev.Reason = DuplicateID
 	case (c.Type == Order || c.Type == Replace) && m.halted[c.Symbol]:
@@ -59,11 +65,17 @@ func (m *model) apply(c Command) []Event {
 	case c.Type == Resume:
 		m.halted[c.Symbol], ev.Type = false, Resumed
 	case c.Type == Order:
+		m.arrivals[orderKey{c.Account, c.ID}] = len(m.accepted)
 		m.accepted = append(m.accepted, orderKey{c.Account, c.ID})
-		ev.Type, ev.Side, ev.Price, ev.Qty, ev.TIF = Accepted, c.Side, c.Price, c.Qty, c.TIF
+		ev.Type, ev.Side, ev.Price, ev.Qty, ev.TIF, ev.Expires = Accepted, c.Side, c.Price, c.Qty, c.TIF, c.Expires
+		if c.Expires != 0 && c.Expires <= m.now {
+			return []Event{ev, expiredEvent(&c)}
+		}
 		return append([]Event{ev}, m.match(c)...)
+	case c.Type == Expire:
+		return m.expire()
 	case c.Type == Replace:
-		c.Side, c.TIF = m.open[i].Side, GTC
+		c.Side, c.TIF, c.Expires = m.open[i].Side, GTC, m.open[i].Expires
 		m.open = slices.Delete(m.open, i, i+1)
 		ev.Type, ev.Price, ev.Qty = Replaced, c.Price, c.Qty
 		return append([]Event{ev}, m.match(c)...)
@@ -75,6 +87,28 @@ func (m *model) apply(c Command) []Event {
 		m.open = slices.Delete(m.open, i, i+1)
 	}
 	return []Event{ev}
+}
+
+// expiring returns the open orders that have an expiry, in the order in which they expire.
+func (m *model) expiring() []*Command {
+	orders := slices.DeleteFunc(slices.Clone(m.open), func(o *Command) bool { return o.Expires == 0 })
+	arrival := func(o *Command) int { return m.arrivals[orderKey{o.Account, o.ID}] }
+	slices.SortFunc(orders, func(a, b *Command) int { return cmp.Or(cmp.Compare(a.Expires, b.Expires), arrival(a)-arrival(b)) })
+	return orders
+}
+
+func (m *model) expire() (events []Event) {
+	for _, o := range m.expiring() {
+		if o.Expires <= m.now {
+			events = append(events, expiredEvent(o))
+			m.open = slices.DeleteFunc(m.open, func(other *Command) bool { return other == o })
+		}
+	}
+	return events
+}
+
+func expiredEvent(o *Command) Event {
+	return Event{Type: Cancelled, Symbol: o.Symbol, Account: o.Account, ID: o.ID, Qty: o.Qty, Reason: Expired}
 }
 
 // queue returns one side of a book in order of priority.
@@ -139,7 +173,7 @@ func drawCommand(t *rapid.T, m *model) Command {
 	symbol := rapid.SampledFrom(testSymbols).Draw(t, "symbol")
 	small := func(label string, highest int) Decimal { return Decimal(rapid.IntRange(1, highest).Draw(t, label)) }
 	c := Command{Type: rapid.SampledFrom([]CommandType{
-		Order, Order, Order, Order, Order, Order, Order, Order, Replace, Replace, Cancel, Reduce, List, Resume, Resume, Halt,
+		Order, Order, Order, Order, Order, Order, Order, Order, Replace, Replace, Cancel, Reduce, List, Resume, Resume, Halt, Expire,
 	}).Draw(t, "type")}
 	if _, listed := m.listings[symbol]; !listed && rapid.Bool().Draw(t, "list") {
 		c.Type = List
@@ -156,7 +190,7 @@ func drawCommand(t *rapid.T, m *model) Command {
 		o := rapid.SampledFrom(m.open).Draw(t, "order")
 		c.Account, c.ID = o.Account, o.ID
 	}
-	if c.Type != Cancel {
+	if c.Type != Cancel && c.Type != Expire {
 		c.Qty = small("qty", 12)
 	}
 	switch c.Type {
@@ -164,6 +198,10 @@ func drawCommand(t *rapid.T, m *model) Command {
 		c.Price = small("price", 40)
 	case Order:
 		c.Symbol, c.Side = symbol, Side(small("side", 2))
+		if rapid.Bool().Draw(t, "expires") {
+			// Many fall on one moment, and some have come already.
+			c.Expires = m.now/10*10 + 10*Expiry(rapid.IntRange(-1, 12).Draw(t, "lifetime"))
+		}
 		c.TIF = rapid.SampledFrom([]TIF{GTC, GTC, GTC, GTC, FOK, IOC}).Draw(t, "tif")
 		if c.TIF == GTC || rapid.Bool().Draw(t, "limit") {
 			// Asks lie above bids on the whole, so that deep books build up.
@@ -177,18 +215,30 @@ func drawCommand(t *rapid.T, m *model) Command {
 func TestEngineAgreesWithModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		setup := Setup{Rules: rulesVersion, IDWindow: rapid.IntRange(1, 12).Draw(t, "window"), MaxOpenOrders: 41 - rapid.IntRange(1, 40).Draw(t, "room")}
-		m := &model{setup: setup, listings: map[Name]Command{}, halted: map[Name]bool{}}
+		m := &model{setup: setup, listings: map[Name]Command{}, halted: map[Name]bool{}, arrivals: map[orderKey]int{}}
+		m.now = ExpiryAt(time.Unix(0, -100)) // so that the times pass through zero
 		steady, restarted := newEngine(setup), newEngine(setup)
 
-		for range 300 {
-			c := drawCommand(t, m)
+		step := func(c Command) {
 			want := m.apply(c)
 			for _, e := range []*Engine{steady, restarted} {
-				if got := apply(t, e, c); !slices.Equal(got, want) {
+				if got := applyAt(t, e, c, m.now.Time()); !slices.Equal(got, want) {
 					t.Fatalf("%s gave\n%+v, want\n%+v", c.AppendJSON(nil), got, want)
 				}
 			}
 			checkBooks(t, steady, m)
+			checkExpiries(t, steady, m)
+			checkExpiries(t, restarted, m)
+		}
+
+		for range 300 {
+			next := m.now + Expiry(rapid.IntRange(0, 2).Draw(t, "wait"))
+			for due := m.expiring(); len(due) > 0 && due[0].Expires <= next; due = m.expiring() {
+				m.now = due[0].Expires
+				step(timerCommand(t, steady))
+			}
+			m.now = next
+			step(drawCommand(t, m))
 			if rapid.IntRange(0, 20).Draw(t, "restart") == 10 {
 				restarted = restart(t, restarted)
 			}
@@ -197,6 +247,29 @@ func TestEngineAgreesWithModel(t *testing.T) {
 			t.Fatalf("restarts changed the snapshot of an equal state")
 		}
 	})
+}
+
+func checkExpiries(t *rapid.T, e *Engine, m *model) {
+	for _, want := range m.open {
+		if got, _ := e.Order(want.Account, want.ID); got.Expires != want.Expires {
+			t.Fatalf("%+v should expire at %q", got, want.Expires)
+		}
+	}
+	expiring := m.expiring()
+	if len(e.expiries.heap) != len(expiring) {
+		t.Fatalf("%d expiries are kept, want %d", len(e.expiries.heap), len(expiring))
+	}
+	var want time.Time
+	if len(expiring) > 0 {
+		first := expiring[0]
+		want = first.Expires.Time()
+		if got := timerCommand(t, e); got != (Command{Type: Expire, Account: first.Account, ID: first.ID}) {
+			t.Fatalf("the timer's input is %+v, and %+v expires first", got, first)
+		}
+	}
+	if got := e.NextTimer(); !got.Equal(want) {
+		t.Fatalf("the next timer is at %v, want %v", got, want)
+	}
 }
 
 func checkBooks(t *rapid.T, e *Engine, m *model) {

@@ -37,6 +37,20 @@ func MustName(text string) Name {
 	return n
 }
 
+var errDotSegment = errors.New(`must not be "." or "..", or have either as a part before or after a slash, because a URL cannot hold such a name`)
+
+// CheckNewSymbol says why a symbol may not be listed from now on, as the end of a sentence about
+// it. A symbol is part of its book's URL, from which browsers and HTTP clients remove the
+// segments "." and "..". The engine does not check this, since a journal may hold such a symbol.
+func CheckNewSymbol(symbol Name) error {
+	for part := range bytes.SplitSeq(symbol.text(), []byte("/")) {
+		if string(part) == "." || string(part) == ".." {
+			return errDotSegment
+		}
+	}
+	return nil
+}
+
 func (n Name) String() string { return string(n.text()) }
 
 func (n *Name) text() []byte {

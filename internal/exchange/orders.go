@@ -96,13 +96,13 @@ func (t *orderTable) markRecent(r ref) {
 		t.window = append(t.window, r)
 		return
 	}
-	expired := t.window[t.oldest]
+	leaving := t.window[t.oldest]
 	t.window[t.oldest] = r
 	if t.oldest++; t.oldest == len(t.window) {
 		t.oldest = 0
 	}
-	t.at(expired).recent = false
-	t.release(expired)
+	t.at(leaving).recent = false
+	t.release(leaving)
 }
 
 // release frees r and its id, unless the order is still open or recent.

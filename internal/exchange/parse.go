@@ -153,6 +153,8 @@ func (p *parser) set(f field, v value) (err error) {
 		c.Lot, err = parseDecimal(v.text)
 	case fieldTime:
 		p.entry.Time, err = parseTime(v.text)
+	case fieldExpires:
+		c.Expires, err = parseExpiry(v.text)
 	case fieldSeq:
 		_, err = parseWhole(v.text, 0, MaxID)
 	case fieldRules:
@@ -202,8 +204,17 @@ func (p *parser) finish() error {
 		}
 		own |= withTIF
 	}
+	if c.Type == List && !p.isLogged() {
+		if err := CheckNewSymbol(c.Symbol); err != nil {
+			return fmt.Errorf("field %q: %#q %w", fieldSymbol, c.Symbol.String(), err)
+		}
+	}
 	return commandShapes[c.Type].check(c.Type.String(), census{present: own, valid: own})
 }
+
+// isLogged reports whether the object is a line of a printed input log. Such a command is not
+// new, and must load as it did when it was logged.
+func (p *parser) isLogged() bool { return p.given.has(fieldSeq) && p.given.has(fieldTime) }
 
 func parseKeyword[T ~uint8](words []string, text []byte) (T, error) {
 	if v := findKeyword[T](words, text); v != 0 {
@@ -256,4 +267,15 @@ func parseTime(text []byte) (time.Time, error) {
 		return time.Time{}, err
 	}
 	return t, CheckTime(t)
+}
+
+func parseExpiry(text []byte) (Expiry, error) {
+	t, err := parseTime(text)
+	if err != nil {
+		return 0, err
+	}
+	if t.Equal(earliestTime) { // it would be the Expiry that stands for none
+		return 0, errTimeRange
+	}
+	return ExpiryAt(t), nil
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"math/big"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +22,14 @@ var everyCommand = []string{
 	`{"type":"order","account":"C","id":3,"symbol":"X","side":"buy","price":"9","qty":"1","tif":"ioc"}`,
 	`{"type":"cancel","account":"C","id":3}`,
 	`{"type":"execute","symbol":"X","side":"sell","price":"10.5","qty":"2","maker_account":"A","maker_id":1}`,
+}
+
+// expiryCommands follow everyCommand, and leave two orders that expire.
+var expiryCommands = []string{
+	`{"type":"order","account":"C","id":4,"symbol":"X","side":"buy","price":"8","qty":"1","tif":"gtc","expires":"2030-01-01T00:00:00Z"}`,
+	`{"type":"order","account":"C","id":5,"symbol":"X","side":"buy","price":"8","qty":"1","tif":"gtc","expires":"2029-01-01T00:00:00.5Z"}`,
+	`{"type":"order","account":"C","id":6,"symbol":"X","side":"buy","qty":"1","tif":"ioc","expires":"1970-01-01T00:00:00Z"}`,
+	`{"type":"expire","account":"C","id":4}`,
 }
 
 func mustParse(t failer, text string) Entry {
@@ -55,6 +64,10 @@ func TestParseReadsTimes(t *testing.T) {
 	for _, text := range []string{"2012-06-21T13:30:00.000000005+0000", "2012-06-21 09:30:00,000000005-04", "2012-06-21 13:30:00.000000005 UTC", "2012-06-21T13:30:00.000000005Z", "2012-06-21t13:30:00.000000005z", "2012-06-21 09:30:00.000000005-04:00"} {
 		if got := mustParse(t, `{"type":"halt","symbol":"X","time":"`+text+`"}`).Time; !got.Equal(want) {
 			t.Errorf("%s is read as %v", text, got)
+		}
+		order := `{"type":"order","account":"A","id":1,"symbol":"X","side":"buy","qty":1,"Expires":"` + text + `"}`
+		if got := mustParse(t, order).Command.Expires.Time(); !got.Equal(want) {
+			t.Errorf("%s is read as the expiry %v", text, got)
 		}
 	}
 }
@@ -108,6 +121,14 @@ func TestParseRefusesWithTheCause(t *testing.T) {
 		order + `"qty":"NaN"}`:                   "not a number",
 		order + `"qty":01}`:                      "leading zeros",
 
+		order + `"qty":1,"expires":"2030-01-01T09:30:00"}`:            "has no time zone",
+		order + `"qty":1,"expires":1893456000}`:                       `field "expires": `,
+		order + `"qty":1,"expires":""}`:                               `field "expires": `,
+		order + `"qty":1,"expires":"9999-12-31T23:59:59Z"}`:           "must lie between",
+		order + `"qty":1,"expires":"1677-09-21T00:12:43.145224192Z"}`: "must lie between",
+
+		`{"type":"replace","account":"A","id":1,"price":1,"qty":1,"expires":"2030-01-01T00:00:00Z"}`: `"expires" does not belong in "replace"`,
+
 		`{"type":"setup","rules":2,"id_window":1,"max_open_orders":1}`: "version 2 of the matching rules",
 	} {
 		if _, err := ParseJSON([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
@@ -116,8 +137,33 @@ func TestParseRefusesWithTheCause(t *testing.T) {
 	}
 }
 
+// asLogged prints c as `cat input` does.
+func asLogged(c Command) string { return `{"seq":1,` + string(c.AppendJSONAt(nil, testStart)[1:]) }
+
+func TestSymbolThatAURLWouldChangeCannotBeListed(t *testing.T) {
+	list := func(symbol string) Command { return Command{Type: List, Symbol: MustName(symbol), Tick: 1, Lot: 1} }
+	for _, symbol := range []string{".", "..", "./a", "../a", "a/.", "a/..", "a/./b", "a/../b", "/..", "a//./"} {
+		c := list(symbol)
+		if _, err := ParseJSON(c.AppendJSONAt(nil, testStart)); err == nil || !strings.Contains(err.Error(), "a URL cannot hold") {
+			t.Errorf("listing %q: %v", symbol, err)
+		}
+
+		// A journal that has the symbol already replays, loads again, and goes on.
+		e := newEngine(DefaultSetup())
+		events := apply(t, e, mustParse(t, asLogged(c)).Command)
+		events = append(events, apply(t, restart(t, e), mustParse(t, `{"type":"halt","symbol":"`+symbol+`"}`).Command)...)
+		if want := []Event{{Type: Listed, Symbol: c.Symbol, Tick: 1, Lot: 1}, {Type: Halted, Symbol: c.Symbol}}; !slices.Equal(events, want) {
+			t.Errorf("an old %q gave %+v", symbol, events)
+		}
+	}
+	for _, symbol := range []string{"BRK.B", ".SPX", "a..b", "...", "a./..b", "BTC/USD", "BTC//USD", "/ES", "X/"} {
+		c := list(symbol)
+		mustParse(t, string(c.AppendJSON(nil)))
+	}
+}
+
 func FuzzParseJSON(f *testing.F) {
-	for _, text := range everyCommand {
+	for _, text := range slices.Concat(everyCommand, expiryCommands) {
 		f.Add([]byte(text))
 	}
 	f.Add([]byte(`{"seq":0,"time":"2025-01-01T00:00:00Z","type":"setup","rules":1,"id_window":2,"max_open_orders":3}`))
@@ -136,7 +182,7 @@ func FuzzParseJSON(f *testing.F) {
 		if decoded, err := DecodeCommand(c.Append(nil)); err != nil || decoded != c {
 			t.Fatalf("%+v is decoded as %+v, %v", c, decoded, err)
 		}
-		if again := mustParse(t, string(c.AppendJSON(nil))).Command; again != c {
+		if again := mustParse(t, asLogged(c)).Command; again != c {
 			t.Fatalf("%+v is read back as %+v", c, again)
 		}
 	})

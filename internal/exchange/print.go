@@ -19,8 +19,7 @@ func (c *Command) AppendJSON(dst []byte) []byte { return c.object(dst).close() }
 
 // AppendJSONAt is [Command.AppendJSON] with a "time" field, as in a file.
 func (c *Command) AppendJSONAt(dst []byte, t time.Time) []byte {
-	dst = append(c.object(dst).key("time"), '"')
-	return append(t.UTC().AppendFormat(dst, time.RFC3339Nano), '"', '}')
+	return c.object(dst).time("time", t).close()
 }
 
 func (c *Command) object(dst []byte) object {
@@ -32,6 +31,7 @@ func (c *Command) object(dst []byte) object {
 		decimal("price", c.Price).
 		decimal("qty", c.Qty).
 		word("tif", tifWords, uint8(c.TIF)).
+		expiry(c.Expires).
 		decimal("tick", c.Tick).
 		decimal("lot", c.Lot).
 		name("maker_account", &c.MakerAccount).
@@ -59,6 +59,7 @@ func (ev *Event) AppendJSON(dst []byte) []byte {
 		decimal("price", ev.Price).
 		decimal("qty", ev.Qty).
 		word("tif", tifWords, uint8(ev.TIF)).
+		expiry(ev.Expires).
 		word("reason", reasonWords, uint8(ev.Reason)).
 		decimal("tick", ev.Tick).
 		decimal("lot", ev.Lot).
@@ -105,4 +106,15 @@ func (o object) word(key string, words []string, v uint8) object {
 		return o
 	}
 	return append(append(append(o.key(key), '"'), keyword(words, v)...), '"')
+}
+
+func (o object) expiry(x Expiry) object {
+	if x == 0 {
+		return o
+	}
+	return o.time("expires", x.Time())
+}
+
+func (o object) time(key string, t time.Time) object {
+	return append(t.UTC().AppendFormat(append(o.key(key), '"'), time.RFC3339Nano), '"')
 }

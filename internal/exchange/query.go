@@ -22,15 +22,16 @@ type OpenOrder struct {
 	Symbol     Name
 	Side       Side
 	Price, Qty Decimal
+	Expires    Expiry
 }
 
 // Order looks up an open order in constant time.
 func (e *Engine) Order(account Name, id uint64) (OpenOrder, bool) {
-	o := e.orders.at(e.orders.find(orderKey{account, id}))
-	if !o.isOpen() {
+	r := e.orders.find(orderKey{account, id})
+	if !e.orders.at(r).isOpen() {
 		return OpenOrder{}, false
 	}
-	return e.describe(o), true
+	return e.describe(r), true
 }
 
 // IsTaken reports whether a new order with this account and id would be a duplicate.
@@ -44,7 +45,7 @@ func (e *Engine) Best(symbol Name, side Side) (OpenOrder, bool) {
 	if root == 0 {
 		return OpenOrder{}, false
 	}
-	return e.describe(e.orders.at(e.levels.at(e.levels.best(root)).head)), true
+	return e.describe(e.levels.at(e.levels.best(root)).head), true
 }
 
 // Setup returns the setup that the engine was made with.
@@ -55,18 +56,19 @@ func (e *Engine) Setup() Setup { return e.setup }
 func (e *Engine) Orders() iter.Seq[OpenOrder] {
 	return func(yield func(OpenOrder) bool) {
 		for i := range e.orders.items {
-			if o := &e.orders.items[i]; o.isOpen() && !yield(e.describe(o)) {
+			if e.orders.items[i].isOpen() && !yield(e.describe(ref(i))) {
 				return
 			}
 		}
 	}
 }
 
-func (e *Engine) describe(o *order) OpenOrder {
+func (e *Engine) describe(r ref) OpenOrder {
+	o := e.orders.at(r)
 	l := e.levels.at(o.level)
 	return OpenOrder{
 		Account: o.account, ID: o.id, Symbol: e.books.at(l.book).symbol,
-		Side: l.rank.side(), Price: l.rank.price(), Qty: o.qty,
+		Side: l.rank.side(), Price: l.rank.price(), Qty: o.qty, Expires: e.expiries.of(r),
 	}
 }
 

@@ -28,8 +28,8 @@ func (r *restorer) all() error {
 	if err != nil {
 		return err
 	}
-	if version != snapshotVersion {
-		return fmt.Errorf("its layout is version %d, and this program reads version %d", version, snapshotVersion)
+	if version != layoutPlain && version != layoutWithExpiries {
+		return fmt.Errorf("its layout is version %d, and this program reads versions %d and %d", version, layoutPlain, layoutWithExpiries)
 	}
 	if err := r.setup(); err != nil {
 		return err
@@ -39,6 +39,11 @@ func (r *restorer) all() error {
 	}
 	if err := r.repeat(r.recent); err != nil {
 		return err
+	}
+	if version == layoutWithExpiries {
+		if err := r.deadlines(); err != nil {
+			return err
+		}
 	}
 	switch _, err := r.src.ReadByte(); {
 	case err == nil:
@@ -138,6 +143,39 @@ func (r *restorer) recent() error {
 	}
 	orders.markRecent(found)
 	return nil
+}
+
+func (r *restorer) deadlines() error {
+	e := r.e
+	var previous Expiry
+	err := r.repeat(func() error {
+		key, err := r.key()
+		if err != nil {
+			return err
+		}
+		nanos, err := r.word()
+		if err != nil {
+			return err
+		}
+		found, at := e.orders.find(key), expiryOfUnixNano(int64(nanos))
+		switch {
+		case !e.orders.at(found).isOpen():
+			return key.fault("expires, but is not open")
+		case e.expiries.has(found):
+			return key.fault("expires twice")
+		case at == 0:
+			return key.fault("has an expiry that is out of range")
+		case at < previous:
+			return key.fault("stands behind an order that expires later")
+		}
+		e.expiries.add(found, at)
+		previous = at
+		return nil
+	})
+	if err == nil && previous == 0 {
+		return errors.New("its layout is the one with expiries, and it has none")
+	}
+	return err
 }
 
 func (k orderKey) fault(problem string) error {

@@ -14,6 +14,8 @@ import (
 type driver struct {
 	*Engine
 	data []byte
+	// expires is given to each order that sell places.
+	expires Expiry
 }
 
 var maker, taker, deepSymbol = MustName("maker"), MustName("taker"), MustName("X")
@@ -24,7 +26,7 @@ func (d *driver) run(c Command) {
 }
 
 func (d *driver) sell(id uint64, price Decimal) {
-	d.run(Command{Type: Order, Account: maker, ID: id, Symbol: deepSymbol, Side: Sell, Price: price, Qty: 2, TIF: GTC})
+	d.run(Command{Type: Order, Account: maker, ID: id, Symbol: deepSymbol, Side: Sell, Price: price, Qty: 2, TIF: GTC, Expires: d.expires})
 }
 
 // newDeepBook rests n orders, each at its own price and better than the last. Their
@@ -45,6 +47,7 @@ func TestSteadyTradingDoesNotAllocate(t *testing.T) {
 	allocs := testing.AllocsPerRun(1, func() {
 		for range 20_000 {
 			id += 2
+			d.expires = Expiry(id/2%2) * ExpiryAt(testStart) // every other round has none
 			price := Decimal(1 + id%50)
 			d.sell(id, price)
 			d.sell(id, price)
@@ -84,6 +87,40 @@ func TestDeepBookStaysQuick(t *testing.T) {
 	checkTree(t, &d.levels, d.books.at(1).asks.root)
 	if d.OpenOrders() != n/2 {
 		t.Errorf("%d orders are open, want %d", d.OpenOrders(), n/2)
+	}
+}
+
+func TestManyOrdersExpireAtOneMomentInBoundedSteps(t *testing.T) {
+	n := uint64(1_000_000)
+	if testing.Short() {
+		n = 20_000
+	}
+	d := newDeepBook(DefaultSetup(), 0)
+	d.expires = ExpiryAt(testStart)
+	for i := range n {
+		d.sell(n-i, Decimal(1+i%1000))
+	}
+	e := d.Clone()
+
+	next := n
+	for e.NextTimer().Equal(testStart) {
+		c := timerCommand(t, e)
+		events := apply(t, e, c)
+		if c.ID != next || len(events) != maxExpiredAtOnce {
+			t.Fatalf("the timer for order %d gave %d events, and order %d was next", c.ID, len(events), next)
+		}
+		for _, ev := range events {
+			if ev.ID != next || ev.Reason != Expired {
+				t.Fatalf("got %+v, want the expiry of order %d", ev, next)
+			}
+			next--
+		}
+	}
+	if next != 0 || e.OpenOrders() != 0 || e.orders.count > e.setup.IDWindow {
+		t.Errorf("%d orders did not expire, %d are open, and %d are kept", next, e.OpenOrders(), e.orders.count)
+	}
+	if first, _ := d.Order(maker, n); first.Expires != d.expires || timerCommand(t, d.Engine).ID != n {
+		t.Errorf("the clone's expiries changed the original, whose first order is %+v", first)
 	}
 }
 

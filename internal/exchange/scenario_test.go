@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/daybook/daybook"
 )
@@ -20,6 +21,7 @@ var update = flag.Bool("update", false, "rewrite the expected output in testdata
 //
 //	TYPE field=value ...   a command, or the setup of a new engine
 //	depth SYMBOL           print the book
+//	clock TIME             go on to that time, and apply the timers that fall due
 //	restart                go on with an engine restored from a snapshot
 func TestScenarios(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.txt")
@@ -46,7 +48,7 @@ func TestScenarios(t *testing.T) {
 
 func runScenario(t *testing.T, script string) string {
 	const indent = "    "
-	s := scenario{t: t, engine: newEngine(DefaultSetup())}
+	s := scenario{t: t, engine: newEngine(DefaultSetup()), now: testStart}
 	var transcript strings.Builder
 	for line := range strings.Lines(script) {
 		if strings.HasPrefix(line, indent) {
@@ -65,6 +67,7 @@ func runScenario(t *testing.T, script string) string {
 type scenario struct {
 	t      *testing.T
 	engine *Engine
+	now    time.Time
 }
 
 func (s *scenario) step(verb string, args []string) (output []string) {
@@ -72,6 +75,8 @@ func (s *scenario) step(verb string, args []string) (output []string) {
 	case "restart":
 		s.engine = restart(s.t, s.engine)
 		return nil
+	case "clock":
+		return s.advance(args[0])
 	case "depth":
 		for _, side := range []Side{Buy, Sell} {
 			for price, qty := range s.engine.Depth(MustName(args[0]), side) {
@@ -94,11 +99,35 @@ func (s *scenario) step(verb string, args []string) (output []string) {
 		s.engine = newEngine(entry.Setup)
 		return nil
 	}
-	for _, ev := range apply(s.t, s.engine, entry.Command) {
-		pairs := jsonMember.ReplaceAllString(string(ev.AppendJSON(nil)), " $1=$2")
-		output = append(output, strings.TrimSuffix(strings.TrimPrefix(pairs, " type="), "}"))
+	return s.apply(entry.Command)
+}
+
+func (s *scenario) apply(c Command) (output []string) {
+	for _, ev := range applyAt(s.t, s.engine, c, s.now) {
+		output = append(output, asPairs(ev.AppendJSON(nil)))
 	}
 	return output
+}
+
+func (s *scenario) advance(to string) (output []string) {
+	end, err := parseTime([]byte(to))
+	if err != nil {
+		s.t.Fatalf("clock %s: %v", to, err)
+	}
+	for due := s.engine.NextTimer(); !due.IsZero() && !due.After(end); due = s.engine.NextTimer() {
+		c := timerCommand(s.t, s.engine)
+		s.now = due
+		output = append(output, "timer: "+asPairs(c.AppendJSONAt(nil, due)))
+		output = append(output, s.apply(c)...)
+	}
+	s.now = end
+	return output
+}
+
+// asPairs writes a JSON object as a step is written.
+func asPairs(object []byte) string {
+	pairs := jsonMember.ReplaceAllString(string(object), " $1=$2")
+	return strings.TrimSuffix(strings.TrimPrefix(pairs, " type="), "}")
 }
 
 var jsonMember = regexp.MustCompile(`[{,]"(\w+)":"?([^",}]*)"?`)
@@ -109,9 +138,26 @@ type failer interface {
 	Fatalf(format string, args ...any)
 }
 
-func apply(t failer, e *Engine, c Command) (events []Event) {
+// testStart is the time of an input, unless a test gives another.
+var testStart = time.Date(2025, time.January, 1, 9, 0, 0, 0, time.UTC)
+
+func timerCommand(t failer, e *Engine) Command {
 	t.Helper()
-	e.Apply(daybook.Input{Seq: 1, Data: c.Append(nil)}, func(data []byte) {
+	c, err := DecodeCommand(e.TimerInput())
+	if err != nil {
+		t.Fatalf("the timer's input is malformed: %v", err)
+	}
+	return c
+}
+
+func apply(t failer, e *Engine, c Command) []Event {
+	t.Helper()
+	return applyAt(t, e, c, testStart)
+}
+
+func applyAt(t failer, e *Engine, c Command, at time.Time) (events []Event) {
+	t.Helper()
+	e.Apply(daybook.Input{Seq: 1, Time: at, Data: c.Append(nil)}, func(data []byte) {
 		ev, err := DecodeEvent(data)
 		if err != nil {
 			t.Fatalf("%s gave the event %x: %v", c.AppendJSON(nil), data, err)

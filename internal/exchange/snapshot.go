@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// snapshotVersion is the first word of a snapshot.
-const snapshotVersion = 1
+// The first word of a snapshot is the version of its layout. The second version adds the
+// expiries at the end, and is used only if there are any.
+const (
+	layoutPlain        = 1
+	layoutWithExpiries = 2
+)
 
 // snapshotBuffer is how much of a snapshot is written or read at once.
 const snapshotBuffer = 64 << 10
@@ -17,20 +21,22 @@ const snapshotBuffer = 64 << 10
 func (e *Engine) Snapshot() (io.WriterTo, error) {
 	window, oldest := e.orders.window, e.orders.oldest
 	return &frozen{
-		setup:  e.setup,
-		books:  slices.Clone(e.books.items[1:]),
-		levels: levelForest{slab[level]{items: slices.Clone(e.levels.items)}},
-		orders: slices.Clone(e.orders.items),
-		recent: slices.Concat(window[oldest:], window[:oldest]),
+		setup:     e.setup,
+		books:     slices.Clone(e.books.items[1:]),
+		levels:    levelForest{slab[level]{items: slices.Clone(e.levels.items)}},
+		orders:    slices.Clone(e.orders.items),
+		recent:    slices.Concat(window[oldest:], window[:oldest]),
+		deadlines: slices.Clone(e.expiries.heap),
 	}, nil
 }
 
 type frozen struct {
-	setup  Setup
-	books  []book
-	levels levelForest
-	orders []order
-	recent []ref // oldest first
+	setup     Setup
+	books     []book
+	levels    levelForest
+	orders    []order
+	recent    []ref // oldest first
+	deadlines []deadline
 }
 
 // WriteTo writes only what can affect later events, in an order that the state
@@ -38,7 +44,11 @@ type frozen struct {
 // engines that behave alike give the same bytes.
 func (f *frozen) WriteTo(dst io.Writer) (int64, error) {
 	w := wordWriter{dst: dst, buf: make([]byte, 0, snapshotBuffer)}
-	w.word(snapshotVersion)
+	if len(f.deadlines) == 0 {
+		w.word(layoutPlain)
+	} else {
+		w.word(layoutWithExpiries)
+	}
 	w.buf = f.setup.Append(w.buf)
 
 	slices.SortFunc(f.books, func(a, b book) int { return compareNames(a.symbol, b.symbol) })
@@ -60,8 +70,20 @@ func (f *frozen) WriteTo(dst io.Writer) (int64, error) {
 	for _, r := range f.recent {
 		w.key(f.orders[r].orderKey)
 	}
+	if len(f.deadlines) > 0 {
+		f.writeDeadlines(&w)
+	}
 	w.flush()
 	return w.written, w.err
+}
+
+func (f *frozen) writeDeadlines(w *wordWriter) {
+	slices.SortFunc(f.deadlines, compareDeadlines)
+	w.word(uint64(len(f.deadlines)))
+	for _, d := range f.deadlines {
+		w.key(f.orders[d.order].orderKey)
+		w.word(uint64(d.at.unixNano()))
+	}
 }
 
 func (f *frozen) writeSide(w *wordWriter, side bookSide) {

@@ -55,7 +55,10 @@ func openTable(in *input, head *header, opts Options) (*tableFile, error) {
 	if symbol == "" || date == "" {
 		return nil, in.fault(errNoSymbolOrDate)
 	}
-	if f.symbol, err = exchange.ParseName(symbol); err != nil {
+	if f.symbol, err = exchange.ParseName(symbol); err == nil {
+		err = exchange.CheckNewSymbol(f.symbol)
+	}
+	if err != nil {
 		return nil, &Error{Err: fmt.Errorf("the symbol %q %w", symbol, err)}
 	}
 	if f.day, err = lobster.ParseDay(date); err != nil {
