@@ -166,7 +166,7 @@ func (d *demo) trade(ctx context.Context) (err error) {
 	if err := f.catchUp(ctx); err != nil {
 		return err
 	}
-	d.report.Commands, d.report.Events = f.committed()
+	d.report.Commands, _, d.report.Events = f.committed()
 	d.report.Trading = seconds(time.Since(began))
 	d.report.Stalled, err = reader.Status(ctx, daybook.StatusOptions{})
 	return err

@@ -18,7 +18,8 @@ const maxPending = 64
 //
 // It takes the snapshots that fall due itself, and waits for each. The journal would
 // merge them when it is this busy, and then the same file would not always give the
-// same snapshots and archives.
+// same snapshots and archives. For the same reason, timers fire only by the times of the
+// commands, and never by the clock.
 type feeder struct {
 	journal *daybook.Journal
 	// snapshotEvery is 0 for never.
@@ -26,10 +27,19 @@ type feeder struct {
 	archives      bool
 
 	// start is where the journal stood when it was opened, durable how far it is known
-	// to be on the disk, and enqueued the last input that it has been given.
+	// to be on the disk.
 	start, durable daybook.Position
-	enqueued       uint64
-	pending        []daybook.Pending
+	// enqueued is the seq of the last command that the journal has been given, not counting the
+	// timers that have fired since the last snapshot.
+	enqueued uint64
+	pending  []pendingBatch
+	// commands counts those up to durable. Seqs cannot tell that, since timers take some.
+	commands uint64
+}
+
+type pendingBatch struct {
+	daybook.Pending
+	commands uint64
 }
 
 // openFeeder opens a journal, which the caller must close.
@@ -113,6 +123,7 @@ func (f *feeder) submit(ctx context.Context, inputs []daybook.Input) error {
 			// The journal reports a failed snapshot and tries again, while commands go
 			// on. Whatever else can fail here fails the next call too.
 			_, _ = f.journal.Snapshot(ctx)
+			f.enqueued = max(f.enqueued, f.journal.Durable().Input)
 		}
 	}
 	return nil
@@ -130,7 +141,7 @@ func (f *feeder) enqueue(ctx context.Context, inputs []daybook.Input) error {
 		return err
 	}
 	f.enqueued += uint64(len(inputs))
-	f.pending = append(f.pending, pending)
+	f.pending = append(f.pending, pendingBatch{pending, uint64(len(inputs))})
 	return f.settle(ctx, maxPending)
 }
 
@@ -142,6 +153,7 @@ func (f *feeder) settle(ctx context.Context, keep int) error {
 			return err
 		}
 		f.durable = at
+		f.commands += f.pending[0].commands
 	}
 	return nil
 }
@@ -155,7 +167,8 @@ func (f *feeder) catchUp(ctx context.Context) error {
 	return err
 }
 
-// committed counts the commands and events that are known to be on the disk.
-func (f *feeder) committed() (commands, events uint64) {
-	return f.durable.Input - f.start.Input, f.durable.Event - f.start.Event
+// committed counts what is known to be on the disk: the commands, the timers that fired
+// before them, and the events of both.
+func (f *feeder) committed() (commands, timers, events uint64) {
+	return f.commands, f.durable.Input - f.start.Input - f.commands, f.durable.Event - f.start.Event
 }

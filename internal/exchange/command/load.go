@@ -25,7 +25,8 @@ func newLoad(app *command.App) *cobra.Command {
 
 FILE holds JSON Lines or LOBSTER messages, plain or gzipped. It is checked whole
 before anything is written. With - as FILE, standard input is committed line by
-line, up to the first bad one.`,
+line, up to the first bad one. Orders expire by the times of the commands, never
+by the clock.`,
 		Args: command.Args("FILE, or - for standard input"),
 	}
 	flags := cmd.Flags()
@@ -151,7 +152,7 @@ func (l *load) submit(ctx context.Context) (err error) {
 		}
 		return nil
 	})
-	l.result.Commands, l.result.Events = f.committed()
+	l.result.Commands, l.result.Timers, l.result.Events = f.committed()
 	counts := file.Counts()
 	l.result.Skipped, l.result.Withdrawn, l.result.Expired = counts.Skipped, counts.Withdrawn, counts.Expired
 	if l.result.format == orderfile.LOBSTER {
@@ -260,6 +261,9 @@ type loadResult struct {
 	Withdrawn int `json:"withdrawn"`
 	// Expired counts those that were cancelled because an earlier LOBSTER file left them open.
 	Expired int `json:"expired"`
+	// Timers counts the expire commands that the journal added, because orders were due by
+	// the time of a command.
+	Timers uint64 `json:"timers,omitempty"`
 
 	format orderfile.Format
 	// complete says that every command is committed, whatever may fail after that.
@@ -270,6 +274,9 @@ type loadResult struct {
 func (r loadResult) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "Loaded %s in %s, which gave %s.\n",
 		command.Plural(r.Commands, "command"), command.Elapsed(r.elapsed), command.Plural(r.Events, "event"))
+	if r.Timers > 0 {
+		fmt.Fprintf(w, "Added %s for orders whose time had come.\n", command.Plural(r.Timers, "expire command"))
+	}
 	if r.Skipped > 0 {
 		fmt.Fprintf(w, "Skipped %s with no effect on the visible book.\n", command.Plural(r.Skipped, "row"))
 	}

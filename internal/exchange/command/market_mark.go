@@ -143,7 +143,13 @@ func findRealInput(ctx context.Context, reader *daybook.Reader, dir string) (uin
 	}
 	if mark != nil && mark.RealFrom != 0 {
 		for input, err := range reader.Inputs(ctx, mark.RealFrom) {
-			return input.Seq, err
+			if err != nil {
+				return 0, err
+			}
+			// An order that only tried out the market may expire after the market has ended.
+			if c, err := exchange.DecodeCommand(input.Data); err != nil || c.Type != exchange.Expire {
+				return input.Seq, nil
+			}
 		}
 	}
 	if mark == nil || mark.Unchecked {

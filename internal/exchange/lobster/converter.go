@@ -44,7 +44,8 @@ type Converter struct {
 	shown  map[orderKey]uint32
 	counts Counts
 
-	// commands and rejection are the outcome of the current row.
+	// now is the time of the current row, and commands and rejection are its outcome.
+	now       time.Time
 	commands  []exchange.Command
 	rejection exchange.Reason
 	encoded   []byte
@@ -77,7 +78,7 @@ func NewConverter(symbol exchange.Name, j Journal) (*Converter, error) {
 			continue
 		}
 		number, isImported := accountNumber(o.Side, o.Account)
-		if !isImported {
+		if !isImported || o.Expires != 0 {
 			return nil, RefuseBeside(o)
 		}
 		c.shown[orderKey{o.ID, o.Side}] = number
@@ -100,7 +101,7 @@ func (c *Converter) Counts() Counts { return c.counts }
 // Convert returns a row's commands, which are valid until the next call. Every one must
 // be submitted, in order. After an error the Converter is of no further use.
 func (c *Converter) Convert(r Row) ([]exchange.Command, error) {
-	c.commands = c.commands[:0]
+	c.now, c.commands = r.Time, c.commands[:0]
 	c.prepareBook(r)
 	prepared := len(c.commands)
 
@@ -236,9 +237,17 @@ func (c *Converter) setHalted(halted bool) {
 
 // apply adds a command to the current row's, and carries it out on the copy.
 func (c *Converter) apply(command exchange.Command) {
-	c.seq++
 	c.commands, c.encoded = append(c.commands, command), command.Append(c.encoded[:0])
-	c.engine.Apply(daybook.Input{Seq: c.seq, Data: c.encoded}, c.noteRejection)
+	// Before it, the journal will expire the orders in other symbols that are due, which makes room.
+	for due := c.engine.NextTimer(); !due.IsZero() && !due.After(c.now); due = c.engine.NextTimer() {
+		c.applyToCopy(due, c.engine.TimerInput())
+	}
+	c.applyToCopy(c.now, c.encoded)
+}
+
+func (c *Converter) applyToCopy(at time.Time, data []byte) {
+	c.seq++
+	c.engine.Apply(daybook.Input{Seq: c.seq, Time: at, Data: data}, c.noteRejection)
 }
 
 func (c *Converter) noteRejection(data []byte) {

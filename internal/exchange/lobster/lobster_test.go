@@ -1,11 +1,13 @@
 package lobster
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
 )
 
@@ -146,4 +148,42 @@ func FuzzConvert(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestOrdersThatExpireBesideAnImport(t *testing.T) {
+	symbol, other := exchange.MustName("X"), exchange.MustName("OTHER")
+	// The journal has room for one order, and that one expires 10 seconds into the day.
+	journal := func() Journal {
+		setup := exchange.DefaultSetup()
+		setup.MaxOpenOrders = 1
+		engine, err := exchange.NewEngine(setup)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, c := range []exchange.Command{
+			{Type: exchange.List, Symbol: other, Tick: 1, Lot: 1},
+			{
+				Type: exchange.Order, Account: account(exchange.Buy, 1), ID: 1, Symbol: other, Side: exchange.Buy, Price: 1, Qty: 1,
+				TIF: exchange.GTC, Expires: exchange.ExpiryAt(time.Date(2020, time.July, 1, 4, 0, 10, 0, time.UTC)),
+			},
+		} {
+			engine.Apply(daybook.Input{Data: c.Append(nil)}, func([]byte) {})
+		}
+		return Journal{Engine: engine, LastSeq: 2}
+	}
+
+	for line, want := range map[string]error{"9.9 1 7 30 12345 -1": errBookFull, "10 1 7 30 12345 -1": nil} {
+		c, errNew := NewConverter(symbol, journal())
+		row, errRow := parseRow(summer, line)
+		if err := errors.Join(errNew, errRow); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := c.Convert(row); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", line, err, want)
+		}
+	}
+	// No import gives an order an expiry, so its account does not make it an import's.
+	if _, err := NewConverter(other, journal()); err == nil || !strings.Contains(err.Error(), "open orders of traders") {
+		t.Errorf("importing into the order's symbol: %v", err)
+	}
 }

@@ -39,7 +39,7 @@ func (r *Recognizer) Accepts(c exchange.Command) bool {
 	ownSymbol := slices.ContainsFunc(r.market.instruments, func(in instrument) bool { return in.symbol == c.Symbol })
 	switch c.Type {
 	case exchange.Order:
-		return trader >= 0 && ownSymbol && r.acceptsID(&r.market.accounts[trader], c.ID)
+		return trader >= 0 && ownSymbol && c.Expires == 0 && r.acceptsID(&r.market.accounts[trader], c.ID)
 	case exchange.Reduce, exchange.Replace, exchange.Cancel:
 		return trader >= 0
 	case exchange.Halt, exchange.Resume:
