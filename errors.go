@@ -36,14 +36,14 @@ var (
 )
 
 // Errors of submitting, to match with [errors.Is]. Any error but
-// [ErrUnknownOutcome] means that the input is not in the journal and never will be.
+// [ErrUnknownOutcome] means that this call has not put the input in the journal, and never will.
 var (
 	// ErrUnknownOutcome means that the input was applied, but the wait for the disk
 	// was cancelled or failed. It may or may not be in the journal. The error also
 	// wraps the cause.
 	ErrUnknownOutcome = errors.New("outcome unknown")
 	// ErrInvalid means that [Definition.Validate] refused the input, that its time is
-	// outside the years 1678 to 2261, or that a batch is empty. It is also for a [Remote]
+	// outside the years 1678 to 2261, that a batch is empty, or that a key is too long. It is also for a [Remote]
 	// that makes no sense.
 	ErrInvalid = journal.ErrInvalid
 	// ErrTooLarge means that an input or a batch is over its limit.
@@ -51,6 +51,13 @@ var (
 	// ErrLowDisk means that free space is under [Options.MinFree]. The journal is
 	// making what room it can, so try again.
 	ErrLowDisk = tiering.ErrLowDisk
+	// ErrKeyReused means that the idempotency key was first used for other inputs.
+	ErrKeyReused = errors.New("the idempotency key was used for other inputs")
+	// ErrUnknownKey means that the journal has not had that key, or no longer remembers it.
+	ErrUnknownKey = errors.New("the idempotency key is not known")
+	// ErrTimerLoop is the cause of an [ErrStopped] whose machine has asked for the same timer 1,000
+	// times in a row, or for ever more timers that do not let time move on. They are not logged.
+	ErrTimerLoop = machine.ErrTimerLoop
 	// ErrStopped means that the disk or the machine failed, and that the journal
 	// does nothing more until it is opened again. The error also wraps the cause.
 	ErrStopped = commit.ErrStopped

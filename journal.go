@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/daybook/daybook/internal/commit"
@@ -23,6 +24,8 @@ type Journal struct {
 	background *tiering.Background
 	reader     *Reader
 	close      func() error
+	// repeats counts the calls that were answered from the logs.
+	repeats atomic.Uint64
 }
 
 // Open runs def's machine on the journal in dir, and makes one if dir is missing or
@@ -39,7 +42,7 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 	if err = errors.Join(err, def.check()); err != nil {
 		return nil, err
 	}
-	start := tiering.Start{Site: s.site(dir), Machine: def.internal(), Setup: s.Setup, SegmentSize: s.SegmentSize, Policy: s.policy()}
+	start := tiering.Start{Site: s.site(dir), Machine: def.internal(), Setup: s.Setup, SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Policy: s.policy()}
 	started, err := start.Run(ctx)
 	if err != nil {
 		return nil, err
@@ -48,14 +51,22 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 	j.recovery = Recovery{Snapshot: started.State.At.Input - started.Replayed, Replayed: started.Replayed, Regenerated: started.Regenerated}
 	j.background = tiering.New(started.Mover, started.Recovered, s.background(def))
 	store, draining := started.Store()
-	j.sequencer = commit.NewSequencer(store, started.State, s.MaxRecordSize, j.background)
+	rescue := commit.FolderRescue{Folder: started.Folder, Machine: start.Machine, Logger: s.Logger, WantSnapshot: j.background.WantSnapshot}
+	j.sequencer, err = commit.NewSequencer(store, started.State, j.background,
+		commit.Options{MaxRecord: s.MaxRecordSize, SurvivePanics: s.SurvivePanics, Rescue: rescue, Explain: refusals{}})
+	if err != nil {
+		return nil, errors.Join(err, store.Close(), j.lock.Close())
+	}
 	started.Folder.FollowWriter(&started.Disk.InputHorizon, &started.Disk.EventHorizon, func() bool { return j.Err() == nil })
-	j.reader = newReader(started.Folder, j.background)
+	j.reader = newReader(started.Folder, ownWriter{j.background, j})
 	j.close = sync.OnceValue(func() error {
 		draining(j.sequencer.Drain)
 		return j.shutDown()
 	})
 	j.background.Start(j.sequencer)
+	if !s.NoClock {
+		j.sequencer.StartClock()
+	}
 	return j, nil
 }
 

@@ -23,7 +23,8 @@ type Machine interface {
 	// today's [Definition.Validate] would refuse.
 	//
 	// Apply cannot fail: a machine turns an input down by emitting an event
-	// that says so. If it panics, the input is not logged and the journal stops.
+	// that says so. If it panics, the input is not logged and the journal stops,
+	// unless [Options.SurvivePanics] is set.
 	Apply(in Input, emit func(event []byte))
 
 	// Snapshot freezes the state. Inputs wait while it runs, so it should copy
@@ -37,6 +38,25 @@ type Machine interface {
 	// to an older snapshot or to seq 1. The bytes may be from any version of the
 	// machine, earlier or later, so let them begin with a number for their format.
 	Restore(snapshot io.Reader) error
+}
+
+// Timers is an optional interface of a [Machine] that wants inputs at times of its own choice,
+// as for a hold that expires. Neither method may change the state.
+//
+// The journal logs a timer's input like any other, so a replay needs no clock. It does so when the
+// wall clock reaches the timer, at once after downtime, and always before an input whose time is
+// at or after the timer's. The input's Time is the timer's, or that of the input before if later.
+//
+// An input that brings its own time, and has the bytes of a timer that is due, is taken for that
+// timer. So history can be copied by submitting its inputs with [Options.NoClock], provided
+// that [Definition.Validate] accepts the timers' inputs. Applying one early should do no harm.
+type Timers interface {
+	// NextTimer returns the earliest time at which the machine wants an input, or the zero
+	// Time. It is called after every input, so it must be quick.
+	NextTimer() time.Time
+	// TimerInput returns that input, once it is due. Applying it must clear or move the
+	// timer, or the journal stops with [ErrTimerLoop].
+	TimerInput() []byte
 }
 
 // A Definition tells a journal how to make and understand one kind of
@@ -106,6 +126,9 @@ func (d Definition) internal() machine.Definition {
 		if m == nil {
 			return nil, err
 		}
+		if timers, ok := m.(Timers); ok {
+			return timedMachine{userMachine{m}, timers}, err
+		}
 		return userMachine{m}, err
 	}
 	return machine.Definition{Name: d.Name, Version: d.Version, New: start, Explain: d.divergenceError}
@@ -114,3 +137,16 @@ func (d Definition) internal() machine.Definition {
 type userMachine struct{ Machine }
 
 func (m userMachine) Apply(in record.Input, emit func([]byte)) { m.Machine.Apply(Input(in), emit) }
+
+type timedMachine struct {
+	userMachine
+	Timers
+}
+
+// userOf returns the user's value inside a machine that [Definition.internal] has made.
+func userOf(m machine.Machine) Machine {
+	if timed, ok := m.(timedMachine); ok {
+		return timed.Machine
+	}
+	return m.(userMachine).Machine
+}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/tiering"
 	"github.com/daybook/daybook/internal/vfs"
@@ -38,6 +39,17 @@ type Options struct {
 	// set, it is four segments and an estimate of the next snapshot, which together
 	// are what making room takes. There is no floor if it is negative.
 	MinFree int64
+
+	// KeyWindow is how many idempotency keys are remembered, the newest first: 1,048,576
+	// unless set. Each takes up to 36 bytes of memory, and about 14 in a snapshot.
+	KeyWindow int
+	// NoClock fires [Timers] only by the times of inputs, and never by the wall clock. It is
+	// for a program that imports history.
+	NoClock bool
+	// SurvivePanics keeps the journal running when an input makes the machine panic, call
+	// [runtime.Goexit] or emit too much. The call gets a [*PanicError], and other calls wait
+	// while a new machine is rebuilt from the last snapshot.
+	SurvivePanics bool
 
 	// A snapshot falls due after each SnapshotEvery inputs (1,000,000 unless set),
 	// and SnapshotInterval after the last one (5 minutes unless set). A negative
@@ -112,11 +124,15 @@ func (o Options) resolve() (settings, error) {
 	s.SnapshotEvery = cmp.Or(o.SnapshotEvery, defaultSnapshotEvery)
 	s.SnapshotInterval = cmp.Or(o.SnapshotInterval, defaultSnapshotInterval)
 	s.KeepSnapshots = cmp.Or(o.KeepSnapshots, defaultKeepSnapshots)
+	s.KeyWindow = cmp.Or(o.KeyWindow, idempotency.DefaultWindow)
 	s.Logger = cmp.Or(o.Logger, slog.Default())
 
 	err := errors.Join(errSegment, errRecord, errCodec, o.Remote.check())
 	if s.KeepSnapshots < 0 {
 		err = errors.Join(err, fmt.Errorf("cannot keep %d snapshots: keep at least 1", s.KeepSnapshots))
+	}
+	if s.KeyWindow < 0 || s.KeyWindow > idempotency.MaxWindow {
+		err = errors.Join(err, fmt.Errorf("cannot remember %d keys: the window is from 1 to %d", s.KeyWindow, idempotency.MaxWindow))
 	}
 	if errRecord == nil && len(o.Setup) > s.MaxRecordSize {
 		err = errors.Join(err, fmt.Errorf("the setup is %w: %d bytes, and the limit is %d", ErrTooLarge, len(o.Setup), s.MaxRecordSize))

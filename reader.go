@@ -54,6 +54,7 @@ type writer interface {
 	// Bucket returns the location in the writer's settings.
 	Bucket() remote.Location
 	CursorMoved()
+	status() *WriterStatus
 }
 
 // otherProcess is a writer of which nothing is known. There may be none.
@@ -62,6 +63,13 @@ type otherProcess struct{}
 func (otherProcess) Failures() []tiering.Failure { return nil }
 func (otherProcess) Bucket() remote.Location     { return remote.Location{} }
 func (otherProcess) CursorMoved()                {}
+func (otherProcess) status() *WriterStatus       { return nil }
+
+// ownWriter is the writer of a [Journal.Reader].
+type ownWriter struct {
+	*tiering.Background
+	journal *Journal
+}
 
 // ReadOptions are the settings of a [Reader]. The zero value reads a local journal.
 type ReadOptions struct {

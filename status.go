@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/daybook/daybook/internal/admin"
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/tiering"
 )
 
@@ -35,8 +37,53 @@ type Status struct {
 	// Warnings is the bad snapshots and cursors, which lose no history.
 	Problems []Problem `json:"problems,omitempty"`
 	Warnings []Problem `json:"warnings,omitempty"`
-	// Failures is known only to the writer's own [Journal.Reader].
-	Failures []Failure `json:"failures,omitempty"`
+	// Panics lists the saved inputs that the machine has failed on, newest first.
+	Panics []SavedPanic `json:"panics,omitempty"`
+	// Failures and Writer are known only to the writer's own [Journal.Reader].
+	Failures []Failure     `json:"failures,omitempty"`
+	Writer   *WriterStatus `json:"writer,omitempty"`
+}
+
+// A SavedPanic is an input that the machine has failed on. The newest 20 are kept, until an
+// operator deletes them.
+type SavedPanic struct {
+	// File holds the input's bytes, and is a path from the journal's folder. The file of the same
+	// name that ends in .txt has the caller and the stack.
+	File   string    `json:"file"`
+	Time   time.Time `json:"time"`
+	Reason string    `json:"reason"`
+}
+
+// A WriterStatus says what a running journal is doing. Its counts begin at [Open].
+type WriterStatus struct {
+	// Keys is how many idempotency keys it remembers, of at most KeyWindow. Repeats counts the
+	// calls that got their first answer again.
+	Keys      int    `json:"keys"`
+	KeyWindow int    `json:"key_window"`
+	Repeats   uint64 `json:"repeats"`
+	// NextTimer is zero if the machine wants none.
+	TimersFired uint64    `json:"timers_fired"`
+	NextTimer   time.Time `json:"next_timer,omitzero"`
+	// Panics counts the inputs that the machine has failed on. Inputs wait while it is Rebuilding.
+	Panics     uint64 `json:"panics"`
+	Rebuilding bool   `json:"rebuilding"`
+	// Refusing says why every input is refused now, such as a full disk, and is otherwise empty.
+	Refusing string `json:"refusing,omitempty"`
+	// Archiving is false with [Options.NoArchive].
+	Archiving bool `json:"archiving"`
+}
+
+func (w ownWriter) status() *WriterStatus {
+	j := w.journal
+	a := j.sequencer.Activity()
+	s := &WriterStatus{
+		Keys: a.Keys, KeyWindow: j.opts.KeyWindow, Repeats: j.repeats.Load(), TimersFired: a.TimersFired, NextTimer: a.NextTimer,
+		Panics: a.Panics, Rebuilding: a.Rebuilding, Archiving: !j.opts.NoArchive,
+	}
+	if err := cmp.Or(j.Err(), w.Refusal()); err != nil {
+		s.Refusing, _, _ = strings.Cut(err.Error(), "\n") // without a stack
+	}
+	return s
 }
 
 // A BucketStatus says how far the bucket is behind, by what the writer has noted in the folder.
@@ -129,6 +176,7 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 		Input: logStatus(found.Inputs, opts), Events: logStatus(found.Events, opts),
 		Snapshots: []Snapshot{}, Cursors: map[string]uint64{}, FreeBytes: found.FreeBytes,
 		Problems: problems(found.Problems), Warnings: problems(found.Markers.Problems()), Failures: failures,
+		Panics: convert(found.Panics, func(p journal.SavedPanic) SavedPanic { return SavedPanic(p) }), Writer: r.writer.status(),
 	}
 	if s.Parent != "" {
 		s.Fork = &found.Info.Fork

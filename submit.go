@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -19,6 +20,8 @@ type Result struct {
 	Seq    uint64
 	Time   time.Time
 	Events []Event
+	// Repeat says that the call's key was known, and that this is the first answer again.
+	Repeat bool
 }
 
 // A Position is a place in a journal's history: the seqs of the last input and the
@@ -40,36 +43,50 @@ func (j *Journal) Submit(ctx context.Context, input []byte) (Result, error) {
 	return results[0], nil
 }
 
-// SubmitBatch is [Journal.Submit] for up to 64 MiB of inputs, which get consecutive
-// seqs and share one fsync. Their Seq is ignored, and a zero Time is stamped.
+// SubmitBatch is [Journal.Submit] for up to 64 MiB of inputs, which share one
+// fsync. Only [Timers] can come between them. Their Seq is ignored, and a zero Time is stamped.
 //
 // If one input is refused, none is applied. A batch is no transaction, though: a
 // crash before it returns may keep only its first inputs.
 func (j *Journal) SubmitBatch(ctx context.Context, inputs []Input) ([]Result, error) {
-	var emitted []byte
-	results := make([]Result, len(inputs))
-	pending, err := j.enqueue(ctx, inputs, func(logged, events []byte) {
-		emitted = slices.Clone(events)
-		for i := range results {
-			var input []byte
-			input, logged = segment.Cut(logged, record.InputPrefix)
-			results[i].Time = record.Time(record.Nanos(input))
-		}
+	return j.SubmitRequest(ctx, Request{Inputs: inputs})
+}
+
+// submit returns no results for a repeat, but its ticket.
+func (j *Journal) submit(ctx context.Context, batch commit.Batch) ([]Result, commit.Ticket, error) {
+	var applied commit.Applied
+	var results []Result
+	ticket, err := j.sequencer.Submit(ctx, batch, func(a commit.Applied) {
+		applied, results = commit.Applied{Events: slices.Clone(a.Events), Timers: a.Timers}, timesOf(a.Inputs, batch.Len+len(a.Timers))
 	})
 	if err != nil {
-		return nil, err
+		return nil, ticket, err
 	}
-	end, err := pending.Wait(ctx)
-	if err != nil {
-		return nil, err
+	if _, err := (Pending{ticket}).Wait(ctx); err != nil || ticket.Repeat {
+		return nil, ticket, err
 	}
+	return complete(results, ticket.Before, applied, int(ticket.After.Event-ticket.Before.Event)), ticket, nil
+}
 
-	before := pending.ticket.Before
+// timesOf returns a result for each of count input records, with only its time.
+func timesOf(inputs []byte, count int) []Result {
+	results := make([]Result, count)
+	for i := range results {
+		var input []byte
+		input, inputs = segment.Cut(inputs, record.InputPrefix)
+		results[i].Time = record.Time(record.Nanos(input))
+	}
+	return results
+}
+
+// complete gives results their seqs and their events, of which there are about eventCount, and leaves
+// out those of timers.
+func complete(results []Result, before commit.Position, applied commit.Applied, eventCount int) []Result {
 	for i := range results {
 		results[i].Seq = before.Input + 1 + uint64(i)
 	}
-	all, first := make([]Event, 0, end.Event-before.Event), 0
-	for data := range record.Events(emitted) {
+	all, first := make([]Event, 0, eventCount), 0
+	for data := range record.Events(applied.Events) {
 		event := Event(record.DecodeEvent(before.Event+1+uint64(len(all)), data))
 		all = append(all, event)
 		if event.Last {
@@ -77,7 +94,13 @@ func (j *Journal) SubmitBatch(ctx context.Context, inputs []Input) ([]Result, er
 			first = len(all)
 		}
 	}
-	return results, nil
+	if len(applied.Timers) == 0 {
+		return results
+	}
+	return slices.DeleteFunc(results, func(r Result) bool {
+		_, isTimer := slices.BinarySearch(applied.Timers, r.Seq)
+		return isTimer
+	})
 }
 
 // Enqueue is [Journal.SubmitBatch] without the wait and without the events, so that
@@ -86,16 +109,16 @@ func (j *Journal) SubmitBatch(ctx context.Context, inputs []Input) ([]Result, er
 //
 // Inputs become durable in order, so waiting for the last is waiting for all.
 func (j *Journal) Enqueue(ctx context.Context, inputs []Input) (Pending, error) {
-	return j.enqueue(ctx, inputs, nil)
-}
-
-func (j *Journal) enqueue(ctx context.Context, inputs []Input, see func(inputs, events []byte)) (Pending, error) {
-	if err := j.validate(inputs); err != nil {
+	batch := batchOf("", inputs)
+	if err := j.validate(batch, inputs); err != nil {
 		return Pending{}, err
 	}
-	at := func(i int) (time.Time, []byte) { return inputs[i].Time, inputs[i].Data }
-	ticket, err := j.sequencer.Submit(ctx, commit.Batch{Len: len(inputs), At: at}, see)
+	ticket, err := j.sequencer.Submit(ctx, batch, nil)
 	return Pending{ticket}, err
+}
+
+func batchOf(caller string, inputs []Input) commit.Batch {
+	return commit.Batch{Caller: caller, Len: len(inputs), At: func(i int) (time.Time, []byte) { return inputs[i].Time, inputs[i].Data }}
 }
 
 // A Pending is inputs that are applied and on their way to the disk. The zero value
@@ -113,13 +136,16 @@ func (p Pending) Wait(ctx context.Context) (Position, error) {
 	return Position(p.ticket.After), nil
 }
 
-func (j *Journal) validate(inputs []Input) error {
+func (j *Journal) validate(batch commit.Batch, inputs []Input) error {
 	if len(inputs) == 0 {
 		return fmt.Errorf("%w: the batch is empty", ErrInvalid)
 	}
+	if err := j.sequencer.Screen(batch); err != nil {
+		return err
+	}
 	total := 0
 	for i := range inputs {
-		if err := j.validateOne(&inputs[i]); err != nil {
+		if err := j.validateOne(batch.Caller, &inputs[i]); err != nil {
 			if len(inputs) > 1 {
 				return fmt.Errorf("number %d of the batch: %w", i+1, err)
 			}
@@ -133,17 +159,26 @@ func (j *Journal) validate(inputs []Input) error {
 	return nil
 }
 
-func (j *Journal) validateOne(in *Input) error {
+func (j *Journal) validateOne(caller string, in *Input) error {
 	if len(in.Data) > j.opts.MaxRecordSize {
 		return fmt.Errorf("the input is %w: %d bytes, and the limit is %d", ErrTooLarge, len(in.Data), j.opts.MaxRecordSize)
 	}
 	if !in.Time.IsZero() && !record.Storable(in.Time) {
 		return fmt.Errorf("%w: the time %s cannot be stored", ErrInvalid, in.Time.Format(time.RFC3339))
 	}
-	if j.def.Validate != nil {
-		if err := j.def.Validate(in.Data); err != nil {
-			return fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
+	var refusal, panicked error
+	switch {
+	case j.def.Validate == nil:
+	case j.opts.SurvivePanics:
+		refusal, panicked = machine.Check(j.def.Validate, in.Data)
+	default:
+		refusal = j.def.Validate(in.Data)
+	}
+	if panicked != nil {
+		return j.sequencer.Blame(caller, record.Input{Time: in.Time, Data: in.Data}, panicked)
+	}
+	if refusal != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, refusal)
 	}
 	return nil
 }
@@ -158,7 +193,7 @@ func (j *Journal) View(ctx context.Context, read func(m Machine, at Position)) e
 		return err
 	}
 	return j.sequencer.View(ctx, func(s commit.State) {
-		read(s.Machine.(userMachine).Machine, Position{Input: s.At.Input, Event: s.At.Event})
+		read(userOf(s.Machine), Position{Input: s.At.Input, Event: s.At.Event})
 	})
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"path/filepath"
 	"slices"
@@ -44,8 +43,8 @@ type regeneration struct {
 }
 
 type pendingSnapshot struct {
-	header snapshot.Header
-	state  io.WriterTo
+	header   snapshot.Header
+	contents snapshot.Contents
 }
 
 // freeze is for a stream's AfterInput.
@@ -53,10 +52,8 @@ func freeze(stream *machine.Stream) (s pendingSnapshot, err error) {
 	if s.header, err = stream.Header(); err != nil {
 		return s, err
 	}
-	if s.state, err = machine.Freeze(stream.Machine); err != nil {
-		return s, fmt.Errorf("snapshot the replayed state at input %d: %w", stream.Input, err)
-	}
-	return s, nil
+	s.contents, err = stream.Freeze()
+	return s, err
 }
 
 // assumeSuccess stands in for a trial that cannot be run yet.
@@ -217,7 +214,7 @@ func (g *regeneration) writeSnapshot(ctx context.Context, s pendingSnapshot) err
 			return fmt.Errorf("keep a copy of %s: %w", name, err)
 		}
 	}
-	_, err := f.Snapshots.Write(ctx, s.header, s.state)
+	_, err := f.Snapshots.Write(ctx, s.header, s.contents)
 	return err
 }
 

@@ -236,7 +236,7 @@ func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (en
 	var inputs, events []byte
 	stream.AfterInput = func() error {
 		in := stream.Record()
-		inputs, events = record.AppendInput(inputs, record.Nanos(in), in[record.InputPrefix:]), append(events, stream.Events...)
+		inputs, events = record.AppendCopy(inputs, in), append(events, stream.Events...)
 		if stream.Input == r.fork {
 			r.LastTime = record.Time(record.Nanos(in))
 		} else if len(inputs)+len(events) < commit.QueueBytes {
@@ -281,11 +281,11 @@ func (r *restoration) writeSnapshot(ctx context.Context, stream *machine.Stream,
 	if end.Input == 0 {
 		return nil
 	}
-	state, err := machine.Freeze(stream.Machine)
+	contents, err := stream.Freeze()
 	if err != nil {
-		return fmt.Errorf("snapshot the replayed state at input %d: %w", end.Input, err)
+		return err
 	}
-	_, err = r.to.Snapshots.Write(ctx, machine.SnapshotHeader(r.Machine.Version, end, stream.Stamp), state)
+	_, err = r.to.Snapshots.Write(ctx, machine.SnapshotHeader(r.Machine.Version, end, stream.Stamp), contents)
 	return err
 }
 

@@ -44,6 +44,7 @@ type Inspection struct {
 	Bucket    remote.SavedLocation
 	Shipped   replica.Shipped
 	FreeBytes int64
+	Panics    []journal.SavedPanic
 	// Problems is the damage to the logs that shows without reading them through.
 	Problems []journal.Problem
 }
@@ -116,6 +117,9 @@ func (in *Inspector) Inspect(ctx context.Context, listSegments bool) (found Insp
 		return Inspection{}, err
 	}
 	if err := found.addLineage(ctx, f.History(), archiveFault != nil); err != nil {
+		return Inspection{}, err
+	}
+	if found.Panics, err = f.Panics(); err != nil {
 		return Inspection{}, err
 	}
 	found.FreeBytes, err = f.FS.Free(f.Dir)

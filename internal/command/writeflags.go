@@ -12,6 +12,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/wal"
 )
 
@@ -20,6 +21,7 @@ type WriteFlags struct {
 	// These are left zero unless given, so that the library chooses.
 	segmentSize   int64
 	keepSnapshots int
+	keyWindow     int
 	codec         string
 	noArchive     bool
 	bucket        *bucketFlags
@@ -47,6 +49,7 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	own.Var(Number(&w.snapshotEvery, 0, math.MaxInt64), "snapshot-every", "inputs between snapshots, or 0 for no limit")
 	own.Var(durationValue(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
 	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")
+	own.Var(Number(&w.keyWindow, 1, idempotency.MaxWindow), "key-window", "how many idempotency keys to remember (default 1048576)")
 	own.Var(minFree, "min-free", "refuse inputs while less disk space than this is free, or 0 to turn this off (default four segments and a snapshot)")
 	own.Var(codecValue(&w.codec), "codec", "how to compress archives: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
 	own.BoolVar(&w.noArchive, "no-archive", false, "leave every segment uncompressed")
@@ -72,6 +75,7 @@ func (w *WriteFlags) Options(app *App) daybook.Options {
 		SnapshotEvery:    cmp.Or(w.snapshotEvery, off),
 		SnapshotInterval: cmp.Or(w.snapshotInterval, off),
 		KeepSnapshots:    w.keepSnapshots,
+		KeyWindow:        w.keyWindow,
 		Codec:            w.codec,
 		NoArchive:        w.noArchive,
 		Logger:           app.Logger,

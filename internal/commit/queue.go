@@ -119,12 +119,16 @@ func (q *Queue) Lead(g *Group) {
 	close(g.done)
 }
 
+// Newest returns the last group that was made, or nil.
+func (q *Queue) Newest() *Group {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.newest
+}
+
 // Flush waits until every group so far is done, however it ended.
 func (q *Queue) Flush(ctx context.Context) error {
-	q.mu.Lock()
-	newest := q.newest
-	q.mu.Unlock()
-	if newest == nil || newest.await(ctx) {
+	if newest := q.Newest(); newest == nil || newest.await(ctx) {
 		return nil
 	}
 	return ctx.Err()

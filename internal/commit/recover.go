@@ -1,15 +1,19 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 
 	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -33,11 +37,19 @@ type Recovered struct {
 	Regenerated uint64
 }
 
+// RecoverOptions are the settings of [Recover].
+type RecoverOptions struct {
+	SegmentSize int64
+	// KeyWindow is how many idempotency keys to keep.
+	KeyWindow int
+	Logger    *slog.Logger
+}
+
 // Recover takes a locked journal from whatever a crash has left to two writers and a machine
 // that agree. It changes no input before every check has passed. A backup takes a new id here,
 // since the journal that it is a copy of may have given its next seqs to other inputs.
-func Recover(ctx context.Context, f *journal.Folder, def machine.Definition, segmentSize int64, logger *slog.Logger) (_ Recovered, err error) {
-	r := &recovery{folder: f, logger: logger, segmentSize: segmentSize}
+func Recover(ctx context.Context, f *journal.Folder, def machine.Definition, opts RecoverOptions) (_ Recovered, err error) {
+	r := &recovery{folder: f, logger: opts.Logger, segmentSize: opts.SegmentSize, keyWindow: opts.KeyWindow}
 	if r.program, err = machine.Load(ctx, f.History(), def); err != nil {
 		return Recovered{}, err
 	}
@@ -55,6 +67,7 @@ type recovery struct {
 	folder      *journal.Folder
 	program     machine.Program
 	segmentSize int64
+	keyWindow   int
 	logger      *slog.Logger
 
 	forks                journal.Forks
@@ -192,7 +205,7 @@ func (r *recovery) checkMarkers(markers journal.Markers) error {
 // restore plans the replay from the best snapshot that the machine accepts, or else from input 1.
 func (r *recovery) restore(intact []*snapshot.File) machine.Plan {
 	p := r.program
-	plan := machine.Plan{LastLogged: r.eventTail.Next - 1, Ahead: intact, Rule: machine.MustNotContradict}
+	plan := machine.Plan{LastLogged: r.eventTail.Next - 1, Ahead: intact, Rule: machine.MustNotContradict, Keys: idempotency.NewWindow(r.keyWindow)}
 	// The newest is the quickest. After a change of version, the oldest puts the new code
 	// through the most history.
 	choices := slices.Clone(intact)
@@ -200,9 +213,11 @@ func (r *recovery) restore(intact []*snapshot.File) machine.Plan {
 		slices.Reverse(choices)
 	}
 	for _, s := range choices {
-		m, err := p.Restore(p.Info.Setup, s)
+		m, errMachine := p.Restore(p.Info.Setup, s)
+		keys, errKeys := machine.LoadKeys(s, r.keyWindow)
+		err := cmp.Or(errMachine, errKeys)
 		if err == nil {
-			plan.From, plan.Machine, plan.Ahead = s, m, intact[slices.Index(intact, s)+1:]
+			plan.From, plan.Machine, plan.Keys, plan.Ahead = s, m, keys, intact[slices.Index(intact, s)+1:]
 			break
 		}
 		r.logger.Warn("skipped a snapshot that the machine cannot restore", "file", s.Name, "error", err)
@@ -258,8 +273,22 @@ func (r *recovery) replay(ctx context.Context, plan machine.Plan, cursors []curs
 		return err
 	}
 	r.From, r.Regenerated = plan.From, replay.Event-plan.LastLogged
-	r.State = State{Machine: replay.Machine, Stamp: replay.Stamp}
+	r.State = State{Machine: replay.Machine, Keys: plan.Keys, Stamp: replay.Stamp, Last: math.MinInt64}
+	if _, timed := replay.Machine.(machine.Timers); timed && replay.Input > 0 {
+		r.State.Last = r.timeOf(ctx, replay.Input)
+	}
 	return replay.Finish(cursors)
+}
+
+// timeOf returns the time of an input, or the earliest time if it cannot be read. A start does not
+// depend on an input that a snapshot covers.
+func (r *recovery) timeOf(ctx context.Context, input uint64) int64 {
+	it := r.folder.Inputs.Offline().Read(ctx, input)
+	defer it.Close()
+	if !it.Next() {
+		return math.MinInt64
+	}
+	return record.Nanos(it.Record())
 }
 
 // writeLost appends the regenerated events to the event log.

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -67,17 +69,31 @@ type Sequencer struct {
 	store   Store
 	queue   *Queue
 	watcher Watcher
+	opts    Options
 	// toLead takes each new group to the commit goroutine, so that its first caller can stop
 	// waiting. It never holds more than the open group.
 	toLead chan *Group
 
-	// turn is held by whoever uses the machine, and guards the three fields below it.
-	turn    turn
-	applier *machine.Applier
-	// records holds the inputs of the call that is being applied.
-	records []byte
-	// stamp is the latest time that an input has been stamped with.
-	stamp int64
+	// turn is held by whoever uses the machine, and guards the fields below it.
+	turn   turn
+	feeder *machine.Feeder
+	keys   *idempotency.Window
+	// stamp is the latest time that an input has been stamped with, and lastLogged the time of the
+	// last input in the queue.
+	stamp, lastLogged int64
+	// ownTime says that the last call's last input brought its own time.
+	ownTime bool
+	// failedCaller is set while the machine must be rebuilt, to who caused that.
+	failedCaller *string
+
+	// clock is the goroutine that fires timers. It wakes at wakeAt, and is told when that gets earlier.
+	clock      sync.WaitGroup
+	wakeAt     atomic.Int64
+	timerMoved chan struct{}
+
+	quarantine quarantine
+	saving     sync.Mutex
+	counts     counts
 
 	// mu guards the fields below it. No user's code and no I/O runs under it.
 	mu      sync.Mutex
@@ -95,20 +111,63 @@ type Sequencer struct {
 // A State is a machine, and the place in history that it has reached.
 type State struct {
 	Machine machine.Machine
+	Keys    *idempotency.Window
 	At      snapshot.Point
-	// Stamp is the earliest time that the next input may be stamped with.
-	Stamp int64
+	// Stamp is the earliest time that the next input may be stamped with, and Last that of the last
+	// input, before which no timer fires.
+	Stamp, Last int64
 }
 
-// NewSequencer goes on from a state up to which the store is durable. maxRecord bounds each event.
-func NewSequencer(store Store, from State, maxRecord int, watcher Watcher) *Sequencer {
-	s := &Sequencer{
-		store: store, watcher: watcher, turn: newTurn(), ended: make(chan struct{}),
-		applier: machine.NewApplier(from.Machine, from.At, maxRecord), stamp: from.Stamp, durable: from.At,
+// Options are the settings of a [Sequencer].
+type Options struct {
+	// MaxRecord bounds each event and each timer's input.
+	MaxRecord int
+	// SurvivePanics rebuilds a machine that has failed on an input. Without it the sequencer stops.
+	SurvivePanics bool
+	Rescue        Rescuer
+	Explain       Explainer
+}
+
+// NewSequencer goes on from a state up to which the store is durable.
+func NewSequencer(store Store, from State, watcher Watcher, opts Options) (*Sequencer, error) {
+	feeder, err := machine.NewFeeder(machine.NewApplier(from.Machine, from.At, opts.MaxRecord), from.Last)
+	if err != nil {
+		return nil, fmt.Errorf("ask for the first timer: %w", err)
 	}
+	s := &Sequencer{
+		store: store, watcher: watcher, opts: opts, turn: newTurn(), ended: make(chan struct{}), timerMoved: make(chan struct{}, 1),
+		feeder: feeder, keys: from.Keys, stamp: from.Stamp, lastLogged: from.Last, durable: from.At,
+	}
+	s.wakeAt.Store(feeder.Next)
+	s.counts.nextTimer.Store(feeder.Next)
+	s.counts.keys.Store(int64(s.keys.Len()))
 	s.queue, s.toLead = NewQueue(s.commit), make(chan *Group, 1)
 	go s.commitLoop()
-	return s
+	return s, nil
+}
+
+type counts struct {
+	keys, nextTimer atomic.Int64
+	timers, panics  atomic.Uint64
+	rebuilding      atomic.Bool
+}
+
+// Activity says what a sequencer holds and has done. Package daybook documents its fields.
+type Activity struct {
+	Keys                int
+	NextTimer           time.Time
+	TimersFired, Panics uint64
+	Rebuilding          bool
+}
+
+// Activity does not wait for the turn.
+func (s *Sequencer) Activity() Activity {
+	c := &s.counts
+	a := Activity{Keys: int(c.keys.Load()), TimersFired: c.timers.Load(), Panics: c.panics.Load(), Rebuilding: c.rebuilding.Load()}
+	if next := c.nextTimer.Load(); next != machine.Never {
+		a.NextTimer = record.Time(next)
+	}
+	return a
 }
 
 // commitLoop is the commit goroutine. It ends when inputs are refused and the last group is done.
@@ -118,119 +177,6 @@ func (s *Sequencer) commitLoop() {
 	}
 	s.store.End(s.Err())
 	close(s.ended)
-}
-
-// A Batch is some inputs that are to get consecutive seqs.
-type Batch struct {
-	Len int
-	// At returns an input's data, and its time, which is zero if it is to be stamped.
-	At func(i int) (time.Time, []byte)
-}
-
-// A Position is the seqs of the last input and the last event at some place in history.
-type Position struct{ Input, Event uint64 }
-
-// A Ticket stands for a batch that has been applied, and is on its way to the store.
-type Ticket struct {
-	Group         *Group
-	Before, After Position
-}
-
-// Submit applies a batch. If see is set, it is shown the batch's records, which are valid
-// only until it returns.
-func (s *Sequencer) Submit(ctx context.Context, batch Batch, see func(inputs, events []byte)) (Ticket, error) {
-	if err := s.turn.take(ctx); err != nil {
-		return Ticket{}, cmp.Or(s.Err(), err)
-	}
-	defer s.turn.end()
-	if err := s.enter(ctx); err != nil {
-		return Ticket{}, err
-	}
-	defer s.leave()
-	now := time.Now()
-	s.stamp = max(s.stamp, now.UnixNano()) // the clock can be set back, and stamps cannot
-	a := s.applier
-	before := Position{a.Input, a.Event}
-	if err := s.apply(batch); err != nil {
-		return Ticket{}, err
-	}
-	if see != nil {
-		see(s.records, a.Events)
-	}
-	size := len(s.records) + len(a.Events)
-	g, leads, _ := s.queue.Join(func(g *Group) error {
-		if len(g.Inputs) == 0 {
-			g.Began = now
-		}
-		g.Inputs, s.records = move(g.Inputs, s.records)
-		g.Events, a.Events = move(g.Events, a.Events)
-		return nil
-	})
-	if leads {
-		s.toLead <- g
-	}
-	s.watcher.Applied(a.Input, size)
-	return Ticket{Group: g, Before: before, After: Position{a.Input, a.Event}}, nil
-}
-
-// move adds from to the end of to, and returns an empty buffer in from's place.
-func move(to, from []byte) (_, empty []byte) {
-	if len(to) == 0 {
-		return from, to
-	}
-	return append(to, from...), reusable(from)
-}
-
-// enter waits until the queue has room. It still has when the caller joins, since only the
-// holder of the turn does that.
-func (s *Sequencer) enter(ctx context.Context) error {
-	if empty, _ := s.queue.AwaitRoom(ctx); empty && s.Err() == nil && ctx.Err() == nil {
-		if err := s.watcher.Admit(); err != nil {
-			return err
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	err := cmp.Or(s.refusal, ctx.Err())
-	s.submitting = err == nil
-	return err
-}
-
-// leave does what a refusal that came after enter had to leave undone.
-func (s *Sequencer) leave() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.submitting = false
-	if s.refusal != nil {
-		close(s.toLead)
-	}
-}
-
-// apply runs the machine. The queue gets the records only once all are applied, so an input
-// that breaks the machine is never logged and cannot block the next start.
-func (s *Sequencer) apply(batch Batch) (err error) {
-	// A machine that calls runtime.Goexit never returns, which only deferred code can tell.
-	err = machine.ErrGoexit
-	defer func() {
-		if err != nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.stop(fmt.Errorf("input %d was not logged, because %w", s.applier.Input, err))
-			err = s.broken
-		}
-	}()
-	for i := range batch.Len {
-		nanos := s.stamp
-		given, data := batch.At(i)
-		if !given.IsZero() {
-			nanos = given.UnixNano()
-		}
-		s.records = record.AppendInput(s.records, nanos, data)
-		if err := s.applier.Apply(nanos, data); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *Sequencer) commit(g *Group) error {
@@ -265,7 +211,7 @@ func (s *Sequencer) View(ctx context.Context, see func(State)) error {
 	at, err := s.durable, cmp.Or(s.broken, ctx.Err())
 	s.mu.Unlock()
 	if err == nil {
-		see(State{Machine: s.applier.Machine, At: at, Stamp: s.stamp})
+		see(State{Machine: s.feeder.Machine, Keys: s.keys, At: at, Stamp: s.stamp, Last: s.lastLogged})
 	}
 	return err
 }
@@ -338,6 +284,7 @@ func (s *Sequencer) Drain() {
 	s.refuse(cmp.Or(s.refusal, ErrClosed))
 	s.mu.Unlock()
 	<-s.ended
+	s.clock.Wait()
 }
 
 // Close follows Drain, and closes the store. It returns why the sequencer stopped, if it did.

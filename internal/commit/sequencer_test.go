@@ -9,6 +9,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/daybook/daybook/internal/idempotency"
+	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/tests/must"
 )
@@ -45,6 +47,10 @@ func (unwatched) Admit() error        { return nil }
 func (unwatched) Applied(uint64, int) {}
 func (unwatched) Committed(Stats)     {}
 
+func start(store Store, m machine.Machine) *Sequencer {
+	return must.Get(NewSequencer(store, State{Machine: m, Keys: idempotency.NewWindow(1)}, unwatched{}, Options{MaxRecord: 100}))
+}
+
 func submit(ctx context.Context, s *Sequencer, data []byte) error {
 	ticket, err := s.Submit(ctx, Batch{Len: 1, At: func(int) (time.Time, []byte) { return time.Time{}, data }}, nil)
 	if err != nil {
@@ -57,7 +63,7 @@ func TestManyViewsAndInputsShareTheirCommits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const callers, rounds = 50, 10
 		store := new(slowStore)
-		s := NewSequencer(store, State{Machine: new(counter)}, 100, unwatched{})
+		s := start(store, new(counter))
 		began := time.Now()
 		var all sync.WaitGroup
 		for range callers {
@@ -85,7 +91,7 @@ func TestManyViewsAndInputsShareTheirCommits(t *testing.T) {
 func TestFullQueueHoldsAnInputBackUntilItsDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		machine := new(counter)
-		s := NewSequencer(new(slowStore), State{Machine: machine}, 100, unwatched{})
+		s := start(new(slowStore), machine)
 		for range 2 { // one is being committed, and one waits
 			go func() { must.Do(submit(t.Context(), s, make([]byte, QueueBytes))) }()
 			synctest.Wait()
@@ -101,7 +107,7 @@ func TestFullQueueHoldsAnInputBackUntilItsDeadline(t *testing.T) {
 func TestFailedStoreIsNotUsedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &slowStore{err: io.ErrShortWrite}
-		s := NewSequencer(store, State{Machine: new(counter)}, 100, unwatched{})
+		s := start(store, new(counter))
 		errs := make(chan error)
 		for range 2 {
 			go func() { errs <- submit(t.Context(), s, nil) }()
@@ -119,7 +125,7 @@ func TestFailedStoreIsNotUsedAgain(t *testing.T) {
 
 func TestEndDoesNotWaitForAView(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := NewSequencer(new(slowStore), State{Machine: new(counter)}, 100, unwatched{})
+		s := start(new(slowStore), new(counter))
 		go func() { must.Do(s.View(t.Context(), func(State) { <-s.Done() })) }()
 		synctest.Wait()
 		s.Drain()

@@ -12,6 +12,10 @@ import (
 // on from its own place.
 const maxBookmarks = 64
 
+// A seek leaves a milestone, which is a bookmark too, after every milestoneBytes that it passes over.
+// So look-ups all over the newest GiB of a log scan each segment once, and not once each.
+const milestoneBytes, maxMilestones = 256 << 10, 4096
+
 // A bookmark is the last batch that was read of a live segment. Such a file has no index, so
 // without a bookmark each seek would scan it from the start. If no batch was read, start equals
 // end.
@@ -57,26 +61,45 @@ func (m bookmark) resume(r *Reader) bool {
 type bookmarks struct {
 	mu    sync.Mutex
 	marks []bookmark
+	// milestones are oldest first too.
+	milestones []bookmark
 }
 
 func (b *bookmarks) addBookmark(m bookmark) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.marks = append(slices.DeleteFunc(b.marks, func(old bookmark) bool { return old.header == m.header && old.start == m.start }), m)
-	if len(b.marks) > maxBookmarks {
-		b.marks = slices.Delete(b.marks, 0, 1)
-	}
+	b.marks = withNewest(b.marks, m, maxBookmarks)
+}
+
+func (b *bookmarks) addMilestone(m bookmark) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.milestones = withNewest(b.milestones, m, maxMilestones)
+}
+
+func withNewest(marks []bookmark, m bookmark, limit int) []bookmark {
+	marks = append(slices.DeleteFunc(marks, func(old bookmark) bool { return old.start == m.start && old.header == m.header }), m)
+	return marks[max(len(marks)-limit, 0):]
 }
 
 func (b *bookmarks) bookmarkBefore(h segment.Header, seq uint64) (best bookmark) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, m := range b.marks {
-		if m.header == h && m.start.Next <= seq && m.start.Offset > best.start.Offset {
-			best = m
+	for _, marks := range [][]bookmark{b.marks, b.milestones} {
+		for i := range marks {
+			if m := &marks[i]; m.header.First == h.First && m.start.Next <= seq && m.start.Offset > best.start.Offset && m.header == h {
+				best = *m
+			}
 		}
 	}
 	return best
+}
+
+// leaveMilestone follows a batch that a seek has passed over.
+func (r *Reader) leaveMilestone() {
+	if r.live != nil && r.lastBatch.Offset/milestoneBytes < r.Position().Offset/milestoneBytes {
+		r.log.cache.addMilestone(r.bookmark())
+	}
 }
 
 // leaveBookmark lets a later seek go on from where r has come to.

@@ -23,6 +23,7 @@ type Cache interface {
 	listLive(source Source) ([]Segment, error)
 
 	addBookmark(m bookmark)
+	addMilestone(m bookmark)
 	// bookmarkBefore returns the furthest bookmark in a segment that passes over no record
 	// from seq on, or the zero bookmark.
 	bookmarkBefore(h segment.Header, seq uint64) bookmark
@@ -72,6 +73,7 @@ func (noCache) keepListing([]Segment)                          {}
 func (noCache) extendListing(uint64, Copy)                     {}
 func (noCache) listLive(source Source) ([]Segment, error)      { return source.ListLive() }
 func (noCache) addBookmark(bookmark)                           {}
+func (noCache) addMilestone(bookmark)                          {}
 func (noCache) bookmarkBefore(segment.Header, uint64) bookmark { return bookmark{} }
 func (noCache) addDamage(Copy, sighting)                       {}
 func (noCache) dropDamage(Copy, func(sighting) bool)           {}

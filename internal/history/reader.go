@@ -106,10 +106,11 @@ func (r *Reader) Scan(from uint64) (*segment.Batch, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.lastBatch = b.Start
 	if b.Kind == segment.Records && b.First+uint64(b.Count) <= from {
 		b.Bytes = nil
+		r.leaveMilestone()
 	}
-	r.lastBatch = b.Start
 	r.noteSound(b)
 	return b, nil
 }

@@ -77,7 +77,7 @@ func (f *Folder) Name() string {
 func NewFork(input, event uint64) Fork {
 	fork := Fork{Input: input, Event: event}
 	rand.Read(fork.Journal[:])
-	fork.Branch = max(le.Uint32(fork.Journal[:]), 1)
+	fork.Branch = min(max(le.Uint32(fork.Journal[:]), 1), segment.Trunk-1)
 	return fork
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"strings"
 
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -57,11 +58,30 @@ func Guard(run func() error) error {
 	return err
 }
 
+// A PanicError is a panic in a machine's code.
+type PanicError struct{ Value, Stack string }
+
+func (e *PanicError) Error() string { return "the machine panicked: " + e.Value + "\n" + e.Stack }
+
+// Describe splits a machine's failure into its reason and its stack, which only a panic has.
+func Describe(failure error) (reason, stack string) {
+	if p, ok := errors.AsType[*PanicError](failure); ok {
+		return strings.TrimSuffix(failure.Error(), "\n"+p.Stack), p.Stack
+	}
+	return failure.Error(), ""
+}
+
 // contain, deferred, turns a panic in a machine's code into an error.
 func contain(err *error) {
 	if v := recover(); v != nil {
-		*err = fmt.Errorf("the machine panicked: %v\n%s", v, debug.Stack())
+		*err = &PanicError{Value: fmt.Sprint(v), Stack: string(debug.Stack())}
 	}
+}
+
+// Check calls a machine's validation, and gives a panic in it as the second error.
+func Check(validate func([]byte) error, input []byte) (refusal, panicked error) {
+	defer contain(&panicked)
+	return validate(input), nil
 }
 
 // isolate runs a machine's code, and turns both a panic and a Goexit into an error.

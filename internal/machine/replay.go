@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
@@ -48,6 +49,8 @@ type Plan struct {
 	// Ahead lists the snapshots that the replay will pass, oldest first. Each must satisfy Rule.
 	Ahead []*snapshot.File
 	Rule  SnapshotRule
+	// Keys, if set, holds the idempotency keys up to From, and gets those of the replayed inputs.
+	Keys *idempotency.Window
 }
 
 // A Replay feeds logged inputs to a machine, and compares the events that it gives with the
@@ -125,10 +128,16 @@ func (r *Replay) step() error {
 	}
 	input, seq := r.inputs.Record(), r.Event+1
 	r.Events, r.Passed = r.Events[:0], nil
-	if nanos := record.Nanos(input); nanos > r.Stamp && nanos-max(r.Stamp, r.began) <= int64(maxStampLead) {
+	nanos, data := record.SplitInput(input)
+	if nanos > r.Stamp && nanos-max(r.Stamp, r.began) <= int64(maxStampLead) {
 		r.Stamp = nanos
 	}
-	if err := r.Apply(record.Nanos(input), input[record.InputPrefix:]); err != nil {
+	if len(data) < len(input)-record.InputPrefix && r.plan.Keys != nil {
+		if tag := record.TagOf(input); tag.Begins() {
+			r.plan.Keys.Add(tag.Digest, idempotency.Place{Input: r.Input + 1, Event: seq})
+		}
+	}
+	if err := r.Apply(nanos, data); err != nil {
 		return r.diverged(Divergence{Event: seq, Cause: err}, r.Input)
 	}
 	for r.Unlogged = r.Events; len(r.Unlogged) > 0 && seq <= r.plan.LastLogged; seq++ {

@@ -63,7 +63,7 @@ func (p Program) Stream(ctx context.Context, events copies.Assessment, snapshots
 	s.checkpoints = slices.DeleteFunc(s.checkpoints, func(at segment.Position) bool { return at.Next <= 1 })
 	slices.SortFunc(s.checkpoints, func(a, b segment.Position) int { return cmp.Compare(a.Next, b.Next) })
 
-	replay, err := p.Replay(ctx, Plan{LastLogged: lastLogged, Ahead: snapshots, Rule: rule})
+	replay, err := p.Replay(ctx, Plan{LastLogged: lastLogged, Ahead: snapshots, Rule: rule, Keys: WindowLike(snapshots)})
 	if err != nil {
 		return nil, err
 	}
@@ -101,6 +101,15 @@ func (s *Stream) Header() (snapshot.Header, error) {
 	}
 	at := snapshot.Point{Input: s.Input, Event: s.Event, InputCRC: inputCRC, EventCRC: segment.Checksum(s.at.CRC, s.Events)}
 	return SnapshotHeader(s.program.Version, at, s.Stamp), nil
+}
+
+// Freeze returns what a snapshot holds of the machine as it is now.
+func (s *Stream) Freeze() (snapshot.Contents, error) {
+	contents, err := FreezeAll(s.Machine, s.plan.Keys)
+	if err != nil {
+		return contents, fmt.Errorf("snapshot the replayed state at input %d: %w", s.Input, err)
+	}
+	return contents, nil
 }
 
 // Next returns the next event with its length, or nil at the seq end or after the last input.

@@ -1,7 +1,8 @@
 // Package record encodes and decodes the records of the input log and the event log.
 //
-// An input record's prefix is its time. An event record's prefix is its input's time, and
-// then its input's seq shifted left by one, with the lowest bit set on that input's last event.
+// An input record's prefix is its time, unless the input has a [Tag]. An event record's prefix is its
+// input's time, and then its input's seq shifted left by one, with the lowest bit set on that
+// input's last event.
 package record
 
 import (
@@ -44,7 +45,7 @@ type Event struct {
 
 // Storable reports whether a record can hold the time t.
 func Storable(t time.Time) bool {
-	return !t.Before(time.Unix(0, math.MinInt64)) && !t.After(time.Unix(0, math.MaxInt64))
+	return t.After(time.Unix(0, keyedTime)) && !t.After(time.Unix(0, math.MaxInt64))
 }
 
 // Time returns a stored time in UTC.
@@ -68,6 +69,11 @@ func AppendEvent(dst []byte, nanos int64, input uint64, data []byte) []byte {
 // MarkLast marks the first of some event records as the last event of its input.
 func MarkLast(records []byte) { records[segment.LengthSize+causeOffset] |= lastFlag }
 
+// AppendCopy appends an input record that is given without its length.
+func AppendCopy(dst, input []byte) []byte {
+	return append(segment.AppendLength(dst, len(input)-InputPrefix), input...)
+}
+
 // CutEvent splits the first of some event records from the rest, and drops its length.
 func CutEvent(records []byte) (event, rest []byte) { return segment.Cut(records, EventPrefix) }
 
@@ -86,19 +92,35 @@ func Events(records []byte) iter.Seq[[]byte] {
 
 // The functions below take a record without its length.
 
-// Nanos returns the time of a record of either log.
-func Nanos(record []byte) int64 { return int64(le.Uint64(record)) }
+// SplitInput returns the time and the data of an input.
+func SplitInput(input []byte) (nanos int64, data []byte) {
+	if nanos = int64(le.Uint64(input)); nanos != keyedTime {
+		return nanos, input[InputPrefix:]
+	}
+	role := roleOf(input)
+	if role != Unkeyed {
+		nanos = int64(le.Uint64(input[timeOffset:]))
+	}
+	return nanos, input[dataOffsets[role]:]
+}
+
+// Nanos returns the time of an input.
+func Nanos(input []byte) int64 {
+	nanos, _ := SplitInput(input)
+	return nanos
+}
 
 // Cause returns the seq of an event's input.
 func Cause(event []byte) uint64 { return le.Uint64(event[causeOffset:]) >> 1 }
 
 // DecodeInput returns an input whose Data is part of record.
 func DecodeInput(seq uint64, record []byte) Input {
-	return Input{Seq: seq, Time: Time(Nanos(record)), Data: record[InputPrefix:]}
+	nanos, data := SplitInput(record)
+	return Input{Seq: seq, Time: Time(nanos), Data: data}
 }
 
 // DecodeEvent returns an event whose Data is part of record.
 func DecodeEvent(seq uint64, record []byte) Event {
 	cause := le.Uint64(record[causeOffset:])
-	return Event{Seq: seq, Input: cause >> 1, Time: Time(Nanos(record)), Last: cause&lastFlag != 0, Data: record[EventPrefix:]}
+	return Event{Seq: seq, Input: cause >> 1, Time: Time(int64(le.Uint64(record))), Last: cause&lastFlag != 0, Data: record[EventPrefix:]}
 }

@@ -14,6 +14,10 @@ const (
 	// Version is the newest segment format. It is written only for a segment that has a
 	// [Header.Branch], and any other is of version 1.
 	Version = 2
+	// Trunk is the branch of a log that has not forked, and holds records that format version 1
+	// does not know. No fork has it.
+	Trunk = 1<<32 - 1
+
 	// HeaderSize is the size of a segment's header, and so the offset of its
 	// first batch.
 	HeaderSize = 64

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"context"
 	"fmt"
-	"io"
 )
 
 // Copy gives the folder a verified snapshot from another folder of the same journal,
@@ -15,7 +14,7 @@ func (d Folder) Copy(ctx context.Context, from *File) (int64, error) {
 			return 0, nil
 		}
 	}
-	size, err := d.Write(ctx, from.Header, stateOf{from})
+	size, err := d.Write(ctx, from.Header, from.contents())
 	if err != nil {
 		return 0, err
 	}
@@ -30,6 +29,6 @@ func (d Folder) Copy(ctx context.Context, from *File) (int64, error) {
 	return size, nil
 }
 
-type stateOf struct{ file *File }
-
-func (s stateOf) WriteTo(w io.Writer) (int64, error) { return io.Copy(w, s.file.State()) }
+func (f *File) contents() Contents {
+	return Contents{State: f.State(), Keys: f.Keys(), KeyCount: f.KeyCount}
+}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -201,15 +200,15 @@ func (d Folder) Claims() ([]segment.ID, error) {
 
 // Write makes a snapshot durable, and returns its size. A bad file that has its
 // name is set aside.
-func (d Folder) Write(ctx context.Context, h Header, state io.WriterTo) (size int64, err error) {
-	if size, err = d.publish(ctx, h, state); err != nil {
+func (d Folder) Write(ctx context.Context, h Header, c Contents) (size int64, err error) {
+	if size, err = d.publish(ctx, h, c); err != nil {
 		return 0, fmt.Errorf("write %s: %w", Name(h.Input), err)
 	}
 	d.recent.noteWritten(d, h)
 	return size, nil
 }
 
-func (d Folder) publish(ctx context.Context, h Header, state io.WriterTo) (size int64, err error) {
+func (d Folder) publish(ctx context.Context, h Header, c Contents) (size int64, err error) {
 	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
 		return 0, err
 	}
@@ -223,7 +222,7 @@ func (d Folder) publish(ctx context.Context, h Header, state io.WriterTo) (size 
 	}
 	h.Journal = d.Journal
 	err = vfs.Publish(d.FS, vfs.Draft{Path: d.path(h.Input), Write: func(f vfs.File) (err error) {
-		if err = write(ctx, f, h, state); err == nil {
+		if err = write(ctx, f, h, c); err == nil {
 			size, err = f.Size()
 		}
 		return err

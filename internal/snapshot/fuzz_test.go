@@ -3,7 +3,6 @@ package snapshot
 import (
 	"bytes"
 	"errors"
-	"io"
 	"strings"
 	"testing"
 	"time"
@@ -17,16 +16,23 @@ import (
 // writing its header and state would give.
 func FuzzOpenSound(f *testing.F) {
 	const input = 5
-	written := func(tb testing.TB, h Header, state []byte) (Folder, []byte) {
+	written := func(tb testing.TB, h Header, c Contents) (Folder, []byte) {
 		disk := simfs.New(0)
 		d := Folder{FS: disk.Start(), Dir: "/", Journal: segment.ID{7}}
-		if _, err := d.Write(tb.Context(), h, bytes.NewReader(state)); err != nil {
+		if _, err := d.Write(tb.Context(), h, c); err != nil {
 			tb.Fatal(err)
 		}
 		return d, []byte(disk.Files()[d.path(input)])
 	}
 	header := Header{Point: Point{Input: input, Event: 9, InputCRC: 1, EventCRC: 2}, Time: time.Unix(1, 0), Version: "v1"}
-	_, sound := written(f, header, []byte("state"))
+	_, sound := written(f, header, Contents{State: strings.NewReader("state")})
+	_, keyed := written(f, header, Contents{State: strings.NewReader("state"), Keys: strings.NewReader("two keys"), KeyCount: 2})
+	f.Add(keyed, false)
+	for _, back := range []int{1, 8, 9, 16} {
+		changed := bytes.Clone(keyed)
+		changed[len(changed)-back] ^= 0x82
+		f.Add(changed, true)
+	}
 	f.Add(sound, false)
 	f.Add(sound[:headerSize], true)
 	f.Add(sound[:20], false)
@@ -42,7 +48,7 @@ func FuzzOpenSound(f *testing.F) {
 			le.PutUint32(b[12:], segment.Checksum(0, b[headerSize:]))
 			le.PutUint32(b[headerSize-4:], segment.Checksum(0, b[:headerSize-4]))
 		}
-		d, _ := written(t, header, nil)
+		d, _ := written(t, header, Contents{State: strings.NewReader("")})
 		if err := vfs.Publish(d.FS, vfs.Draft{Path: d.path(input), Write: vfs.Bytes(b)}); err != nil {
 			t.Fatal(err)
 		}
@@ -55,9 +61,8 @@ func FuzzOpenSound(f *testing.F) {
 			return
 		}
 		defer file.Close()
-		state, err := io.ReadAll(file.State())
-		if _, again := written(t, file.Header, state); err != nil || !bytes.Equal(again, b) {
-			t.Fatalf("what was accepted is not what would be written: %v", err)
+		if _, again := written(t, file.Header, file.contents()); !bytes.Equal(again, b) {
+			t.Fatal("what was accepted is not what would be written")
 		}
 	})
 }

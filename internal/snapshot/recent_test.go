@@ -21,7 +21,7 @@ func TestRecentSeesAWriteAtOnceAndDecayWithinAnHour(t *testing.T) {
 		disk := simfs.New(1)
 		d := Folder{FS: disk.Start(), Dir: "/"}.Remembering(new(Recent))
 		write := func(input uint64) {
-			_, err := d.Write(t.Context(), Header{Point: Point{Input: input}}, bytes.NewReader(make([]byte, rememberFrom)))
+			_, err := d.Write(t.Context(), Header{Point: Point{Input: input}}, Contents{State: bytes.NewReader(make([]byte, rememberFrom))})
 			check(err)
 		}
 		write(overwritten)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"time"
 
 	"github.com/daybook/daybook/internal/segment"
@@ -17,8 +18,12 @@ import (
 
 const (
 	magic      = "DAYBKSNP"
-	version    = 1
 	headerSize = 76
+	// A snapshot has withKeys for its format version only if it holds idempotency keys. Its body
+	// then ends in a trailer, which gives their size and their count.
+	plain, withKeys = 1, 2
+	trailerSize     = 16
+
 	bufferSize = 128 << 10
 
 	// MaxVersion bounds the length of a machine's version.
@@ -44,8 +49,24 @@ type Header struct {
 	Version string
 }
 
+// Contents is what a snapshot holds.
+type Contents struct {
+	State io.WriterTo
+	// Keys writes KeyCount idempotency keys. It is not used if that is 0.
+	Keys     io.WriterTo
+	KeyCount int
+}
+
+func (c Contents) writeKeys(out io.Writer) error {
+	size, err := c.Keys.WriteTo(out)
+	if err == nil {
+		_, err = out.Write(le.AppendUint64(le.AppendUint64(nil, uint64(size)), uint64(c.KeyCount)))
+	}
+	return err
+}
+
 // write fills an empty file. The header holds the body's checksum, so it is last.
-func write(ctx context.Context, f vfs.File, h Header, state io.WriterTo) error {
+func write(ctx context.Context, f vfs.File, h Header, c Contents) error {
 	stream := &vfs.Stream{File: f}
 	if _, err := stream.Write(make([]byte, headerSize)); err != nil {
 		return err
@@ -55,8 +76,15 @@ func write(ctx context.Context, f vfs.File, h Header, state io.WriterTo) error {
 	if _, err := out.WriteString(h.Version); err != nil {
 		return err
 	}
-	if _, err := state.WriteTo(out); err != nil {
+	if _, err := c.State.WriteTo(out); err != nil {
 		return err
+	}
+	version := uint16(plain)
+	if c.KeyCount > 0 {
+		version = withKeys
+		if err := c.writeKeys(out); err != nil {
+			return err
+		}
 	}
 	if err := out.Flush(); err != nil {
 		return err
@@ -100,11 +128,13 @@ type File struct {
 	Header
 	// Name is a path from the journal's folder, with slashes.
 	Name string
+	// KeyCount is how many idempotency keys it holds. It can be trusted after Verify.
+	KeyCount int
 
-	file        vfs.File
-	versionSize int64
-	bodySize    int64
-	bodyCRC     uint32
+	file    vfs.File
+	bodyCRC uint32
+	// The body is the machine's version, the state, the keys and the trailer.
+	bodySize, versionSize, keysSize, trailerSize int64
 }
 
 func (f *File) readHeader() error {
@@ -113,7 +143,7 @@ func (f *File) readHeader() error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if err := segment.CheckPreamble(b[:n], headerSize, "snapshot", magic, version); err != nil {
+	if err := segment.CheckPreamble(b[:n], headerSize, "snapshot", magic, withKeys); err != nil {
 		return err
 	}
 	f.versionSize, f.bodyCRC, f.bodySize = int64(le.Uint16(b[10:])), le.Uint32(b[12:]), int64(le.Uint64(b[64:]))
@@ -122,8 +152,20 @@ func (f *File) readHeader() error {
 		Journal: segment.ID(b[16:32]),
 		Time:    time.Unix(0, int64(le.Uint64(b[56:]))).UTC(),
 	}
+	if le.Uint16(b[8:]) == plain {
+		return nil
+	}
+	if f.trailerSize = trailerSize; f.bodySize < trailerSize || f.bodySize > math.MaxInt64-headerSize {
+		return nil // Verify reports it, as it does a file that is cut short
+	}
+	if _, err := f.file.ReadAt(b[:trailerSize], f.Size()-trailerSize); err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	f.keysSize, f.KeyCount = int64(le.Uint64(b)), int(le.Uint64(b[8:]))
 	return nil
 }
+
+func (f *File) stateSize() int64 { return f.bodySize - f.versionSize - f.keysSize - f.trailerSize }
 
 // Verify reads the whole file and checks it. It must come before State.
 func (f *File) Verify(ctx context.Context) error {
@@ -144,14 +186,22 @@ func (f *File) Verify(ctx context.Context) error {
 	if body.crc != f.bodyCRC {
 		return damage("the snapshot fails its checksum")
 	}
+	if f.trailerSize > 0 && (f.KeyCount <= 0 || int64(f.KeyCount) > f.keysSize || f.keysSize > f.bodySize || f.stateSize() < 0) {
+		return damage("the snapshot has no room for the keys that it claims")
+	}
 	version, err := io.ReadAll(io.NewSectionReader(f.file, headerSize, f.versionSize))
 	f.Version = string(version)
 	return err
 }
 
 // State returns the bytes that the machine wrote.
-func (f *File) State() io.Reader {
-	return bufio.NewReaderSize(io.NewSectionReader(f.file, headerSize+f.versionSize, f.bodySize-f.versionSize), bufferSize)
+func (f *File) State() *bufio.Reader { return f.section(f.versionSize, f.stateSize()) }
+
+// Keys returns the encoded idempotency keys.
+func (f *File) Keys() *bufio.Reader { return f.section(f.versionSize+f.stateSize(), f.keysSize) }
+
+func (f *File) section(offset, size int64) *bufio.Reader {
+	return bufio.NewReaderSize(io.NewSectionReader(f.file, headerSize+offset, size), int(min(size+1, bufferSize)))
 }
 
 // Size returns the size of the file.

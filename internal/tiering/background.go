@@ -135,29 +135,51 @@ func (b *Background) Admit() error {
 	if b.settings.MinFree < 0 {
 		return nil
 	}
-	free, err := b.folder.FS.Free(b.folder.Dir)
-	if err != nil {
+	free, snapshotUnder, err := b.checkFree()
+	low := errors.Is(err, ErrLowDisk)
+	if err != nil && !low {
 		return err
 	}
-	floor, early := b.settings.MinFree, int64(0)
-	if floor == 0 {
-		floor, early = b.reserve.needs(b.settings.SegmentSize)
+	if low || free < snapshotUnder && !b.snapshots.busy() {
+		b.WantSnapshot()
 	}
-	if free < floor || free < early && !b.snapshots.busy() {
-		b.scheduler.snapshots.suggest()
+	switch logger := b.mover.policy.Logger; {
+	case !b.lowDisk.CompareAndSwap(!low, low):
+	case low:
+		logger.Warn("the disk is nearly full, so inputs are refused", "free_bytes", free, "error", err)
+	default:
+		logger.Info("the disk has room again, so inputs are taken", "free_bytes", free)
 	}
-	logger := b.mover.policy.Logger
-	if free >= floor {
-		if b.lowDisk.CompareAndSwap(true, false) {
-			logger.Info("the disk has room again, so inputs are taken", "free_bytes", free)
-		}
+	return err
+}
+
+// Refusal returns why inputs would be refused for lack of space now, or nil.
+func (b *Background) Refusal() error {
+	if b.settings.MinFree < 0 {
 		return nil
 	}
-	if b.lowDisk.CompareAndSwap(false, true) {
-		logger.Warn("the disk is nearly full, so inputs are refused", "free_bytes", free, "min_free", floor)
-	}
-	return fmt.Errorf("%w: %s has %d bytes free, and inputs wait for %d", ErrLowDisk, b.folder.Dir, free, floor)
+	_, _, err := b.checkFree()
+	return err
 }
+
+// checkFree returns the free space, and the amount under which a snapshot should begin.
+func (b *Background) checkFree() (free, snapshotUnder int64, _ error) {
+	free, err := b.folder.FS.Free(b.folder.Dir)
+	if err != nil {
+		return 0, 0, err
+	}
+	floor := b.settings.MinFree
+	if floor == 0 {
+		floor, snapshotUnder = b.reserve.needs(b.settings.SegmentSize)
+	}
+	if free < floor {
+		return free, snapshotUnder, fmt.Errorf("%w: %s has %d bytes free, and inputs wait for %d", ErrLowDisk, b.folder.Dir, free, floor)
+	}
+	return free, snapshotUnder, nil
+}
+
+// WantSnapshot asks for one, and does not wait.
+func (b *Background) WantSnapshot() { b.scheduler.snapshots.suggest() }
 
 // Applied implements [commit.Watcher].
 func (b *Background) Applied(input uint64, bytes int) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"sync/atomic"
 	"time"
 
@@ -53,13 +52,13 @@ func (s *snapshotter) write(ctx context.Context) (_ Snapshot, written bool, _ er
 	var (
 		header    snapshot.Header
 		logged    int64
-		state     io.WriterTo
+		contents  snapshot.Contents
 		errFreeze error
 	)
 	err := s.sequencer.View(ctx, func(now commit.State) {
 		header, logged = machine.SnapshotHeader(s.version, now.At, now.Stamp), s.reserve.logged.Load()
 		if now.At.Input > last.InputSeq {
-			state, errFreeze = machine.Freeze(now.Machine)
+			contents, errFreeze = machine.FreezeAll(now.Machine, now.Keys)
 		}
 	})
 	switch {
@@ -75,7 +74,7 @@ func (s *snapshotter) write(ctx context.Context) (_ Snapshot, written bool, _ er
 	if err := s.sequencer.Secure(); err != nil {
 		return Snapshot{}, false, err
 	}
-	size, err := s.folder.Write(ctx, header, state)
+	size, err := s.folder.Write(ctx, header, contents)
 	if err != nil {
 		return Snapshot{}, false, err
 	}

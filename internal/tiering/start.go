@@ -28,6 +28,7 @@ type Start struct {
 	Machine     machine.Definition
 	Setup       []byte
 	SegmentSize int64
+	KeyWindow   int
 	Policy      Policy
 
 	// waited is the part of startWait that is spent. A failure spends it all.
@@ -181,7 +182,7 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 			return commit.Recovered{}, err
 		}
 	}
-	recovered, err := commit.Recover(ctx, m.folder, s.Machine, s.SegmentSize, s.Policy.Logger)
+	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Logger: s.Policy.Logger})
 	if err != nil || m.replica == nil {
 		return recovered, err
 	}

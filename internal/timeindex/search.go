@@ -8,6 +8,7 @@ import (
 	"sort"
 
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -117,9 +118,9 @@ func (s *scan) run(reached func(nanos int64) bool, found func(point) bool) bool 
 			return false
 		}
 		for s.passed += len(records); len(records) > 0; seq++ {
-			var record []byte
-			record, records = segment.Cut(records, s.prefix)
-			nanos := int64(le.Uint64(record))
+			var input []byte
+			input, records = segment.Cut(records, s.prefix)
+			nanos := record.Nanos(input)
 			s.latest = max(s.latest, nanos)
 			if reached(nanos) {
 				s.reachedAt = seq

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -106,6 +107,12 @@ func (w *Writer) append(records []byte) error {
 		return err
 	}
 	defer w.watchForIdle()
+	// Release 1 would take a tag for data, so a tag goes only into a segment that it refuses.
+	if w.header.Branch == 0 && w.header.Prefix == record.InputPrefix && record.AnyKeyed(records) {
+		if err := w.rotate(segment.Trunk); err != nil {
+			return w.fail(err)
+		}
+	}
 	for len(records) > 0 {
 		room := w.opts.SegmentSize - w.at.Offset - segment.BatchHeaderSize - endBytes
 		size, count := w.fit(records, min(room, segment.BatchBytes))
@@ -203,7 +210,7 @@ func (w *Writer) Sync() error {
 func (w *Writer) SetBranch(branch uint32) error {
 	w.appending.lock()
 	defer w.appending.unlock()
-	if err := w.err(); err != nil || w.header.Branch == branch {
+	if err := w.err(); err != nil || w.header.Branch == branch || branch == 0 && w.header.Branch == segment.Trunk {
 		return err
 	}
 	return w.fail(w.rotate(branch))

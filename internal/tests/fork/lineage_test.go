@@ -142,7 +142,7 @@ func TestAFolderThatIsWrittenLineageFirstIsValid(t *testing.T) {
 	zero := from.Inputs.Read(t.Context(), 0)
 	defer zero.Close()
 	zero.Next()
-	must.Do(to.Inputs.Folder.Create(record.AppendInput(nil, record.Nanos(zero.Record()), zero.Record()[record.InputPrefix:])))
+	must.Do(to.Inputs.Folder.Create(record.AppendCopy(nil, zero.Record())))
 	for i, log := range to.Logs() {
 		w := must.Get(log.Folder.OpenWriter(must.Get(log.Tail(t.Context())), wal.WriterOptions{SegmentSize: 8 << 10}))
 		it := from.Logs()[i].Read(t.Context(), 1)

@@ -24,9 +24,9 @@ const module = "github.com/daybook/daybook"
 // layers is the table in docs/architecture.md. A name stands for the packages below it too.
 var layers = []string{
 	"internal/tests/must", "internal/tests/sweep",
-	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/codec",
+	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/record", "internal/idempotency", "internal/codec",
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
-	"internal/snapshot", "internal/cursor", "internal/record", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
+	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
 	"internal/replica", "internal/tiering", "internal/admin",
 	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console", "internal/command", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",

@@ -1,0 +1,129 @@
+// Package idempotency remembers the newest idempotency keys, and where in the logs each was first
+// answered. The answers themselves stay in the logs, so a key costs the same whatever it caused.
+package idempotency
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"hash/maphash"
+	"slices"
+
+	"github.com/daybook/daybook/internal/record"
+)
+
+const (
+	// DefaultWindow is how many keys are remembered unless the user says, and MaxWindow the most.
+	DefaultWindow = 1 << 20
+	MaxWindow     = 1 << 30
+	// MaxKey bounds the length of a key.
+	MaxKey = 255
+
+	chunkLen = 1024
+)
+
+// DigestOf returns what stands for a caller's key. The caller's length comes first, so that no
+// other caller can make the same text.
+func DigestOf(caller, key string) record.Digest {
+	text := binary.LittleEndian.AppendUint32(make([]byte, 0, 128), uint32(len(caller)))
+	sum := sha256.Sum256(append(append(text, caller...), key...))
+	return record.Digest(sum[:])
+}
+
+// Remainder returns the digest for the rest of a call of which a crash has kept only the first inputs.
+func Remainder(d record.Digest) record.Digest {
+	sum := sha256.Sum256(append([]byte{0xff, 0xff, 0xff, 0xff}, d[:]...)) // which is no caller's length
+	return record.Digest(sum[:])
+}
+
+// A Place is where a call's records begin: the seqs of its first input, and of the next event.
+type Place struct{ Input, Event uint64 }
+
+// A chunk holds consecutive keys. An entry of digests and places is written only once.
+type chunk struct {
+	digests [chunkLen]record.Digest
+	places  [chunkLen]Place
+	// older is the number of the key before this one in its bucket.
+	older [chunkLen]uint32
+}
+
+// A run is keys in the order of their arrival. They are numbered in that order, modulo 2^32.
+type run struct {
+	chunks []*chunk
+	// first is the number of the oldest, which lies in chunks[0].
+	first uint32
+	count int
+}
+
+func (r *run) at(number uint32) (*chunk, uint32) {
+	return r.chunks[(number-r.first+r.first%chunkLen)/chunkLen], number % chunkLen
+}
+
+// A Window holds the newest keys, in 34 to 36 bytes each. It is for one goroutine at a time.
+//
+// Each bucket of its hash table is a chain from newer keys to older ones, which ends at the first that
+// has left the window. So dropping a key costs nothing.
+type Window struct {
+	run
+	size int
+	seed maphash.Seed
+	// newest has the number of each bucket's newest key.
+	newest []uint32
+}
+
+// NewWindow returns an empty window that will hold size keys.
+func NewWindow(size int) *Window {
+	return &Window{size: size, seed: maphash.MakeSeed(), newest: make([]uint32, 1)}
+}
+
+// Len returns how many keys it holds.
+func (w *Window) Len() int { return w.count }
+
+func (w *Window) bucket(d record.Digest) *uint32 {
+	return &w.newest[maphash.Comparable(w.seed, d)&uint64(len(w.newest)-1)]
+}
+
+// Find returns where a key was first answered.
+func (w *Window) Find(d record.Digest) (Place, bool) {
+	// A bucket that is unused or stale leads into another's chain, which is harmless.
+	for number, before := *w.bucket(d), uint32(w.count); number-w.first < before; {
+		c, i := w.at(number)
+		if c.digests[i] == d {
+			return c.places[i], true
+		}
+		number, before = c.older[i], number-w.first
+	}
+	return Place{}, false
+}
+
+// Add remembers a key, and forgets the oldest if the window is full.
+func (w *Window) Add(d record.Digest, at Place) {
+	number := w.first + uint32(w.count)
+	if number%chunkLen == 0 {
+		w.chunks = append(w.chunks, new(chunk))
+	}
+	c, i := w.at(number)
+	c.digests[i], c.places[i] = d, at
+	w.link(number)
+	if w.count < w.size {
+		w.count++
+	} else if w.first++; w.first%chunkLen == 0 {
+		w.chunks[0] = nil
+		w.chunks = w.chunks[1:]
+	}
+	if w.count > 2*len(w.newest) {
+		w.rehash(2 * len(w.newest))
+	}
+}
+
+func (w *Window) link(number uint32) {
+	c, i := w.at(number)
+	newest := w.bucket(c.digests[i])
+	c.older[i], *newest = *newest, number
+}
+
+func (w *Window) rehash(buckets int) {
+	w.newest = slices.Repeat([]uint32{w.first - 1}, buckets)
+	for i := range uint32(w.count) {
+		w.link(w.first + i)
+	}
+}
