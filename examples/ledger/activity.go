@@ -58,9 +58,9 @@ func catchUp(ctx context.Context, r *daybook.Reader, path string, saved func(seq
 		if !events.Next() {
 			return nil, events.Err()
 		}
-		event := events.Event()
-		err := a.add(event)
-		if err == nil && event.Last && event.Seq-a.Checkpoint.Seq >= saveEvery {
+		e := events.Event()
+		err := a.add(e)
+		if err == nil && e.Last && e.Seq-a.Checkpoint.Seq >= saveEvery {
 			err = commit()
 		}
 		if err != nil {
@@ -72,9 +72,9 @@ func catchUp(ctx context.Context, r *daybook.Reader, path string, saved func(seq
 
 func newActivity() *activity { return &activity{Accounts: map[string]account{}} }
 
-func (a *activity) add(event daybook.Event) error {
-	var out outcome
-	if err := json.Unmarshal(event.Data, &out); err != nil {
+func (a *activity) add(logged daybook.Event) error {
+	var out event
+	if err := json.Unmarshal(logged.Data, &out); err != nil {
 		return err
 	}
 	if out.Type == "posted" {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"os/exec"
@@ -110,10 +109,6 @@ func TestActivityStartsAfreshOnARestoredJournal(t *testing.T) {
 }
 
 func TestActivityStartsAfreshWhenOlderFilesArePutInPlace(t *testing.T) {
-	post := func(to string, cents int64) daybook.Input {
-		data, _ := json.Marshal(transfer{Key: fmt.Sprint(to, cents), From: bank, To: to, Cents: cents})
-		return daybook.Input{Data: data}
-	}
 	for name, keep := range map[string]func(dir, to string) error{
 		"a backup": func(dir, to string) error {
 			_, err := reader(t, dir).Backup(t.Context(), to, daybook.BackupOptions{})
@@ -123,13 +118,13 @@ func TestActivityStartsAfreshWhenOlderFilesArePutInPlace(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, older, path := t.TempDir(), t.TempDir(), filepath.Join(t.TempDir(), "activity.json")
-			session(t, dir, definition, post("ann", 100))
+			session(t, dir, definition, pay(bank, "ann", 100))
 			if err := keep(dir, older); err != nil {
 				t.Fatal(err)
 			}
-			session(t, dir, definition, post("ann", 500))
+			session(t, dir, definition, pay(bank, "ann", 500))
 			wantCaughtUp(t, dir, path)
-			session(t, older, definition, post("bob", 7), post("bob", 1))
+			session(t, older, definition, pay(bank, "bob", 7), pay(bank, "bob", 1))
 			wantCaughtUp(t, older, path)
 		})
 	}

@@ -3,10 +3,10 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
+	"time"
 
 	"github.com/daybook/daybook"
 )
@@ -17,87 +17,86 @@ const bank = "bank"
 // maxCents keeps every balance far from overflow.
 const maxCents = 1e15
 
-// A transfer is the ledger's only input. Key makes it safe to send again.
-type transfer struct {
-	Key   string `json:"key"`
-	From  string `json:"from"`
-	To    string `json:"to"`
-	Cents int64  `json:"cents"`
-}
-
-// An outcome is the one event that each transfer gives.
-type outcome struct {
-	// Type is "posted", "refused" or "repeated".
+// An event says what became of a payment.
+type event struct {
+	// Type is "posted", "refused", "held", "expired", or "no_hold" for a capture that found none.
 	Type string `json:"type"`
-	transfer
-	// First is the input that a repeated key first came with.
-	First uint64 `json:"first,omitempty"`
+	payment
+	Hold    uint64    `json:"hold,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
 }
 
 // A ledger is the machine, and also a frozen copy of it.
 type ledger struct {
 	// Format lets Restore refuse a snapshot that a later version wrote.
-	Format   int               `json:"format"`
-	Balances map[string]int64  `json:"balances"`
-	Keys     map[string]uint64 `json:"keys"`
+	Format int `json:"format"`
+	// Balances leave out the money that is on hold.
+	Balances map[string]int64 `json:"balances"`
+	// Holds are the open holds, by the seq of the input that made each.
+	Holds map[uint64]hold `json:"holds"`
+
+	expiries expiries
+}
+
+func newLedger() *ledger {
+	return &ledger{Format: 1, Balances: map[string]int64{}, Holds: map[uint64]hold{}}
 }
 
 var definition = daybook.Definition{
-	Name: "ledger", Version: "1",
-	New: func([]byte) (daybook.Machine, error) {
-		return &ledger{Format: 1, Balances: map[string]int64{}, Keys: map[string]uint64{}}, nil
-	},
-	Validate: func(input []byte) error {
-		_, err := parse(input)
+	// Release 1's example, "ledger", had other rules. The new name keeps its journals from being opened.
+	Name: "payments", Version: "1",
+	New: func([]byte) (daybook.Machine, error) { return newLedger(), nil },
+	Validate: func(data []byte) error {
+		_, err := parse(data)
 		return err
 	},
-	InputJSON: asIs, EventJSON: asIs,
+	InputJSON: compact, EventJSON: compact,
 }
 
-// asIs is the decoder of records that are JSON already.
-func asIs(dst, data []byte) ([]byte, error) { return append(dst, data...), nil }
-
-// parse refuses unknown fields: history would keep them, and a later version might
-// give them a meaning.
-func parse(input []byte) (t transfer, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(input))
-	decoder.DisallowUnknownFields()
-	switch err = decoder.Decode(&t); {
-	case !json.Valid(input):
-		err = errors.New("a transfer is one JSON object")
-	case err == nil && (t.Key == "" || t.From == "" || t.To == "" || t.Cents <= 0):
-		err = errors.New("a transfer needs key, from, to, and cents above zero")
-	}
-	return t, err
+// compact is the decoder of records that are JSON already. It puts each on one line.
+func compact(dst, data []byte) ([]byte, error) {
+	line := bytes.NewBuffer(dst)
+	err := json.Compact(line, data)
+	return line.Bytes(), err
 }
 
-func (l *ledger) Apply(in daybook.Input, emit func([]byte)) {
-	t, err := parse(in.Data)
+func (l *ledger) Apply(logged daybook.Input, emit func([]byte)) {
+	in, err := parse(logged.Data)
 	if err != nil {
 		panic(err) // Validate refuses these, so a later version logged it
 	}
-	out := outcome{Type: "posted", transfer: t, First: l.Keys[t.Key]}
-	floor := int64(0)
-	if t.From == bank {
-		floor = -maxCents
-	}
 	switch {
-	case out.First != 0:
-		out.Type = "repeated"
-	case t.Cents > l.Balances[t.From]-floor:
-		out.Type, l.Keys[t.Key] = "refused", in.Seq
+	case in.Type == "expire":
+		l.expire(logged.Time, emit)
+	case in.Type == "capture":
+		emit(l.capture(in.Hold, in.To).encode())
+	case in.Cents > l.available(in.From):
+		emit(event{Type: "refused", payment: in.payment}.encode())
+	case in.Type == "hold":
+		emit(l.place(logged.Seq, hold{in.payment, logged.Time.Add(time.Duration(in.Seconds) * time.Second)}).encode())
 	default:
-		l.Keys[t.Key] = in.Seq
-		l.Balances[t.From] -= t.Cents
-		l.Balances[t.To] += t.Cents
+		l.Balances[in.From] -= in.Cents
+		l.Balances[in.To] += in.Cents
+		emit(event{Type: "posted", payment: in.payment}.encode())
 	}
-	event, _ := json.Marshal(out) // strings and numbers always encode
-	emit(event)
+}
+
+// available returns how much an account may spend.
+func (l *ledger) available(account string) int64 {
+	if account == bank {
+		return l.Balances[bank] + maxCents
+	}
+	return l.Balances[account]
+}
+
+func (e event) encode() []byte {
+	data, _ := json.Marshal(e) // strings, numbers and the times that a journal stores always encode
+	return data
 }
 
 // Snapshot only copies. The encoding is left to WriteTo, which does not delay inputs.
 func (l *ledger) Snapshot() (io.WriterTo, error) {
-	return &ledger{Format: l.Format, Balances: maps.Clone(l.Balances), Keys: maps.Clone(l.Keys)}, nil
+	return &ledger{Format: l.Format, Balances: maps.Clone(l.Balances), Holds: maps.Clone(l.Holds)}, nil
 }
 
 // WriteTo gives equal bytes for equal ledgers, since JSON sorts a map's keys.
@@ -114,5 +113,6 @@ func (l *ledger) Restore(r io.Reader) error {
 	if l.Format != 1 {
 		return fmt.Errorf("the snapshot has format %d, and this version reads 1", l.Format)
 	}
+	l.indexHolds()
 	return err
 }

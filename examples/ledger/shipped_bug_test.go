@@ -21,12 +21,12 @@ func (l *doubling) Apply(in daybook.Input, emit func([]byte)) {
 	}
 }
 
-// A corrected ledger keeps the bug for the inputs before the transfer with the key "fix".
-// The ledger's snapshot holds its keys, and so remembers the switch.
+// A corrected ledger keeps the bug until the first transfer to the account "fix".
+// The ledger's snapshot holds that balance, and so remembers the switch.
 type corrected struct{ doubling }
 
 func (l *corrected) Apply(in daybook.Input, emit func([]byte)) {
-	if l.Keys["fix"] == 0 {
+	if l.Balances["fix"] == 0 {
 		l.doubling.Apply(in, emit)
 	} else {
 		l.ledger.Apply(in, emit)
@@ -37,7 +37,7 @@ func versionOf(version string, wrap func(ledger) daybook.Machine) daybook.Defini
 	def := definition
 	def.Version = version
 	def.New = func([]byte) (daybook.Machine, error) {
-		return wrap(ledger{1, map[string]int64{}, map[string]uint64{}}), nil
+		return wrap(*newLedger()), nil
 	}
 	return def
 }
@@ -48,16 +48,12 @@ var (
 	rebuild  = daybook.RepairOptions{Apply: true, RebuildSnapshots: true}
 )
 
-func pay(key, from, to string, cents int) daybook.Input {
-	return daybook.Input{Data: fmt.Appendf(nil, `{"key":%q,"from":%q,"to":%q,"cents":%d}`, key, from, to, cents)}
-}
-
 // shipBug leaves snapshots at inputs 1, 4 and 5. The bug first bites at input 3.
 func shipBug(t *testing.T) (dir string) {
 	dir = t.TempDir()
-	session(t, dir, buggy, pay("a", bank, "savings", 500))
-	session(t, dir, buggy, pay("b", "savings", "food", 50), pay("c", "savings", "rent", 100), pay("d", "savings", "food", 50))
-	session(t, dir, buggy, pay("e", "savings", "rent", 100))
+	session(t, dir, buggy, pay(bank, "savings", 500))
+	session(t, dir, buggy, pay("savings", "food", 50), pay("savings", "rent", 100), pay("savings", "food", 50))
+	session(t, dir, buggy, pay("savings", "rent", 100))
 	return dir
 }
 
@@ -109,14 +105,14 @@ func TestBugThatNoEventShowsIsFixedByRebuildingSnapshots(t *testing.T) {
 
 func TestBugThatAnEventShowsIsCorrectedByInputs(t *testing.T) {
 	dir := shipBug(t)
-	session(t, dir, buggy, pay("f", "rent", "food", 300)) // it should have been refused
+	session(t, dir, buggy, pay("rent", "food", 300)) // it should have been refused
 	_, err := daybook.Repair(t.Context(), dir, definition, rebuild)
 	if d := divergence(t, err); d.Snapshot != "" || d.Input.Seq != 6 {
 		t.Fatalf("the rebuild gives %v", err)
 	}
 
 	wantCheck(t, dir, switched, 0)
-	_, results := session(t, dir, switched, pay("fix", "rent", bank, 100), pay("g", "savings", "rent", 10), pay("h", "rent", "food", 11))
+	_, results := session(t, dir, switched, pay("rent", "fix", 100), pay("savings", "rent", 10), pay("rent", "food", 11))
 	if event := string(results[2].Events[0].Data); !strings.Contains(event, "refused") {
 		t.Fatalf("after the fix, spending more than was credited gives %s", event)
 	}

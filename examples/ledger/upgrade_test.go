@@ -34,17 +34,15 @@ func (l *ledger2) Apply(in daybook.Input, emit func([]byte)) {
 	if cents, ok := parseLimit(in.Data); ok {
 		l.Limit = cents
 		emit(fmt.Appendf(nil, `{"type":"limited","cents":%d}`, cents))
-	} else if t, _ := parse(in.Data); l.Limit > 0 && t.Cents > l.Limit && l.Keys[t.Key] == 0 {
-		l.Keys[t.Key] = in.Seq
-		event, _ := json.Marshal(outcome{Type: "refused", transfer: t})
-		emit(event)
+	} else if p, _ := parse(in.Data); l.Limit > 0 && p.Cents > l.Limit {
+		emit(event{Type: "refused", payment: p.payment}.encode())
 	} else {
 		l.ledger.Apply(in, emit)
 	}
 }
 
 func (l *ledger2) Snapshot() (io.WriterTo, error) {
-	state, err := json.Marshal(ledger2{ledger{2, l.Balances, l.Keys}, l.Limit})
+	state, err := json.Marshal(ledger2{ledger{Format: 2, Balances: l.Balances, Holds: l.Holds}, l.Limit})
 	return bytes.NewReader(state), err
 }
 
@@ -54,6 +52,7 @@ func (l *ledger2) Restore(r io.Reader) error {
 	if l.Format != 1 && l.Format != 2 {
 		return fmt.Errorf("the snapshot has format %d, and this version reads 1 and 2", l.Format)
 	}
+	l.indexHolds()
 	return err
 }
 
@@ -62,7 +61,7 @@ func version2(limit int64) daybook.Definition {
 	def := definition
 	def.Version = "2"
 	def.New = func([]byte) (daybook.Machine, error) {
-		return &ledger2{ledger{2, map[string]int64{}, map[string]uint64{}}, limit}, nil
+		return &ledger2{*newLedger(), limit}, nil
 	}
 	def.Validate = func(input []byte) error {
 		if _, ok := parseLimit(input); ok {
@@ -76,7 +75,7 @@ func version2(limit int64) daybook.Definition {
 var setLimit = daybook.Input{Data: []byte(`{"limit":500}`)}
 
 func TestVersion2IsDeterministic(t *testing.T) {
-	daybooktest.Check(t, version2(0), slices.Insert(transfers(1, 200), 100, setLimit), daybooktest.Options{})
+	daybooktest.Check(t, version2(0), slices.Insert(everyKind(200), 100, setLimit), daybooktest.Options{})
 }
 
 // history gives the journal three sessions of 100 transfers, and so three snapshots.
@@ -129,7 +128,7 @@ func TestUpgradeAndRollBack(t *testing.T) {
 func TestNewRuleEndsRollingBack(t *testing.T) {
 	dir := t.TempDir()
 	history(t, dir, definition, 1)
-	large := daybook.Input{Data: []byte(`{"key":"large","from":"bank","to":"rent","cents":501}`)}
+	large := pay(bank, "rent", 501)
 	if _, results := session(t, dir, version2(0), setLimit, large); !strings.Contains(string(results[1].Events[0].Data), "refused") {
 		t.Fatalf("over the limit: %s", results[1].Events[0].Data)
 	}
