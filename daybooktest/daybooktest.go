@@ -38,6 +38,16 @@ type Options struct {
 //   - an Apply that keeps in.Data or emit, or changes in.Data
 //   - a panic
 //
+// If the machine has [daybook.Timers], Check fires them as a journal does, before the inputs
+// that they are due by. After the last input it fires about as many more as there are inputs,
+// and at least 256. It then also finds:
+//
+//   - a timer that a snapshot leaves out, or that depends on the clock or the order of a map
+//   - a NextTimer or TimerInput that changes the state
+//   - timers that a journal would stop with [daybook.ErrTimerLoop]
+//   - a timer's input that Validate refuses
+//   - only one of the two methods, or one with another signature
+//
 // It covers only the code that the inputs reach, so give it many, of every kind. Their Seq
 // is ignored, and a zero Time means one second after the previous input. Each must pass
 // [daybook.Definition.Validate].
@@ -60,23 +70,30 @@ func check(t *testing.T, def daybook.Definition, inputs []daybook.Input, opts Op
 	if s.inputs, err = stamp(def, inputs); err != nil {
 		return err
 	}
-	s.stops = make([]bool, len(inputs)+1)
+	if s.inputs, err = s.withTimers(); err != nil {
+		return err
+	}
+	s.stops = make([]bool, len(s.inputs)+1)
 	for i := 1; i <= maxStops; i++ {
-		s.stops[(i*len(inputs)+maxStops-1)/maxStops] = true
+		s.stops[(i*len(s.inputs)+maxStops-1)/maxStops] = true
 	}
 	first := s.firstFault()
 	if first == nil {
 		return nil
 	}
+	if !first.ofState {
+		return first
+	}
 
 	// The state may have differed since just after the stop before. If a closer look
 	// finds nothing, the fault is one of chance.
-	s.inputs = s.inputs[:first.input]
+	// The input after it is kept, since that decides whether a timer is due.
+	s.inputs = s.inputs[:min(first.input+1, len(s.inputs))]
 	from := first.input
 	for from > 1 && !s.stops[from-1] {
 		from--
 	}
-	if from < first.input && first.ofState {
+	if from < first.input {
 		for seq := from; seq <= first.input; seq++ {
 			s.stops[seq] = true
 		}
@@ -85,28 +102,53 @@ func check(t *testing.T, def daybook.Definition, inputs []daybook.Input, opts Op
 	return first
 }
 
+// A loggedInput is an input as a journal would log it.
+type loggedInput struct {
+	daybook.Input
+	// given is its place among the inputs that [Check] was given, from 1, or 0 for a timer's.
+	given      int
+	hasOwnTime bool
+}
+
+// name also says which of the given inputs it is, since timers take seqs too.
+func (in loggedInput) name() string {
+	switch in.given {
+	case 0:
+		return fmt.Sprintf("input %d (a timer's)", in.Seq)
+	case int(in.Seq):
+		return fmt.Sprintf("input %d", in.Seq)
+	}
+	return fmt.Sprintf("input %d (number %d of those given)", in.Seq, in.given)
+}
+
 // stamp numbers the inputs and gives each a time, as a journal would.
-func stamp(def daybook.Definition, inputs []daybook.Input) ([]daybook.Input, error) {
+func stamp(def daybook.Definition, inputs []daybook.Input) ([]loggedInput, error) {
 	switch {
 	case def.Name == "" || def.New == nil:
 		return nil, errors.New("a Definition needs a Name and New")
 	case len(inputs) == 0:
 		return nil, errors.New("there are no inputs, so nothing would be tested")
 	}
-	inputs = slices.Clone(inputs)
+	logged := make([]loggedInput, len(inputs))
 	at := time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
-	for i := range inputs {
-		in := &inputs[i]
-		if at = at.Add(time.Second); !in.Time.IsZero() {
+	for i, in := range inputs {
+		hasOwnTime := !in.Time.IsZero()
+		at = at.Add(time.Second)
+		if hasOwnTime {
 			at = in.Time.UTC()
 		}
 		in.Seq, in.Time = uint64(i+1), at
-		if def.Validate == nil {
-			continue
-		}
-		if err := contain("Validate", func() error { return def.Validate(slices.Clone(in.Data)) }); err != nil {
+		if err := validate(def, in.Data); err != nil {
 			return nil, fmt.Errorf("a journal would refuse input %d: %w\n  input: %s", in.Seq, err, show(def.InputJSON, in.Data))
 		}
+		logged[i] = loggedInput{Input: in, given: i + 1, hasOwnTime: hasOwnTime}
 	}
-	return inputs, nil
+	return logged, nil
+}
+
+func validate(def daybook.Definition, data []byte) error {
+	if def.Validate == nil {
+		return nil
+	}
+	return contain("Validate", func() error { return def.Validate(slices.Clone(data)) })
 }

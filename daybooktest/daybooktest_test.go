@@ -228,7 +228,7 @@ func TestMisuse(t *testing.T) {
 func TestInputsAreStampedLikeAJournals(t *testing.T) {
 	given := time.Date(2012, 6, 21, 9, 30, 0, 0, time.FixedZone("", -4*3600))
 	inputs, err := stamp(flaw{}.definition(), []daybook.Input{{Seq: 9, Time: given}, {}})
-	if got, want := fmt.Sprint(inputs), "[{1 2012-06-21 13:30:00 +0000 UTC []} {2 2012-06-21 13:30:01 +0000 UTC []}]"; err != nil || got != want {
+	if got, want := fmt.Sprint(inputs[0].Input, inputs[1].Input), "{1 2012-06-21 13:30:00 +0000 UTC []} {2 2012-06-21 13:30:01 +0000 UTC []}"; err != nil || got != want {
 		t.Fatalf("got %s, %v", got, err)
 	}
 }

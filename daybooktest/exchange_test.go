@@ -2,6 +2,7 @@ package daybooktest_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/daybooktest"
@@ -12,6 +13,10 @@ import (
 func TestExchangeIsDeterministic(t *testing.T) {
 	var inputs []daybook.Input
 	for c, at := range simulate.Market(1, 10_000) {
+		if c.Type == exchange.Order && c.ID%3 == 0 {
+			// Many fall on one moment, some have come already, and some outlast the inputs.
+			c.Expires = exchange.ExpiryAt(at.Truncate(100 * time.Millisecond).Add(time.Duration(c.ID%50) * 100 * time.Millisecond))
+		}
 		inputs = append(inputs, daybook.Input{Time: at, Data: c.Append(nil)})
 	}
 	// These are small enough for the window to wrap, and for orders to be refused.

@@ -12,9 +12,9 @@ import (
 
 // A fault is the first thing that went wrong in one run.
 type fault struct {
-	// input is its seq, or 0 if no machine could be made.
+	// input is its seq, or 0 if the fault came before any.
 	input int
-	// ofState says that a snapshot differed, so it may have done so sooner.
+	// ofState says that a snapshot or a timer differed, so the state may have done so sooner.
 	ofState bool
 	text    string
 }
@@ -31,17 +31,22 @@ func earlier(a, b *fault) *fault {
 
 func (r *run) faultOf(err error) *fault {
 	f := &fault{input: r.seq}
-	_, f.ofState = errors.AsType[*stateError](err)
-	if r.seq == 0 {
-		f.text = err.Error()
-		return f
-	}
+	_, ofSnapshot := errors.AsType[*stateError](err)
+	_, ofTimer := errors.AsType[*timerError](err)
+	f.ofState = ofSnapshot || ofTimer
 	var b strings.Builder
-	fmt.Fprintf(&b, "at input %d", r.seq)
+	if r.seq == 0 {
+		b.WriteString("before the first input")
+	} else {
+		b.WriteString("at " + r.inputs[r.seq-1].name())
+	}
 	if !r.isFirst {
 		fmt.Fprintf(&b, ", in a run %s", r.how)
 	}
-	fmt.Fprintf(&b, ", %v\n  input:     %s", err, show(r.def.InputJSON, r.inputs[r.seq-1].Data))
+	fmt.Fprintf(&b, ", %v", err)
+	if r.seq > 0 {
+		fmt.Fprintf(&b, "\n  input:     %s", show(r.def.InputJSON, r.inputs[r.seq-1].Data))
+	}
 	if r.restore && r.frozenAt > 0 {
 		fmt.Fprintf(&b, "\n  restored:  after input %d", r.frozenAt)
 	}
@@ -57,15 +62,14 @@ func compareEvents(def daybook.Definition, want, got [][]byte) error {
 		if i < min(len(want), len(got)) && bytes.Equal(want[i], got[i]) {
 			continue
 		}
-		describe := func(events [][]byte) string {
-			if i >= len(events) {
-				return "no such event"
-			}
-			return show(def.EventJSON, events[i])
-		}
-		first, this := describe(want), describe(got)
-		if first == this { // the difference is cut off, or is one that EventJSON hides
-			first, this = excerpts(want[i], got[i])
+		first, this := "no such event", "no such event"
+		switch {
+		case i >= len(want):
+			this = show(def.EventJSON, got[i])
+		case i >= len(got):
+			first = show(def.EventJSON, want[i])
+		default:
+			first, this = showBoth(def.EventJSON, want[i], got[i])
 		}
 		return fmt.Errorf("its event %d differs\n  first run: %s\n  this run:  %s", i+1, first, this)
 	}
@@ -85,6 +89,15 @@ func (e *stateError) Error() string {
 	}
 	first, this := excerpts(e.want, e.got)
 	return fmt.Sprintf("%s\n  first run: %s\n  this run:  %s", text, first, this)
+}
+
+// showBoth renders two records so that their difference can be seen.
+func showBoth(asJSON func(dst, data []byte) ([]byte, error), a, b []byte) (string, string) {
+	shownA, shownB := show(asJSON, a), show(asJSON, b)
+	if shownA == shownB { // the difference is cut off, or is one that asJSON hides
+		return excerpts(a, b)
+	}
+	return shownA, shownB
 }
 
 // excerpts shows a and b around their first difference.

@@ -20,6 +20,7 @@ const maxKept = 64 << 20
 // A transcript is what the first run gave.
 type transcript struct {
 	events [][][]byte // of each input
+	timers []timer    // at the start, and after each input
 	states map[int]state
 	kept   int
 }
@@ -56,6 +57,9 @@ func (s subject) run(t trial, want *transcript) *fault {
 		if err = r.step(); err == nil && r.stops[r.seq] {
 			err = r.stop()
 		}
+		if err == nil {
+			err = r.compareTimer()
+		}
 	}
 	if err == nil {
 		return nil
@@ -67,12 +71,15 @@ func (r *run) begin() (err error) {
 	if r.machine, err = r.newMachine(); err == nil && r.twin {
 		r.other, err = r.newMachine()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return r.compareTimer()
 }
 
-func (r *run) newMachine() (m daybook.Machine, err error) {
+func (s subject) newMachine() (m daybook.Machine, err error) {
 	err = contain("New", func() error {
-		if m, err = r.def.New(slices.Clone(r.opts.Setup)); m == nil && err == nil {
+		if m, err = s.def.New(slices.Clone(s.opts.Setup)); m == nil && err == nil {
 			return errors.New("it returned no machine")
 		}
 		return err
@@ -102,7 +109,7 @@ func (r *run) step() error {
 }
 
 func (r *run) apply(m daybook.Machine) (events [][]byte, err error) {
-	in, seq := r.inputs[r.seq-1], r.seq
+	in, seq := r.inputs[r.seq-1].Input, r.seq
 	in.Data = slices.Clone(in.Data)
 	err = contain("Apply", func() error {
 		m.Apply(in, func(event []byte) {

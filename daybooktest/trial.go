@@ -19,6 +19,8 @@ type trial struct {
 	writeLate   bool // a frozen state is written only when the next one is due
 	restore     bool // at each stop the machine is replaced by one from its snapshot
 	twin        bool // a second machine takes each input first
+	askNever    bool // for a timer, like a replay
+	askTwice    bool // for each timer
 	falseClock  bool
 }
 
@@ -27,7 +29,13 @@ var again = trial{
 	cause: "The machine depends on the order of a map, a random number, the clock or a package-level variable.",
 }
 
+const timersChangeState = "NextTimer or TimerInput changes the machine. Only Apply may, since a replay calls neither."
+
 var trials = []trial{{
+	how: "that never asks for a timer, like a replay", askNever: true, cause: timersChangeState,
+}, {
+	how: "that asks for each timer twice", askTwice: true, cause: timersChangeState,
+}, {
 	how: "that takes no snapshot before the end", noSnapshots: true,
 	cause: "Snapshot or its result's WriteTo changes the machine.",
 }, {
@@ -53,7 +61,7 @@ type subject struct {
 	t      *testing.T
 	def    daybook.Definition
 	opts   Options
-	inputs []daybook.Input
+	inputs []loggedInput
 	// stops says, by seq, after which inputs the state is compared.
 	stops []bool
 }
@@ -74,6 +82,7 @@ func (s subject) firstFault() *fault {
 	}
 	for _, trial := range trials {
 		switch {
+		case (trial.askNever || trial.askTwice) && len(want.timers) == 0: // the machine has none
 		case !trial.falseClock:
 			first = earlier(first, s.run(trial, &want))
 		case !s.opts.RealClock:
