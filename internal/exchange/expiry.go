@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"math"
 	"time"
+
+	"github.com/daybook/daybook"
 )
 
 // An Expiry is the time at which an order expires. The zero Expiry stands for none.
@@ -41,6 +43,8 @@ func (x Expiry) isDue(now time.Time) bool { return x != 0 && !x.Time().After(now
 // maxExpiredAtOnce bounds the orders that one [Expire] cancels, and so its events. It is part
 // of the matching rules: with another number, a journal would replay to other events.
 const maxExpiredAtOnce = 1000
+
+var _ daybook.Timers = (*Engine)(nil)
 
 // NextTimer returns when the next open order expires, or the zero time if none does.
 func (e *Engine) NextTimer() time.Time { return e.expiries.first().at.Time() }

@@ -45,7 +45,7 @@ type pendingBatch struct {
 // openFeeder opens a journal, which the caller must close.
 func openFeeder(ctx context.Context, dir string, def daybook.Definition, opts daybook.Options) (*feeder, error) {
 	f := &feeder{snapshotEvery: uint64(max(opts.SnapshotEvery, 0)), archives: !opts.NoArchive}
-	opts.SnapshotEvery = -1
+	opts.SnapshotEvery, opts.NoClock = -1, true
 	var err error
 	if f.journal, err = daybook.Open(ctx, dir, def, opts); err != nil {
 		return nil, err
