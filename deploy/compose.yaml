@@ -36,8 +36,9 @@ services:
         read_only: true
         bind:
           create_host_path: false
-    # Enough for the million open orders that the exchange allows unless set.
-    mem_limit: 640m
+    # What docs/operations.md asks for with the million open orders that the exchange allows
+    # unless set, and with clients that fill every limit. The rest is for socket buffers.
+    mem_limit: 896m
     # Time for the shutdown snapshot of that many.
     stop_grace_period: 1m
     restart: unless-stopped
