@@ -73,14 +73,17 @@ type WriterStatus struct {
 	Archiving bool `json:"archiving"`
 }
 
-func (w ownWriter) status() *WriterStatus {
-	j := w.journal
+func (w ownWriter) status() *WriterStatus { return new(w.journal.WriterStatus()) }
+
+// WriterStatus returns that part of a [Status] alone. It reads no file and waits for no input,
+// so it suits a health check.
+func (j *Journal) WriterStatus() WriterStatus {
 	a := j.sequencer.Activity()
-	s := &WriterStatus{
+	s := WriterStatus{
 		Keys: a.Keys, KeyWindow: j.opts.KeyWindow, Repeats: j.repeats.Load(), TimersFired: a.TimersFired, NextTimer: a.NextTimer,
 		Panics: a.Panics, Rebuilding: a.Rebuilding, Archiving: !j.opts.NoArchive,
 	}
-	if err := cmp.Or(j.Err(), w.Refusal()); err != nil {
+	if err := cmp.Or(j.Err(), j.background.Refusal()); err != nil {
 		s.Refusing, _, _ = strings.Cut(err.Error(), "\n") // without a stack
 	}
 	return s

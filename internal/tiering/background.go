@@ -54,6 +54,7 @@ type Background struct {
 	snapshots snapshotter
 	reserve   reserve
 	watch     segmentWatch
+	damage    damageWatch
 
 	stop  context.CancelFunc
 	ended chan struct{}
@@ -263,7 +264,7 @@ func (b *Background) poll() (freed bool, _ error) {
 		b.mover.policy.Logger.Error("a segment that a restart would need has been removed, so a snapshot is taken now: run repair", "file", file)
 		b.scheduler.snapshots.request()
 	}
-	return b.mover.freed(), nil
+	return b.mover.freed() || b.damage.changed(b.folder), nil
 }
 
 func (b *Background) snapshot(ctx context.Context) (_ result, moved bool) {
@@ -282,7 +283,8 @@ func (b *Background) archive(ctx context.Context, progress func()) result {
 		return result{err: err}
 	}
 	report, err := b.mover.Archive(ctx, b.folder.Inputs.Offline(), progress)
-	// Damage does not go away by itself, so it waits for the next run that is due.
+	// Damage does not go away by itself, so it waits for the next run that is due, or for its file to change.
+	b.damage.note(b.folder, report.Damage)
 	return result{segments: report.Archived, err: errors.Join(append(report.Damage, err)...), lasting: err == nil}
 }
 
