@@ -35,22 +35,22 @@ func checkTimerMethods(m daybook.Machine) error {
 	if reflect.PointerTo(typ).Implements(timers) {
 		return fmt.Errorf("%s: the methods are those of *%v, and New returns a %v", verdict, typ, typ)
 	}
-	var problem string
+	problems := []string{verdict}
 	hasOne := false
 	for want := range timers.Methods() {
 		got := reflect.ValueOf(m).MethodByName(want.Name)
 		hasOne = hasOne || got.IsValid()
 		switch {
 		case !got.IsValid():
-			problem += fmt.Sprintf("\n  %s is missing, and must be a %v", want.Name, want.Type)
+			problems = append(problems, fmt.Sprintf("%s is missing, and must be a %v", want.Name, want.Type))
 		case got.Type() != want.Type:
-			problem += fmt.Sprintf("\n  %s is a %v, and must be a %v", want.Name, got.Type(), want.Type)
+			problems = append(problems, fmt.Sprintf("%s is a %v, and must be a %v", want.Name, got.Type(), want.Type))
 		}
 	}
 	if !hasOne {
 		return nil
 	}
-	return errors.New(verdict + strings.ReplaceAll(problem, "[]uint8", "[]byte"))
+	return errors.New(strings.ReplaceAll(strings.Join(problems, "\n  "), "[]uint8", "[]byte"))
 }
 
 // A recorder is a machine that notes the inputs that a journal's own code gives it.

@@ -38,7 +38,7 @@ func (x Expiry) String() string {
 }
 
 // isDue reports whether x is set, and has come by the time now.
-func (x Expiry) isDue(now time.Time) bool { return x != 0 && !x.Time().After(now) }
+func (x Expiry) isDue(now time.Time) bool { return x != 0 && x <= ExpiryAt(now) }
 
 // maxExpiredAtOnce bounds the orders that one [Expire] cancels, and so its events. It is part
 // of the matching rules: with another number, a journal would replay to other events.
