@@ -161,7 +161,7 @@ func (o RestoreOptions) request(to string, def Definition) (admin.RestoreRequest
 	s, err := o.Options.resolve()
 	request := admin.RestoreRequest{
 		Machine: def.internal(), Until: admin.Until{Seq: o.UntilSeq, Time: o.UntilTime},
-		To: s.site(to), SegmentSize: s.SegmentSize, NoArchive: s.NoArchive, Policy: s.policy(),
+		To: s.site(to), SegmentSize: s.SegmentSize, NoArchive: s.NoArchive, KeyWindow: o.Options.KeyWindow, Policy: s.policy(),
 	}
 	if o.Options.Codec == "" {
 		request.Policy.Codec = nil

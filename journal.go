@@ -24,7 +24,8 @@ type Journal struct {
 	background *tiering.Background
 	reader     *Reader
 	close      func() error
-	// repeats counts the calls that were answered from the logs.
+	// answers reads first answers from the logs, and repeats counts the calls that have got one.
+	answers *commit.AnswerReader
 	repeats atomic.Uint64
 }
 
@@ -47,7 +48,7 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{def: def, opts: s, lock: started.Lock}
+	j := &Journal{def: def, opts: s, lock: started.Lock, answers: commit.NewAnswerReader()}
 	j.recovery = Recovery{Snapshot: started.State.At.Input - started.Replayed, Replayed: started.Replayed, Regenerated: started.Regenerated}
 	j.background = tiering.New(started.Mover, started.Recovered, s.background(def))
 	store, draining := started.Store()

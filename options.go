@@ -48,7 +48,8 @@ type Options struct {
 	NoClock bool
 	// SurvivePanics keeps the journal running when an input makes the machine panic, call
 	// [runtime.Goexit] or emit too much. The call gets a [*PanicError], and other calls wait
-	// while a new machine is rebuilt from the last snapshot.
+	// while a new machine is rebuilt from the last snapshot. A Goexit ends the goroutine that
+	// made the call, so only a later call with those bytes gets the error.
 	SurvivePanics bool
 
 	// A snapshot falls due after each SnapshotEvery inputs (1,000,000 unless set),

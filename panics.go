@@ -10,7 +10,8 @@ import (
 )
 
 // A PanicError refuses a call because the machine has failed on one of its inputs. None of
-// them is logged. Without [Options.SurvivePanics] it is the cause of an [ErrStopped].
+// them is logged. Without [Options.SurvivePanics], or for a timer's input, it is the cause of an
+// [ErrStopped] that every later call gets too, so test for that first.
 type PanicError struct {
 	// Input has no Seq.
 	Input Input
@@ -44,8 +45,9 @@ func (e *PanicError) Error() string {
 func (e *PanicError) Unwrap() error { return e.cause }
 
 // A PausedError refuses a call because its [Request.Caller] has made the machine fail more
-// than three times lately. Each further failure pauses that caller for at least a second, and for
-// long enough that the journal spends at most a tenth of its time on rebuilding.
+// than three times lately, or once while more than three callers have. Each such failure pauses that
+// caller for at least a second, and for long enough that those callers together keep the journal
+// rebuilding for at most a tenth of the time.
 type PausedError struct{ Until time.Time }
 
 func (e *PausedError) Error() string {

@@ -87,7 +87,7 @@ func (j *Journal) submitKeyed(ctx context.Context, caller string, key record.Dig
 		j.repeats.Add(1)
 		return results, nil
 	}
-	rest, err := j.submitKeyed(ctx, caller, idempotency.Remainder(key), inputs[len(results):])
+	rest, err := j.submitKeyed(ctx, caller, idempotency.Remainder(key, results[0].Seq), inputs[len(results):])
 	if err != nil && !errors.Is(err, ErrUnknownOutcome) {
 		err = fmt.Errorf("%w: an earlier call has applied the first %d inputs, and the rest were refused: %w", ErrUnknownOutcome, len(results), err)
 	}
@@ -99,7 +99,7 @@ func (j *Journal) submitKeyed(ctx context.Context, caller string, key record.Dig
 
 // readAnswer follows the wait for a repeat's ticket.
 func (j *Journal) readAnswer(ctx context.Context, key record.Digest, ticket commit.Ticket) (commit.Call, []Result, error) {
-	call, err := commit.ReadCall(ctx, j.reader.folder().History(), key, ticket.Before)
+	call, err := j.answers.Read(ctx, j.reader.folder().History(), key, ticket.Before)
 	if err != nil {
 		return call, nil, fmt.Errorf("the key is that of input %d, whose answer cannot be read: %w", ticket.Before.Input+1, err)
 	}
@@ -133,7 +133,7 @@ func (j *Journal) Recall(ctx context.Context, caller, key string) ([]Result, err
 		return nil, err
 	}
 	var all []Result
-	for digest := idempotency.DigestOf(caller, key); ; digest = idempotency.Remainder(digest) {
+	for digest := idempotency.DigestOf(caller, key); ; {
 		ticket, known, err := j.sequencer.Find(ctx, digest)
 		switch {
 		case err != nil:
@@ -153,5 +153,6 @@ func (j *Journal) Recall(ctx context.Context, caller, key string) ([]Result, err
 		if all = append(all, results...); call.Logged >= int(call.Tag.Count) {
 			return all, nil
 		}
+		digest = idempotency.Remainder(digest, results[0].Seq)
 	}
 }

@@ -32,6 +32,8 @@ type RestoreRequest struct {
 
 	SegmentSize int64
 	NoArchive   bool
+	// Without a KeyWindow, it keeps as many keys as the old one's snapshots have, or the default.
+	KeyWindow int
 	// Without a Codec, the new journal gets that of the old one's newest archive.
 	Policy tiering.Policy
 }
@@ -192,6 +194,9 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 	stream, err := r.from.Stream(ctx, r.logged, r.snapshots, machine.MayDiffer, r.fork)
 	if err != nil {
 		return err
+	}
+	if r.KeyWindow > 0 {
+		stream.KeepKeys(r.KeyWindow)
 	}
 	defer stream.Close()
 	end, err := r.writeLogs(ctx, stream)

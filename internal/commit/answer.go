@@ -18,8 +18,37 @@ type Call struct {
 	Logged int
 }
 
-// ReadCall reads the records of a durable call with a key, which follow the position before.
-func ReadCall(ctx context.Context, h journal.History, key record.Digest, before Position) (Call, error) {
+// maxAnswerReads bounds the reads at once, each of which holds files and some MiB of buffers.
+const maxAnswerReads = 8
+
+// An AnswerReader reads the first answers of calls back from the logs. Reads that need the bucket have
+// places of their own, so that a bucket which is down holds up no other repeat.
+type AnswerReader struct{ local, remote chan struct{} }
+
+// NewAnswerReader returns one that many goroutines may use.
+func NewAnswerReader() *AnswerReader {
+	return &AnswerReader{local: make(chan struct{}, maxAnswerReads), remote: make(chan struct{}, maxAnswerReads)}
+}
+
+// Read returns the records of a durable call with a key, which follow the position before.
+func (a *AnswerReader) Read(ctx context.Context, h journal.History, key record.Digest, before Position) (Call, error) {
+	read := func(places chan struct{}, h journal.History) (Call, error) {
+		select {
+		case places <- struct{}{}:
+			defer func() { <-places }()
+			return readCall(ctx, h, key, before)
+		case <-ctx.Done():
+			return Call{}, ctx.Err()
+		}
+	}
+	call, err := read(a.local, h.Offline())
+	if err != nil && ctx.Err() == nil {
+		return read(a.remote, h) // the bucket may also have a sound copy of a damaged file
+	}
+	return call, err
+}
+
+func readCall(ctx context.Context, h journal.History, key record.Digest, before Position) (Call, error) {
 	var call Call
 	inputs := h.Inputs.Read(ctx, before.Input+1)
 	defer inputs.Close()

@@ -2,7 +2,9 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"slices"
 	"time"
@@ -44,17 +46,12 @@ func (r FolderRescue) Rebuild(ctx context.Context, at snapshot.Point) (machine.M
 	if err != nil {
 		return nil, err
 	}
-	snapshots, err := r.Folder.RecentSnapshots().Load(ctx)
-	if err != nil {
+	plan := machine.Plan{LastLogged: at.Event}
+	if plan.From, plan.Machine, err = r.restoreNewest(ctx, program); err != nil {
 		return nil, err
 	}
-	defer snapshots.Close()
-	plan := machine.Plan{LastLogged: at.Event}
-	for _, s := range slices.Backward(snapshots.Sound) {
-		if m, err := program.Restore(program.Info.Setup, s); err == nil {
-			plan.From, plan.Machine = s, m
-			break
-		}
+	if plan.From != nil {
+		defer plan.From.Close()
 	}
 	replay, err := program.Replay(ctx, plan)
 	if err != nil {
@@ -70,4 +67,27 @@ func (r FolderRescue) Rebuild(ctx context.Context, at snapshot.Point) (machine.M
 	}
 	r.Logger.Info("rebuilt the machine, so inputs are taken again", "replayed", inputs, "took", time.Since(began).Round(time.Millisecond))
 	return replay.Machine, nil
+}
+
+// restoreNewest returns nil if no snapshot will do. It checks the one that it uses afresh, since
+// decay that the folder has not noticed yet would otherwise become the machine's state.
+func (r FolderRescue) restoreNewest(ctx context.Context, program machine.Program) (*snapshot.File, machine.Machine, error) {
+	inputs, err := r.Folder.Snapshots.List()
+	for _, input := range slices.Backward(inputs) {
+		file, err := r.Folder.Snapshots.OpenSound(ctx, input)
+		if errors.Is(err, fs.ErrNotExist) {
+			if now, _ := r.Folder.Snapshots.List(); !slices.Equal(now, inputs) {
+				return r.restoreNewest(ctx, program) // a newer one has replaced it
+			}
+		}
+		if err == nil {
+			var m machine.Machine
+			if m, err = program.Restore(program.Info.Setup, file); err == nil {
+				return file, m, nil
+			}
+			file.Close()
+		}
+		r.Logger.Warn("skipped a snapshot that the machine cannot be rebuilt from", "file", snapshot.Name(input), "error", err)
+	}
+	return nil, nil, err
 }

@@ -83,6 +83,8 @@ type Sequencer struct {
 	stamp, lastLogged int64
 	// ownTime says that the last call's last input brought its own time.
 	ownTime bool
+	// drifts counts for [Sequencer.checkDrift].
+	drifts int
 	// failedCaller is set while the machine must be rebuilt, to who caused that.
 	failedCaller *string
 

@@ -18,6 +18,8 @@ const (
 	admitRetry = 100 * time.Millisecond
 	// An input whose own time is older than importAge is taken for imported history.
 	importAge = time.Minute
+	// maxDrifts bounds the ticks in a row after which a timer that follows the wall clock is due again.
+	maxDrifts = 1000
 )
 
 // StartClock fires timers by the wall clock from now on. Those that are overdue come before every
@@ -66,7 +68,27 @@ func (s *Sequencer) tick() time.Duration {
 	if s.fireBefore(ctx, machine.Arrival{Nanos: s.stamp}, now) != nil {
 		return admitRetry
 	}
-	return s.untilTimer()
+	wait := s.untilTimer()
+	if wait > 0 {
+		s.drifts = 0
+	} else if err := s.checkDrift(); err != nil {
+		_ = s.giveUp(err)
+	}
+	return wait
+}
+
+// checkDrift catches a machine that always asks for a timer at the present moment. No single tick shows
+// that loop, because each timer lies just after the time at which the tick began.
+func (s *Sequencer) checkDrift() error {
+	switch drifts, err := s.feeder.Drifts(); {
+	case err != nil || !drifts:
+		s.drifts = 0
+		return err
+	case s.drifts >= maxDrifts:
+		return fmt.Errorf("%w: NextTimer gives a later time whenever it is called, so it reads a clock", machine.ErrTimerLoop)
+	}
+	s.drifts++
+	return nil
 }
 
 // planTimer tells the clock when to wake.
@@ -126,6 +148,9 @@ func (s *Sequencer) fireSome(next machine.Arrival) (done bool, err error) {
 	defer func() {
 		if err == nil {
 			return
+		}
+		if errors.Is(err, machine.ErrGoexit) {
+			err = &machine.TimerError{Input: s.feeder.Firing, Err: err}
 		}
 		if timer, ok := errors.AsType[*machine.TimerError](err); ok && !errors.Is(err, machine.ErrTimerLoop) {
 			err = fmt.Errorf("a timer cannot be skipped, and %w", s.report("", timer.Input, err))

@@ -30,8 +30,10 @@ func DigestOf(caller, key string) record.Digest {
 }
 
 // Remainder returns the digest for the rest of a call of which a crash has kept only the first inputs.
-func Remainder(d record.Digest) record.Digest {
-	sum := sha256.Sum256(append([]byte{0xff, 0xff, 0xff, 0xff}, d[:]...)) // which is no caller's length
+// It depends on the seq of the first, since the key may be forgotten and used again before this one is.
+func Remainder(d record.Digest, input uint64) record.Digest {
+	text := append([]byte{0xff, 0xff, 0xff, 0xff}, d[:]...) // which begins with no caller's length
+	sum := sha256.Sum256(binary.LittleEndian.AppendUint64(text, input))
 	return record.Digest(sum[:])
 }
 

@@ -17,10 +17,10 @@ const Never = math.MaxInt64
 // not at all, so a machine that is caught in a loop logs nothing, however often it is restarted.
 const (
 	runSpan = uint64(time.Second)
-	// maxRepeats bounds the timers in a row that have the same time and the same input.
-	maxRepeats = 1000
 	// A run may be longer by spareTimers than all the records before it, each of which may have set one.
 	spareTimers = 100_000
+	// The same goes for timers in a row that have the same time and the same input, up to maxRepeats.
+	spareRepeats, maxRepeats = 1000, 1 << 20
 )
 
 // ErrTimerLoop is the failure of a machine whose timers never let time move on.
@@ -53,6 +53,8 @@ type Feeder struct {
 	Inputs []byte
 	// Last is the time of the last input, and Next that of the next timer, or [Never].
 	Last, Next int64
+	// Firing is the timer that was last begun, for an owner whose goroutine the machine has ended.
+	Firing record.Input
 
 	// timers is nil if the machine has none.
 	timers Timers
@@ -85,6 +87,14 @@ func (f *Feeder) askTime() (err error) {
 		f.Next = Never
 	}
 	return nil
+}
+
+// Drifts reports whether the machine has moved its timer though it has had no input since it was asked.
+func (f *Feeder) Drifts() (bool, error) {
+	asked := f.Next
+	defer func() { f.Next = asked }()
+	err := isolate(f.askTime)
+	return f.Next != asked, err
 }
 
 func (f *Feeder) askInput() (data []byte, err error) {
@@ -127,9 +137,11 @@ func (f *Feeder) FireBefore(next Arrival, role record.Role, pauseAt int) (done b
 			if len(f.Inputs)+len(f.Events) >= pauseAt {
 				return false, nil
 			}
-			run = timerRun{began: nanos, left: spareTimers + f.Input + f.Event}
+			records := f.Input + f.Event
+			run = timerRun{began: nanos, left: spareTimers + records, maxRepeats: min(spareRepeats+records, maxRepeats)}
 		}
-		in := record.Input{Seq: f.Input + 1, Time: record.Time(nanos)}
+		f.Firing = record.Input{Seq: f.Input + 1, Time: record.Time(nanos)}
+		in := &f.Firing
 		var err error
 		if in.Data, err = f.askInput(); err == nil {
 			if next.OwnTime && bytes.Equal(in.Data, next.Data) {
@@ -144,7 +156,7 @@ func (f *Feeder) FireBefore(next Arrival, role record.Role, pauseAt int) (done b
 			err = f.Feed(nanos, &record.Tag{Role: role}, in.Data)
 		}
 		if err != nil {
-			return false, &TimerError{Input: in, Err: err}
+			return false, &TimerError{Input: *in, Err: err}
 		}
 	}
 	return true, nil
@@ -155,9 +167,9 @@ type timerRun struct {
 	// left is how many more timers it may have.
 	left uint64
 	// The last timer has been asked for this many times in a row.
-	asked   int64
-	data    []byte
-	repeats int
+	asked               int64
+	data                []byte
+	repeats, maxRepeats uint64
 }
 
 func (r *timerRun) add(asked int64, data []byte) error {
@@ -166,7 +178,7 @@ func (r *timerRun) add(asked int64, data []byte) error {
 	}
 	r.left--
 	switch r.repeats++; {
-	case r.repeats >= maxRepeats:
+	case r.repeats >= r.maxRepeats:
 		return fmt.Errorf("%w: it has asked %d times in a row for the input %.200q at that time, so Apply does not clear that timer", ErrTimerLoop, r.repeats, data)
 	case r.left == 0:
 		return fmt.Errorf("%w: each sets another, and their times do not move on by a second. The last input was %.200q", ErrTimerLoop, data)

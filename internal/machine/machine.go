@@ -58,6 +58,9 @@ func Guard(run func() error) error {
 	return err
 }
 
+// maxPanicValue bounds what is kept of a panic's text, which may quote a whole input.
+const maxPanicValue = 4 << 10
+
 // A PanicError is a panic in a machine's code.
 type PanicError struct{ Value, Stack string }
 
@@ -74,7 +77,11 @@ func Describe(failure error) (reason, stack string) {
 // contain, deferred, turns a panic in a machine's code into an error.
 func contain(err *error) {
 	if v := recover(); v != nil {
-		*err = &PanicError{Value: fmt.Sprint(v), Stack: string(debug.Stack())}
+		value := fmt.Sprint(v)
+		if len(value) > maxPanicValue {
+			value = strings.ToValidUTF8(value[:maxPanicValue], "") + "…"
+		}
+		*err = &PanicError{Value: value, Stack: string(debug.Stack())}
 	}
 }
 

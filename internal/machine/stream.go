@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/cursor"
+	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -83,6 +84,9 @@ func (r *Replay) inGap(seq uint64) bool {
 	}
 	return false
 }
+
+// KeepKeys sets how many idempotency keys its snapshots hold. It must come before the first event.
+func (s *Stream) KeepKeys(window int) { s.plan.Keys = idempotency.NewWindow(window) }
 
 // IgnoreEventLog stops the comparison with the logged events, whose files are about to change.
 func (s *Stream) IgnoreEventLog() { s.plan.LastLogged = 0 }

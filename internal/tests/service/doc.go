@@ -1,0 +1,3 @@
+// Package service tests what makes a journal a service: idempotency keys, timers, and going on after
+// an input has made the machine panic.
+package service
