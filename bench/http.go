@@ -17,8 +17,9 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/exchange"
-	"github.com/daybook/daybook/internal/exchange/keys"
-	"github.com/daybook/daybook/internal/exchange/server"
+	exchangeserver "github.com/daybook/daybook/internal/exchange/server"
+	"github.com/daybook/daybook/internal/keys"
+	"github.com/daybook/daybook/server"
 )
 
 const httpClients = 64
@@ -50,7 +51,7 @@ func (b *bench) serving() {
 		}
 		return traders
 	}
-	sides := [][]*trader{connect(serveNothing), connect(must(server.New(b.ctx, j, server.Options{Keys: set})).Serve)}
+	sides := [][]*trader{connect(serveNothing), connect(must(server.New(b.ctx, j, exchange.Definition(), server.Options{Service: exchangeserver.Service(), Keys: set})).Serve)}
 
 	flatOut := func(traders []*trader) trial {
 		return func() time.Duration {
@@ -81,15 +82,15 @@ func (b *bench) serving() {
 	b.report.atLeast("orders a second over HTTP ÷ a handler that does nothing", ratio(took[0], took[1]), 0.5)
 }
 
-func (b *bench) traderKeys() (set *keys.Set, tokens []string) {
+func (b *bench) traderKeys() (set server.Keys, tokens []string) {
 	var file []byte
 	for i := range httpClients {
-		token, key := keys.New(exchange.MustName(fmt.Sprint("T", i)))
+		token, key := keys.New(fmt.Sprint("T", i))
 		tokens, file = append(tokens, token), append(file, key.TOML()...)
 	}
 	path := filepath.Join(b.scratch(), "keys.toml")
 	check(os.WriteFile(path, file, 0o600))
-	return must(keys.Read(path)), tokens
+	return must(server.ReadKeys(path)), tokens
 }
 
 // serveNothing is net/http with timeouts, as the exchange has it, and one answer for all.

@@ -1,6 +1,7 @@
 // Package cli gives a program the operator's commands for its own machine: status,
-// cat, archive, verify, check, cursor, backup, repair and restore. They are those of
-// the daybook binary, with the same flags, settings, JSON and exit statuses.
+// cat, archive, verify, check, cursor, backup, repair and restore, and serve and key, which
+// make it an HTTP service. They are those of the daybook binary, with the same flags,
+// settings, JSON and exit statuses.
 //
 //	func main() {
 //		os.Exit(cli.Main(definition, cli.Options{}))
@@ -10,7 +11,7 @@
 // adds those to this command line. Or a program that already has a command line, built
 // with any package, can delegate one of its subcommands by setting [Options.Args].
 //
-// The package links an S3 client, for journals that have a bucket.
+// The package links clients for S3 and Kafka, and those of package server and metrics.
 package cli
 
 import (
@@ -21,6 +22,9 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/command"
+	"github.com/daybook/daybook/internal/recordjson"
+	"github.com/daybook/daybook/internal/serve"
+	"github.com/daybook/daybook/server"
 )
 
 // Options are the settings of [Main].
@@ -38,6 +42,15 @@ type Options struct {
 	// Commands are the program's own commands. Each replaces any operator's command of
 	// the same name, so a later release that adds a command breaks no program.
 	Commands []Command
+
+	// Service is the machine's own part of serve: its routes, and what accounts may submit and see.
+	Service server.Service
+	// Setup is the [daybook.Options.Setup] of a journal that serve creates, unless --setup names a
+	// file. It is in [Call.Options] too.
+	Setup []byte
+	// KafkaKey appends the key with which serve --kafka publishes an event. Events of one key stay
+	// in order. Without it, all go to one partition.
+	KafkaKey func(dst []byte, event daybook.Event) ([]byte, error)
 }
 
 // Main runs one command on a journal of def's machine, and returns the status for
@@ -56,14 +69,11 @@ func Main(def daybook.Definition, opts Options) int {
 		Summary:    cmp.Or(opts.Summary, "Operate a journal of the machine "+def.Name),
 		Version:    opts.Version,
 		Args:       opts.Args,
-		Definition: def,
+		Definition: recordjson.GuardAll(def),
 	}
 	if def.Name == "" || def.New == nil {
 		fmt.Fprintf(os.Stderr, "%s: cli.Main needs a Definition with a Name and New\n", program.Name)
 		return 1
-	}
-	for _, asJSON := range []*decoder{&program.Definition.SetupJSON, &program.Definition.InputJSON, &program.Definition.EventJSON} {
-		*asJSON = guard(*asJSON)
 	}
 	for _, c := range opts.Commands {
 		flags, err := c.check()
@@ -71,7 +81,9 @@ func Main(def daybook.Definition, opts Options) int {
 			fmt.Fprintf(os.Stderr, "%s: cli.Main cannot add the command %q: %v\n", program.Name, c.Name, err)
 			return 1
 		}
-		program.Commands = append(program.Commands, c.constructor(flags))
+		program.Commands = append(program.Commands, c.constructor(flags, opts.Setup))
 	}
+	machine := serve.Machine{Service: opts.Service, Setup: opts.Setup, KafkaKey: opts.KafkaKey}
+	program.Commands = append(program.Commands, machine.Commands()...)
 	return program.Main()
 }

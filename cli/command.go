@@ -89,7 +89,7 @@ func (c Command) check() (*flag.FlagSet, error) {
 	return flags, nil
 }
 
-func (c Command) constructor(own *flag.FlagSet) command.Constructor {
+func (c Command) constructor(own *flag.FlagSet, setup []byte) command.Constructor {
 	return func(app *command.App) *cobra.Command {
 		cmd := &cobra.Command{
 			Use:   strings.Join(append([]string{c.Name}, c.Args...), " "),
@@ -121,6 +121,7 @@ func (c Command) constructor(own *flag.FlagSet) command.Constructor {
 			if c.Writes {
 				call.Options = write.Options(app)
 			}
+			call.Options.Setup = setup
 			return c.Run(ctx, call)
 		}
 		return cmd

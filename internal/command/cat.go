@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/recordjson"
 )
 
 func newCat(app *App) *cobra.Command {
@@ -38,7 +39,9 @@ type cat struct {
 
 	reader *daybook.Reader
 	out    *lineBuffer
-	format recordFormat
+	// def is zero for a machine that this program does not know.
+	def  daybook.Definition
+	line []byte
 }
 
 func (c *cat) run(ctx context.Context, log string) (err error) {
@@ -81,10 +84,10 @@ func (c *cat) begin(ctx context.Context, printSetup bool) error {
 		return err
 	}
 	if damaged || info.Machine == c.app.Definition.Name {
-		c.format.def = c.app.Definition
+		c.def = c.app.Definition
 	}
 	if printSetup {
-		return c.out.write(c.format.setup(info))
+		return c.print(recordjson.AppendSetup(c.line[:0], info, c.def.SetupJSON))
 	}
 	return nil
 }
@@ -99,7 +102,7 @@ func (c *cat) inputs(ctx context.Context) error {
 			return err
 		}
 		// Asking for one more could decode another block, or wait for ever.
-		if err := c.out.write(c.format.input(input)); err != nil || input.Seq == c.to {
+		if err := c.print(recordjson.AppendInput(c.line[:0], input, c.def.InputJSON)); err != nil || input.Seq == c.to {
 			return err
 		}
 	}
@@ -115,9 +118,15 @@ func (c *cat) events(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := c.out.write(c.format.event(event)); err != nil || event.Seq == c.to {
+		if err := c.print(recordjson.AppendEvent(c.line[:0], &event, c.def.EventJSON)); err != nil || event.Seq == c.to {
 			return err
 		}
 	}
 	return nil
+}
+
+// print writes a record as a line, and keeps its memory for the next.
+func (c *cat) print(record []byte) error {
+	c.line = append(record, '\n')
+	return c.out.write(c.line)
 }

@@ -66,6 +66,9 @@ type App struct {
 	bucketReaders []*daybook.BucketReader
 }
 
+// Name returns the program's name, for messages that say what to run.
+func (a *App) Name() string { return a.name }
+
 // Main runs the command that the process was started with, and returns its exit
 // status. The first SIGINT or SIGTERM asks the command to stop, and the second kills.
 func (p Program) Main() int {

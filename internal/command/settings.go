@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/daybook/daybook/internal/tomlfile"
 )
 
 const (
@@ -122,7 +124,7 @@ func readConfig(path string, known []string) (map[string]scalar, error) {
 	if err != nil {
 		return nil, Usagef("cannot read the settings: %w", err)
 	}
-	keys, meta, err := DecodeTOML(data)
+	keys, meta, err := tomlfile.Decode(data)
 	if err != nil {
 		return nil, Usagef("cannot read the settings in %s: %w", path, err)
 	}

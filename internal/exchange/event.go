@@ -72,7 +72,14 @@ func DecodeEvent(data []byte) (Event, error) {
 }
 
 // decode fills in a zero Event.
-func (ev *Event) decode(data []byte) (err error) {
+func (ev *Event) decode(data []byte) error {
+	if err := ev.decodeFields(data); err != nil {
+		return err
+	}
+	return ev.validate()
+}
+
+func (ev *Event) decodeFields(data []byte) (err error) {
 	if data, ev.Expires, err = openFrame("event", eventShapes[:], 4, data); err != nil {
 		return err
 	}
@@ -91,7 +98,7 @@ func (ev *Event) decode(data []byte) (err error) {
 		ev.MakerAccount = Name(b[64:])
 		ev.MakerID = le.Uint64(b[80:])
 	}
-	return ev.validate()
+	return nil
 }
 
 func (ev *Event) validate() error {

@@ -14,8 +14,8 @@ func Program(version string) command.Program {
 		Summary:    "Run an exchange on a journal that keeps, compresses and replays its whole history",
 		Version:    version,
 		Definition: exchange.Definition(),
-		Commands: []command.Constructor{
-			command.WithoutJournal(newDemo), newLoad, command.WithoutJournal(newSimulate), newServe, command.WithoutJournal(newKey),
-		},
+		Commands: append([]command.Constructor{
+			command.WithoutJournal(newDemo), newLoad, command.WithoutJournal(newSimulate),
+		}, serveCommands()...),
 	}
 }

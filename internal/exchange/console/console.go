@@ -5,9 +5,6 @@ package console
 import (
 	"embed"
 	"io/fs"
-	"net/http"
-
-	"github.com/daybook/daybook/internal/console"
 )
 
 //go:embed web
@@ -18,6 +15,3 @@ func Pages() fs.FS {
 	pages, _ := fs.Sub(web, "web") // it fails only for a malformed name
 	return pages
 }
-
-// Handler serves the console with the market in it.
-func Handler() http.Handler { return console.Handler("exchange", Pages()) }

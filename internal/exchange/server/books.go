@@ -2,20 +2,15 @@ package server
 
 import (
 	"context"
-	"net/http"
-	"time"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/server"
 )
 
-const booksPath = "/v1/books/"
-
 type bookRequest struct {
-	Symbol string `path:"symbol" doc:"A slash in it may be written as it is, or as %2F."`
-	Depth  int    `query:"depth" default:"1000" minimum:"1" doc:"How many prices of each side, up to 10000."`
+	Symbol string `path:"symbol" docPattern:"^[A-Za-z0-9._/-]{1,16}$" doc:"A slash in it may be written as it is, or as %2F."`
+	Depth  int    `query:"depth" default:"1000" minimum:"1" limit:"10000" doc:"How many prices of each side, up to 10000."`
 }
 
 type book struct {
@@ -33,20 +28,16 @@ type level struct {
 	Qty   string `json:"qty"`
 }
 
-func (s *Server) addBooks() {
-	route(s, traders, s.copiers, huma.Operation{
-		OperationID: "get-book", Method: http.MethodGet, Path: booksPath + "{symbol}",
-		Summary: "Read the open quantity at each price",
-	}, s.getBook)
+func booksRoute() server.Route {
+	return server.Handle(server.Operation{
+		ID: "get-book", Path: "/v1/books/{symbol...}", Summary: "Read the open quantity at each price", Accounts: true,
+	}, getBook)
 }
 
-func (s *Server) getBook(ctx context.Context, c caller, in *bookRequest) (book, error) {
+func getBook(ctx context.Context, call server.Call, in *bookRequest) (book, error) {
 	symbol, err := exchange.ParseName(in.Symbol)
 	if err != nil {
-		return book{}, problemf(http.StatusBadRequest, "the symbol %.40q %v", in.Symbol, err)
-	}
-	if err := checkPage("depth", in.Depth); err != nil {
-		return book{}, err
+		return book{}, server.Invalid("the symbol %.40q %v", in.Symbol, err)
 	}
 	var (
 		listing    exchange.Listing
@@ -54,12 +45,13 @@ func (s *Server) getBook(ctx context.Context, c caller, in *bookRequest) (book, 
 		seq        uint64
 		bids, asks depth
 	)
-	err = s.view(ctx, c, func(e *exchange.Engine, at daybook.Position) {
+	err = call.View(ctx, func(m daybook.Machine, at daybook.Position) {
+		e := m.(*exchange.Engine)
 		listing, listed = e.Listing(symbol)
 		seq, bids, asks = at.Event, copyDepth(e, symbol, exchange.Buy, in.Depth), copyDepth(e, symbol, exchange.Sell, in.Depth)
 	})
 	if err == nil && !listed {
-		err = problemf(http.StatusNotFound, "the symbol %q is not listed", symbol)
+		err = server.NotFound("the symbol %q is not listed", symbol)
 	}
 	return book{
 		Symbol: in.Symbol, Tick: listing.Tick.String(), Lot: listing.Lot.String(), Halted: listing.Halted,
@@ -90,34 +82,4 @@ func (d depth) levels() []level {
 		levels[i] = level{Price: l.price.String(), Qty: l.qty.String()}
 	}
 	return levels
-}
-
-// view looks at the engine. Commands wait meanwhile, so a turn that took long stays
-// taken for longer still, and all viewers together get at most a tenth of the time.
-func (s *Server) view(ctx context.Context, c caller, read func(*exchange.Engine, daybook.Position)) error {
-	const (
-		restFactor = 10*maxViewers - 1
-		// A rest shorter than minRest is not worth a timer. One over maxRest would come of
-		// the process having been held up.
-		minRest, maxRest = 200 * time.Microsecond, 100 * time.Millisecond
-	)
-	if err := s.checkNotStalled(s.journal.Durable().Input); err != nil {
-		return err
-	}
-	if err := s.viewers.begin(ctx, c); err != nil {
-		return err
-	}
-	var took time.Duration
-	defer func() {
-		if rest := restFactor * took; rest < minRest {
-			s.viewers.end()
-		} else {
-			time.AfterFunc(min(rest, maxRest), s.viewers.end)
-		}
-	}()
-	return s.journal.View(ctx, func(m daybook.Machine, at daybook.Position) {
-		began := time.Now()
-		read(m.(*exchange.Engine), at)
-		took = time.Since(began)
-	})
 }

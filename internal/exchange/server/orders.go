@@ -2,18 +2,16 @@ package server
 
 import (
 	"context"
-	"net/http"
-
-	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/server"
 )
 
 type ordersRequest struct {
-	Account string `query:"account" doc:"A trader may leave out its own."`
+	Account string `query:"account" docPattern:"^[A-Za-z0-9._/-]{1,16}$" doc:"A trader may leave out its own."`
 	From    uint64 `query:"from" doc:"The lowest id to give."`
-	Limit   int    `query:"limit" default:"1000" minimum:"1" doc:"How many orders, up to 10000."`
+	Limit   int    `query:"limit" default:"1000" minimum:"1" limit:"10000" doc:"How many orders, up to 10000."`
 }
 
 type orderPage struct {
@@ -28,34 +26,32 @@ type openOrder struct {
 	Side    string `json:"side" enum:"buy,sell"`
 	Price   string `json:"price"`
 	Qty     string `json:"qty" doc:"What is left."`
+	Expires string `json:"expires,omitempty" format:"date-time"`
 }
 
-func (s *Server) addOrders() {
-	route(s, traders, s.copiers, huma.Operation{
-		OperationID: "list-orders", Method: http.MethodGet, Path: "/v1/orders",
-		Summary: "List an account's open orders, in pages",
-	}, s.listOrders)
+func ordersRoute(x *index) server.Route {
+	return server.Handle(server.Operation{
+		ID: "list-orders", Path: "/v1/orders", Summary: "List an account's open orders, in pages", Accounts: true,
+	}, x.listOrders)
 }
 
 // listOrders takes the ids from the index, and asks the engine for only those.
-func (s *Server) listOrders(ctx context.Context, c caller, in *ordersRequest) (orderPage, error) {
-	account, err := in.accountFor(c)
+func (x *index) listOrders(ctx context.Context, call server.Call, in *ordersRequest) (orderPage, error) {
+	account, err := in.accountFor(call.Caller)
 	if err != nil {
 		return orderPage{}, err
 	}
-	if err := checkPage("limit", in.Limit); err != nil {
-		return orderPage{}, err
-	}
-	if err := s.tail.catchUp(ctx); err != nil {
+	if _, err := call.CatchUp(ctx); err != nil {
 		return orderPage{}, err
 	}
 	var page orderPage
-	ids := s.tail.openIDs(account, in.From, in.Limit+1)
+	ids := x.openIDs(account, in.From, in.Limit+1)
 	if len(ids) > in.Limit {
 		ids, page.Next = ids[:in.Limit], ids[in.Limit]
 	}
 	var open []exchange.OpenOrder
-	err = s.view(ctx, c, func(e *exchange.Engine, _ daybook.Position) {
+	err = call.View(ctx, func(m daybook.Machine, _ daybook.Position) {
+		e := m.(*exchange.Engine)
 		open = make([]exchange.OpenOrder, 0, len(ids))
 		for _, id := range ids {
 			if o, ok := e.Order(account, id); ok {
@@ -67,22 +63,25 @@ func (s *Server) listOrders(ctx context.Context, c caller, in *ordersRequest) (o
 	for i, o := range open {
 		page.Orders[i] = openOrder{
 			Account: o.Account.String(), ID: o.ID, Symbol: o.Symbol.String(),
-			Side: o.Side.String(), Price: o.Price.String(), Qty: o.Qty.String(),
+			Side: o.Side.String(), Price: o.Price.String(), Qty: o.Qty.String(), Expires: o.Expires.String(),
 		}
 	}
 	return page, err
 }
 
-func (in *ordersRequest) accountFor(c caller) (exchange.Name, error) {
+func (in *ordersRequest) accountFor(c server.Caller) (exchange.Name, error) {
 	switch {
 	case in.Account == "" && c.Operator:
-		return exchange.Name{}, problemf(http.StatusBadRequest, "name an account, as in /v1/orders?account=A")
+		return exchange.Name{}, server.Invalid("name an account, as in /v1/orders?account=A")
 	case in.Account == "":
-		return c.Account, nil
+		return exchange.ParseName(c.Account)
 	}
 	account, err := exchange.ParseName(in.Account)
 	if err != nil {
-		return account, problemf(http.StatusBadRequest, "the account %.40q %v", in.Account, err)
+		return account, server.Invalid("the account %.40q %v", in.Account, err)
 	}
-	return account, c.actFor(account)
+	if c.Operator {
+		return account, nil
+	}
+	return account, checkOwn(c.Account, account)
 }

@@ -28,7 +28,9 @@ var layers = []string{
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
 	"internal/replica", "internal/tiering", "internal/admin",
-	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console", "internal/command", "cli",
+	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
+	"internal/recordjson", "internal/tomlfile", "internal/keys", "internal/connlimit", "internal/loopback", "internal/quota", "internal/tail",
+	"internal/timeline", "server", "internal/command", "internal/serve", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
 }
 
@@ -86,7 +88,7 @@ func TestExportedTypesAreOurOwn(t *testing.T) {
 		if file.Name.Name == "main" || strings.HasPrefix(name, "internal/") {
 			continue
 		}
-		allowed := map[string]bool{"prometheus": file.Name.Name == "metrics", "daybook": true}
+		allowed := map[string]bool{"prometheus": file.Name.Name == "metrics", "daybook": true, "server": true}
 		for _, spec := range file.Imports {
 			if imported := must.Get(strconv.Unquote(spec.Path.Value)); !strings.Contains(imported, ".") {
 				allowed[path.Base(imported)] = true

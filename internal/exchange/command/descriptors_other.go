@@ -1,6 +1,0 @@
-//go:build !unix
-
-package command
-
-// descriptorLimit gives a limit that is never reached, since Windows sets none on handles.
-func descriptorLimit() (limit, open int) { return 1 << 20, 0 }
