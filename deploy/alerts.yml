@@ -36,6 +36,19 @@ groups:
         annotations:
           summary: The journal of {{ $labels.instance }} has a damaged snapshot or cursor.
 
+      - alert: DaybookMachinePanicked
+        expr: daybook_saved_panics > 0 or increase(daybook_panics_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The machine of {{ $labels.instance }} has failed on an input.
+
+      - alert: DaybookTimerOverdue
+        expr: daybook_timer_overdue_seconds > 10
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A timer of {{ $labels.instance }} is due, and has not fired.
+
       - alert: DaybookStatusUnknown
         expr: daybook_status_up == 0 or daybook_status_age_seconds > 900
         for: 5m

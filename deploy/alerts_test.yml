@@ -239,3 +239,35 @@ tests:
             exp_annotations: {summary: "The task manifest of sick keeps failing."}
           - exp_labels: {severity: warning, job: daybook, instance: sick, task: tail}
             exp_annotations: {summary: "The task tail of sick keeps failing."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_saved_panics{job="daybook", instance="saved"}', values: 1x30}
+      - {series: 'daybook_panics_total{job="daybook", instance="saved"}', values: 0 1x29}
+      - {series: 'daybook_saved_panics{job="daybook", instance="unsaved"}', values: 0x30}
+      - {series: 'daybook_panics_total{job="daybook", instance="unsaved"}', values: 0 1x29}
+    alert_rule_test:
+      - alertname: DaybookMachinePanicked
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: saved}
+            exp_annotations: {summary: "The machine of saved has failed on an input."}
+          - exp_labels: {severity: warning, job: daybook, instance: unsaved}
+            exp_annotations: {summary: "The machine of unsaved has failed on an input."}
+      - alertname: DaybookMachinePanicked
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: saved}
+            exp_annotations: {summary: "The machine of saved has failed on an input."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_timer_overdue_seconds{job="daybook", instance="sick"}', values: 0+60x5}
+      - {series: 'daybook_timer_overdue_seconds{job="daybook", instance="restarted"}', values: 0 0 900 0 0 0}
+    alert_rule_test:
+      - {alertname: DaybookTimerOverdue, eval_time: 1m}
+      - alertname: DaybookTimerOverdue
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: sick}
+            exp_annotations: {summary: "A timer of sick is due, and has not fired."}

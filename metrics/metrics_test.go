@@ -300,6 +300,8 @@ func everything(t *testing.T) *Metrics {
 		return daybook.Status{
 			Machine: "not \xff \"text\"\n", Cursors: map[string]uint64{"ahead": 9},
 			Events: daybook.LogStatus{LastSeq: 8, Remote: daybook.Totals{Segments: 2, Bytes: 300, StoredBytes: 40}},
+			Panics: make([]daybook.SavedPanic, 2),
+			Writer: &daybook.WriterStatus{Keys: 3, KeyWindow: 4, Repeats: 5, TimersFired: 6, Panics: 7, Rebuilding: true},
 			Bucket: &daybook.BucketStatus{InputSeq: 5, EventSeq: 6, InputsBehind: 7, Pending: daybook.Totals{Segments: 3, Bytes: 900, StoredBytes: 80}},
 		}, nil
 	}
@@ -312,6 +314,23 @@ func TestFiguresOfTheBucket(t *testing.T) {
 		`daybook_bucket_pending_segments`: 3, `daybook_bucket_pending_bytes`: 80,
 		`daybook_log_segments{log="events",place="remote"}`: 2, `daybook_log_stored_bytes{log="events",place="remote"}`: 40,
 	})
+}
+
+func TestFiguresOfKeysTimersAndPanics(t *testing.T) {
+	want(t, everything(t), page{
+		`daybook_idempotency_keys`: 3, `daybook_idempotency_window_keys`: 4, `daybook_repeats_total`: 5, `daybook_timers_fired_total`: 6,
+		`daybook_timer_overdue_seconds`: 0, `daybook_panics_total`: 7, `daybook_saved_panics`: 2, `daybook_rebuilding`: 1,
+	})
+}
+
+func TestATimerIsOverdueOnlyIfItWasWhenTheStatusWasRead(t *testing.T) {
+	r := newRig(t)
+	taken := time.Now().Add(-time.Hour)
+	r.metrics.sampler.restUntil = time.Now().Add(time.Hour)
+	for ahead, overdue := range map[time.Duration]float64{time.Minute: 0, -time.Minute: 60} {
+		r.metrics.sampler.last = sample{taken: taken, status: &daybook.Status{Writer: &daybook.WriterStatus{NextTimer: taken.Add(ahead)}}}
+		want(t, r.metrics, page{`daybook_timer_overdue_seconds`: overdue})
+	}
 }
 
 func TestOddValuesStillKeepPrometheussRules(t *testing.T) {

@@ -42,11 +42,21 @@ var (
 	bucketPending  = describe("bucket_pending_segments", "Archives that wait to be uploaded.")
 	bucketBytes    = describe("bucket_pending_bytes", "Size of the archives that wait to be uploaded.")
 
+	keys         = describe("idempotency_keys", "Idempotency keys that are remembered.")
+	keyWindow    = describe("idempotency_window_keys", "The most idempotency keys that can be remembered.")
+	repeats      = describe("repeats_total", "Calls that got their first answer again.")
+	timersFired  = describe("timers_fired_total", "Timers of the machine that have fired.")
+	timerOverdue = describe("timer_overdue_seconds", "How far the machine's next timer lay in the past when the status was read.")
+	panics       = describe("panics_total", "Inputs that the machine has failed on.")
+	savedPanics  = describe("saved_panics", "Inputs that the machine has failed on, and that are saved in the journal's folder.")
+	rebuilding   = describe("rebuilding", "1 while inputs wait for the machine to be rebuilt after a panic.")
+
 	statusGauges = []*prometheus.Desc{
 		statusUp, statusAge, info, problems, warnings, diskFree,
 		logLast, logSegments, logBytes, logStored, logArchivable, safePoint, safeHolder,
 		cursorSeq, cursorLag, snapshots, snapshotAge, snapshotBytes, snapshotLag,
 		bucketSeq, bucketLag, bucketDelay, bucketDetached, bucketPending, bucketBytes,
+		keys, keyWindow, repeats, timersFired, timerOverdue, panics, savedPanics, rebuilding,
 	}
 )
 
@@ -62,6 +72,10 @@ type gauges chan<- prometheus.Metric
 
 func (g gauges) set(desc *prometheus.Desc, value float64, labels ...string) {
 	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+}
+
+func (g gauges) count(desc *prometheus.Desc, total uint64) {
+	g <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(total))
 }
 
 func (g gauges) flag(desc *prometheus.Desc, on bool, labels ...string) {
@@ -89,6 +103,10 @@ func (g gauges) sample(s sample) {
 		g.set(cursorSeq, float64(seq), name)
 		g.set(cursorLag, lag(status.Events.LastSeq, seq), name)
 	}
+	g.set(savedPanics, float64(len(status.Panics)))
+	if status.Writer != nil {
+		g.writer(*status.Writer, s.taken)
+	}
 	if status.Bucket != nil {
 		g.bucket(*status.Bucket, s.behindSince)
 	}
@@ -101,6 +119,21 @@ func (g gauges) sample(s sample) {
 	g.set(snapshotAge, max(time.Since(newest.Time).Seconds(), 0))
 	g.set(snapshotBytes, float64(newest.Bytes))
 	g.set(snapshotLag, lag(status.Input.LastSeq, newest.InputSeq))
+}
+
+// writer goes by the time of the reading, or a timer that has fired since would seem overdue.
+func (g gauges) writer(w daybook.WriterStatus, taken time.Time) {
+	var overdue time.Duration
+	if !w.NextTimer.IsZero() {
+		overdue = max(taken.Sub(w.NextTimer), 0)
+	}
+	g.set(keys, float64(w.Keys))
+	g.set(keyWindow, float64(w.KeyWindow))
+	g.count(repeats, w.Repeats)
+	g.count(timersFired, w.TimersFired)
+	g.set(timerOverdue, overdue.Seconds())
+	g.count(panics, w.Panics)
+	g.flag(rebuilding, w.Rebuilding)
 }
 
 // bucket reports no lag for a detached journal, which is not meant to catch up.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -85,6 +86,9 @@ func (s statusResult) WriteText(w io.Writer) {
 	}
 	section(w, "snapshots", s.describeSnapshots()...)
 	section(w, "cursors", s.describeCursors()...)
+	if len(s.Panics) > 0 {
+		section(w, "panics", describePanics(s.Panics)...)
+	}
 	writeSegments(w, slices.Concat(s.Input.Segments, s.Events.Segments))
 	if len(s.Problems) > 0 {
 		fmt.Fprintln(w)
@@ -189,6 +193,20 @@ func (s statusResult) describeCursors() []string {
 		lines = append(lines, fmt.Sprintf("%s at event %s, %s behind", name, Count(seq), Count(behind)))
 	}
 	return lines
+}
+
+func describePanics(saved []daybook.SavedPanic) (lines []string) {
+	// A reason may quote a stranger's input, which must not control the terminal.
+	printable := func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}
+	for _, p := range saved {
+		lines = append(lines, p.File, "  "+strings.Map(printable, cmp.Or(p.Reason, "no reason is saved")))
+	}
+	return append(lines, "Each has its caller and stack in a .txt file. Delete both files once it is dealt with.")
 }
 
 func writeSegments(w io.Writer, segments []daybook.Segment) {

@@ -33,6 +33,7 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 	m.checkTimeIndex(journals[0])
 	m.checkCursorNote(journals[0])
 	m.checkTail()
+	m.checkKeys()
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {
 		must.Equal(t, "a record", string(r.data), string(seglogRecord(seq)))
@@ -329,6 +330,11 @@ func timeOf(nanos uint64) time.Time { return time.Unix(0, int64(nanos)).UTC() }
 func (m *manual) checkSnapshot(g journal, input uint64, b []byte, inputs, events *log) {
 	s := m.read("Snapshots 1", b)
 	body, event := s.field("body"), s.int("seq of the last event")
+	if g == keyed {
+		s.is("version", 2)
+	} else {
+		s.is("version", 1)
+	}
 	s.isHex("journal id", g.family())
 	s.is("size of the body", uint64(len(body)))
 	s.is("checksum of the body", checksum(0, body))
