@@ -22,6 +22,9 @@ import (
 type Uploader struct {
 	// KeepLocal is how many bytes of the newest archives stay, or MaxInt64 for all.
 	KeepLocal int64
+	// Shared says that other members of a cluster have uploaded too, so the bucket may have a segment
+	// that the catalog does not list.
+	Shared bool
 	// Logger gets warnings.
 	Logger *slog.Logger
 
@@ -44,10 +47,18 @@ func (u *Uploader) Run(ctx context.Context, logs []history.Local) (UploadReport,
 	return r.UploadReport, err
 }
 
+// Evict is Run without any write to the bucket: it evicts only what the catalogs already list.
+func (u *Uploader) Evict(ctx context.Context, logs []history.Local) (UploadReport, error) {
+	r := uploadRun{Uploader: u, logs: logs, readOnly: true}
+	err := r.run(ctx)
+	return r.UploadReport, err
+}
+
 type uploadRun struct {
 	*Uploader
 	UploadReport
-	logs []history.Local
+	logs     []history.Local
+	readOnly bool
 }
 
 // A job is what one archive needs.
@@ -167,7 +178,10 @@ func (u *uploadRun) plan() ([]job, error) {
 		}
 		j.evict = room < 0
 	}
-	return slices.DeleteFunc(jobs, func(j job) bool { return !j.evict && len(j.Copies) > 1 }), nil
+	return slices.DeleteFunc(jobs, func(j job) bool {
+		listed := len(j.Copies) > 1
+		return listed && !j.evict || !listed && u.readOnly
+	}), nil
 }
 
 // archives lists the segments whose one local copy is an archive.
@@ -202,6 +216,15 @@ func (u *uploadRun) do(ctx context.Context, client *remote.Client, j job) error 
 	if len(j.Copies) > 1 {
 		var err error
 		if usable, err = canReplace(ctx, l, client, j.Copies[1], archive); err != nil {
+			return err
+		}
+	}
+	if !usable && u.readOnly {
+		return &segment.DamageError{File: j.Copies[1].Entry().Key(), Seq: j.First, Reason: "the object is missing or has other bytes, so its archive stays on this disk"}
+	}
+	if !usable && u.Shared {
+		var err error
+		if usable, err = recordExisting(ctx, l, client, archive); err != nil {
 			return err
 		}
 	}
@@ -246,6 +269,31 @@ func (u *uploadRun) seekRival(ctx context.Context, client *remote.Client, l *his
 		}
 	}
 	return len(at(ours.End.Next)) == 0
+}
+
+// recordExisting looks for an object that holds an archive's records, in whatever codec. If it can
+// read one back, it adds that to the catalog.
+func recordExisting(ctx context.Context, l history.Local, client *remote.Client, archive history.Copy) (found bool, _ error) {
+	objects, err := client.ObjectsAt(ctx, l.Identity, archive.First)
+	if err != nil {
+		return false, err
+	}
+	for _, o := range objects {
+		e, err := history.DescribeObject(ctx, l.Log, o)
+		if err == nil {
+			found, err = client.Holds(ctx, o)
+		}
+		if found && err == nil {
+			found, err = equivalent(ctx, l.Log, archive, history.ObjectCopy(e))
+		}
+		switch {
+		case found:
+			return true, catalogOf(l).Record(e)
+		case err != nil && !segment.IsDamage(err):
+			return false, err
+		}
+	}
+	return false, nil
 }
 
 // canReplace reports whether an object of an earlier run can still take an archive's place.

@@ -36,9 +36,20 @@ func (w *Writer) forgetNote() {
 	w.folder.FS.Remove(filepath.Join(w.folder.Dir, noteFile)) //nolint:errcheck // there is usually none
 }
 
+// CopyShipped gives a folder the note of another member's. Each has its own name for the bucket's location.
+func CopyShipped(from *journal.Folder, fromAt remote.Location, to *journal.Folder, toAt remote.Location) {
+	if s := ReadShipped(from, fromAt); s != (Shipped{}) && s != ReadShipped(to, toAt) {
+		writeShipped(to, toAt, s)
+	}
+}
+
 func writeNote(f *journal.Folder, at remote.Location, head header) {
+	writeShipped(f, at, Shipped{Input: max(head.To[inputs].Next, 1) - 1, Event: head.To[events].Next - 1, Time: head.Time})
+}
+
+func writeShipped(f *journal.Folder, at remote.Location, s Shipped) {
 	fields := le.AppendUint32(nil, locationSum(at))
-	for _, n := range []uint64{max(head.To[inputs].Next, 1) - 1, head.To[events].Next - 1, uint64(head.Time.UnixNano())} {
+	for _, n := range []uint64{s.Input, s.Event, uint64(s.Time.UnixNano())} {
 		fields = le.AppendUint64(fields, n)
 	}
 	path := filepath.Join(f.Dir, noteFile)

@@ -107,7 +107,7 @@ func (w *Writer) addCatalog(ctx context.Context, claim uint64, m *manifest, log 
 	}
 	defer catalog.Close()
 	file, end, ok := catalog.Through(m.TailFrom[log].Next)
-	if !ok || catalog.Err() != nil {
+	if !ok || !w.mayReplace(m.Catalogs[log], l, catalog, end.Next) || catalog.Err() != nil {
 		return catalog.Err()
 	}
 	// The entries before are checked too, or their damage would spread to the bucket.
@@ -155,6 +155,7 @@ func (w *Writer) addSnapshot(ctx context.Context, claim uint64, m *manifest) (ne
 	}
 	defer file.Close()
 	m.SnapshotInput, m.SnapshotTime = s.Input, s.Time
+	needs[inputs].Next, needs[events].Next = max(needs[inputs].Next, s.Input+1), max(needs[events].Next, s.Event+1)
 	m.Snapshot, err = w.writePages(ctx, claim, io.NewSectionReader(file, 0, s.Size()), snapshotPage, m.Snapshot)
 	return needs, err
 }

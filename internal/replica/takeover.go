@@ -202,21 +202,17 @@ func (w *Writer) tryClaim(ctx context.Context) error {
 // claimAndRegister also makes sure that a journal which has just been created is alone at its location.
 // It enters the index and then reads it, so of two that are created at once, at least one sees the other.
 func (w *Writer) claimAndRegister(ctx context.Context) error {
-	saved, err := w.folder.Link.ReadLocation()
-	if err = ignoreDamage(err); err != nil {
-		return err
+	if w.settings.Alone {
+		if err := w.checkAlone(ctx); err != nil {
+			return err
+		}
 	}
-	mustBeAlone := saved.Unasked && !w.settings.New
-	if mustBeAlone {
-		err = w.checkAlone(ctx)
+	if w.claim == 0 {
+		if err := w.tryClaim(ctx); err != nil {
+			return err
+		}
 	}
-	if err == nil && w.claim == 0 {
-		err = w.tryClaim(ctx)
-	}
-	if err != nil || !saved.Unasked {
-		return err
-	}
-	if mustBeAlone {
+	if w.settings.Alone {
 		if err := w.shipNext(ctx); err != nil {
 			return err
 		}
@@ -224,8 +220,7 @@ func (w *Writer) claimAndRegister(ctx context.Context) error {
 			return err
 		}
 	}
-	saved.Unasked = false
-	return w.folder.Link.WriteLocation(saved)
+	return w.settings.Claimed(ctx)
 }
 
 func (w *Writer) checkAlone(ctx context.Context) error {
@@ -320,8 +315,8 @@ func (w *Writer) liveStart(ctx context.Context) (position, error) {
 		if err != nil {
 			return start, err
 		}
-		for _, s := range slices.Backward(list) {
-			if s.Copies[0].Place() != history.Live {
+		for i, s := range slices.Backward(list) {
+			if s.Copies[0].Place() != history.Live || w.settings.Member && i+1 < len(list) && !leadsTo(ctx, l, s, list[i+1].First) {
 				break
 			}
 			start[log].Next = s.First
@@ -331,4 +326,15 @@ func (w *Writer) liveStart(ctx context.Context) (position, error) {
 		}
 	}
 	return start, nil
+}
+
+// leadsTo reports whether a segment is known to end at the seq next.
+func leadsTo(ctx context.Context, l history.Local, s history.Segment, next uint64) bool {
+	r, err := history.OpenNearest(ctx, l.Log, &s)
+	if err != nil {
+		return false
+	}
+	defer r.Close()
+	end, sealed, err := r.End()
+	return err == nil && sealed && end.Next == next
 }

@@ -32,9 +32,13 @@ type Settings struct {
 	Location remote.Location
 	// Ack says that no input is answered before the bucket has it.
 	Ack bool
-	// New lets a journal that has just been created stand beside others at its location.
-	New    bool
-	Logger *slog.Logger
+	// Alone says that the journal is new, and must be refused if its location holds another.
+	Alone bool
+	// Member says that the folder is one of a cluster's, so it may lack older history for a time.
+	Member bool
+	// Claimed is called once the journal is claimed. Until it has succeeded, the claim is not used.
+	Claimed func(context.Context) error
+	Logger  *slog.Logger
 }
 
 // A Writer keeps a bucket up to date with a locked folder. Its methods may be called from many
@@ -57,6 +61,8 @@ type Writer struct {
 	serial     atomic.Uint64
 	// audited says that the bucket has been seen to have all that it should. publishing guards it.
 	audited bool
+	// inherited says that the folder's catalogs have taken in those of the manifest.
+	inherited atomic.Bool
 	// claimed says that the journal is claimed, and no fatal error has come since. claimFailures
 	// hands the error of an attempt to a [Writer.Claim] that is waiting for its turn.
 	claimed       atomic.Bool

@@ -3,7 +3,6 @@ package tiering
 import (
 	"context"
 	"log/slog"
-	"math"
 	"slices"
 	"sync/atomic"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
-	"github.com/daybook/daybook/internal/replica"
 )
 
 // A Policy says how a journal's segments are stored.
@@ -27,12 +25,11 @@ type Policy struct {
 // A Mover moves the segments of a locked journal from live to archived, and on to the bucket.
 // Archiving and uploading may run beside each other, but neither beside itself.
 type Mover struct {
-	folder   *journal.Folder
+	*uplink
 	policy   Policy
 	archiver copies.Archiver
-	uploader copies.Uploader
-	// replica is nil unless Attach has found a bucket to write to.
-	replica *replica.Writer
+	// member says that the journal belongs to a cluster. Its uplink is then never attached, and only evicts.
+	member bool
 	// frees is the seq that every cursor must reach to free one more segment, or 0 if it is
 	// not a cursor that holds the next one.
 	frees atomic.Uint64
@@ -40,15 +37,7 @@ type Mover struct {
 
 // NewMover does no I/O.
 func NewMover(f *journal.Folder, p Policy) *Mover {
-	m := &Mover{
-		folder: f, policy: p,
-		archiver: copies.Archiver{Codec: p.Codec, Rewrite: p.Rewrite, Logger: p.Logger},
-		uploader: copies.Uploader{KeepLocal: math.MaxInt64, Logger: p.Logger},
-	}
-	if p.Bucket.KeepLocal != nil {
-		m.uploader.KeepLocal = *p.Bucket.KeepLocal
-	}
-	return m
+	return &Mover{uplink: newUplink(f, p, nil), policy: p, archiver: copies.Archiver{Codec: p.Codec, Rewrite: p.Rewrite, Logger: p.Logger}}
 }
 
 // Archive finds the safe points and archives up to them. It also brings the index of input

@@ -3,6 +3,9 @@
 //
 // A scheduler, which does no I/O, decides when each job runs. [Background] joins it to the
 // jobs and to a running journal. A [Mover] by itself serves a journal that is not running.
+//
+// In a cluster only the leader writes to the bucket, in [Background.Lead]. The other members copy its
+// catalogs with [Background.FollowCatalogs].
 package tiering
 
 import (
@@ -16,6 +19,7 @@ import (
 	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/retry"
 )
 
@@ -50,12 +54,18 @@ type Background struct {
 	mover     *Mover
 	sequencer *commit.Sequencer
 	scheduler *scheduler
-	shipper   *shipper
 	snapshots snapshotter
 	reserve   reserve
 	watch     segmentWatch
 	damage    damageWatch
 
+	role atomic.Pointer[role]
+	// leading is held by Lead, and catalogs by whatever uploads, evicts or follows. It guards follower.
+	leading, catalogs lock
+	follower          catalogFollower
+
+	// life ends when the work is told to stop.
+	life  context.Context
 	stop  context.CancelFunc
 	ended chan struct{}
 
@@ -69,7 +79,8 @@ type Background struct {
 
 // New prepares the work for a journal that has just been recovered. Nothing runs before Start.
 func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
-	b := &Background{settings: settings, folder: mover.folder, mover: mover, ended: make(chan struct{})}
+	b := &Background{settings: settings, folder: mover.folder, mover: mover, leading: newLock(), catalogs: newLock(), ended: make(chan struct{})}
+	b.life, b.stop = context.WithCancel(context.Background())
 	b.snapshots = snapshotter{folder: b.folder.RecentSnapshots(), version: settings.Version, reserve: &b.reserve, writing: make(chan struct{}, 1)}
 	if s := from.From; s != nil {
 		b.reserve.noteSnapshot(s.Size(), 0)
@@ -78,28 +89,31 @@ func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
 		}
 	}
 	b.reserve.logged.Store(from.ReplayedBytes)
-	b.scheduler = newScheduler(settings.Schedule, b, mover.policy.Bucket.Uploads(), b.snapshots.newest().InputSeq, b.report)
-	b.shipper = newShipper(b)
+	b.scheduler = newScheduler(settings.Schedule, b, mover.member || mover.bucket.Uploads(), b.snapshots.newest().InputSeq, b.report)
+	b.become(false, nil)
 	return b
 }
 
 // Start runs the work beside a sequencer, until that ends or Stop is called.
 func (b *Background) Start(sequencer *commit.Sequencer) {
 	b.sequencer, b.snapshots.sequencer = sequencer, sequencer
-	ctx, stop := context.WithCancel(context.Background())
-	b.stop = stop
-	if writer := b.mover.replica; writer != nil {
-		writer.Follow(sequencer.Durable)
+	var shipping sync.WaitGroup
+	if b.mover.writer != nil { // a journal that is alone leads from now until it is closed
+		s := newShipper(b.life, b, b.mover.uplink, sequencer.Durable, func(err error) {
+			sequencer.Fail(err) //nolint:errcheck // it is what every caller gets from now on
+		})
+		b.become(true, s)
+		shipping.Go(s.run)
 	}
 	go func() {
 		defer close(b.ended)
-		var shipping sync.WaitGroup
-		if b.mover.replica != nil {
-			shipping.Go(func() { b.shipper.run(ctx) })
-		}
-		b.scheduler.run(ctx, sequencer.Done())
-		stop()
+		b.scheduler.run(b.life, sequencer.Done())
+		b.stop()
 		shipping.Wait()
+		if b.mover.member {
+			b.leading.await()
+			b.catalogs.await()
+		}
 	}()
 }
 
@@ -111,7 +125,12 @@ func (b *Background) Stop() (idle bool, _ error) {
 	grace := time.NewTimer(closeGrace)
 	defer grace.Stop()
 	_, written, err := b.snapshots.write(context.Background())
-	b.shipper.finish()
+	if s := b.shipper(); s != nil && !b.mover.member && b.sequencer.Check() == nil {
+		// The disk has everything, and the next start sends the rest.
+		if err := s.finish(context.Background()).err; err != nil && !replica.Fatal(err) {
+			b.mover.policy.Logger.Warn("the journal is closed, and its bucket is not complete until it is opened again", "error", err)
+		}
+	}
 	select {
 	case <-b.ended:
 	case <-grace.C:
@@ -190,7 +209,9 @@ func (b *Background) Applied(input uint64, bytes int) {
 
 // Committed implements [commit.Watcher].
 func (b *Background) Committed(stats commit.Stats) {
-	nudge(b.shipper.committed)
+	if s := b.shipper(); s != nil {
+		nudge(s.committed)
+	}
 	b.settings.OnCommit(stats)
 }
 
@@ -198,11 +219,18 @@ func (b *Background) Committed(stats commit.Stats) {
 func (b *Background) CursorMoved() { nudge(b.scheduler.wake) }
 
 // Bucket returns the location in the settings.
-func (b *Background) Bucket() remote.Location { return b.mover.policy.Bucket.Location }
+func (b *Background) Bucket() remote.Location { return b.mover.bucket.Location }
+
+// shipper returns nil unless the journal leads and has a bucket.
+func (b *Background) shipper() *shipper { return b.role.Load().shipper }
 
 // Failures lists the tasks whose last run failed.
 func (b *Background) Failures() []Failure {
-	return append(b.scheduler.failures(), failuresOf(b.shipper.manifests, b.shipper.tail)...)
+	failures := b.scheduler.failures()
+	if s := b.shipper(); s != nil {
+		failures = append(failures, failuresOf(s.manifests, s.tail)...)
+	}
+	return failures
 }
 
 // Snapshot returns once a snapshot of every input so far is durable.
@@ -215,15 +243,23 @@ func (b *Background) Snapshot(ctx context.Context) (Snapshot, error) {
 type Moved struct{ Archived, Uploaded, Evicted int }
 
 // Archive returns once all is archived up to the safe points, and uploaded if there is a bucket.
+// A member that does not lead waits only for its own disk.
 func (b *Background) Archive(ctx context.Context) (Moved, error) {
 	uploaded, evicted := b.uploaded.Load(), b.evicted.Load()
 	r := b.await(ctx, b.scheduler.archives)
 	// Uploading is worth it after a failure too: it is what frees a full disk.
-	if b.scheduler.uploading && ctx.Err() == nil && b.sequencer.Err() == nil {
+	switch {
+	case ctx.Err() != nil || b.sequencer.Err() != nil:
+	case b.role.Load().leads:
+		r.err = errors.Join(r.err, b.withShipper(ctx, func(ctx context.Context, s *shipper) error {
+			err := b.await(ctx, b.scheduler.uploads).err
+			if ctx.Err() != nil || b.sequencer.Err() != nil || errors.Is(err, remote.ErrBucket) {
+				return err
+			}
+			return errors.Join(err, b.await(ctx, s.manifests).err)
+		}))
+	case b.scheduler.uploading && !b.mover.member:
 		r.err = errors.Join(r.err, b.await(ctx, b.scheduler.uploads).err)
-	}
-	if b.mover.replica != nil && ctx.Err() == nil && b.sequencer.Err() == nil && !errors.Is(r.err, remote.ErrBucket) {
-		r.err = errors.Join(r.err, b.await(ctx, b.shipper.manifests).err)
 	}
 	return Moved{Archived: r.segments, Uploaded: int(b.uploaded.Load() - uploaded), Evicted: int(b.evicted.Load() - evicted)}, r.err
 }
@@ -245,7 +281,7 @@ func (b *Background) await(ctx context.Context, t *task) result {
 }
 
 func (b *Background) report(r Run) {
-	if r.Err != nil && b.shipper.worthLogging(r) {
+	if r.Err != nil {
 		b.mover.policy.Logger.Error("background work failed", "task", r.Task, "error", r.Err)
 	}
 	b.settings.OnRun(r)
@@ -274,7 +310,9 @@ func (b *Background) snapshot(ctx context.Context) (_ result, moved bool) {
 	}
 	err = b.folder.RecentSnapshots().BesideWriter().Prune(ctx, b.settings.KeepSnapshots)
 	b.owesPrune = err != nil
-	b.shipper.manifests.suggest()
+	if shipper := b.shipper(); shipper != nil {
+		shipper.manifests.suggest()
+	}
 	return result{snapshot: s, err: err}, true
 }
 
@@ -292,11 +330,27 @@ func (b *Background) upload(ctx context.Context) result {
 	if err := b.sequencer.Check(); err != nil {
 		return result{err: err}
 	}
-	report, err := b.mover.Upload(retry.WithPatience(ctx, uploadPatience))
+	if err := b.catalogs.lock(ctx); err != nil {
+		return result{err: err}
+	}
+	defer b.catalogs.unlock()
+	now := b.role.Load()
+	span, move := now.ctx, b.mover.Upload
+	switch {
+	case now.shipper != nil:
+		span, move = now.shipper.ctx, now.shipper.upload
+	case now.leads:
+		return result{idle: true}
+	case b.mover.member:
+		move = b.mover.Evict
+	}
+	ctx, cancel := within(ctx, span)
+	defer cancel()
+	report, err := move(retry.WithPatience(ctx, uploadPatience))
 	b.uploaded.Add(int64(report.Uploaded))
 	b.evicted.Add(int64(report.Evicted))
-	if b.shipper.stopIfFatal(err); err == nil || report.Uploaded > 0 {
-		b.shipper.manifests.suggest()
+	if b.mover.member && span.Err() != nil {
+		err = nil // the role has changed, which is no failure
 	}
-	return result{segments: report.Uploaded, err: err}
+	return result{segments: report.Uploaded, err: err, idle: b.mover.member && err == nil && report.Uploaded+report.Evicted == 0}
 }

@@ -6,8 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/retry"
+	"github.com/daybook/daybook/internal/snapshot"
 )
 
 const (
@@ -15,6 +17,8 @@ const (
 	tailPatience = 5 * time.Second
 	// tailLogEvery is the least time between two log lines about that.
 	tailLogEvery = time.Minute
+	// writtenPoll is how often a member looks whether its folder has caught up with its answers.
+	writtenPoll = 2 * time.Millisecond
 	// closeUpload is how long a close goes on uploading the archives that are older than the tail.
 	closeUpload = 10 * time.Second
 )
@@ -24,13 +28,18 @@ var errOldHistory = errors.New("older history is still to be uploaded, and the j
 // tailRetry is short, since the bucket is behind for as long again once it is back.
 var tailRetry = retry.Policy{First: 250 * time.Millisecond, Max: 2 * time.Second}
 
-// A shipper decides when a running journal's tail and manifest go to its bucket. Without a bucket it
-// is never run, and its tasks take requests that nobody serves.
+// A shipper does the bucket's work for one spell of leading, under one claim: it decides when the tail and
+// the manifest are sent, and makes the uploads that the scheduler asks for.
 type shipper struct {
-	background      *Background
-	writer          *replica.Writer
-	tail, manifests *task
-	committed       chan struct{}
+	*uplink
+	background *Background
+	// ctx ends with the spell. refused hears of an error that is [replica.Fatal].
+	ctx     context.Context
+	refused func(error)
+	written func() snapshot.Point
+
+	tail, manifests, finishing *task
+	committed                  chan struct{}
 	// uploadOld asks, once, for the archives that an older run has left, even if the settings
 	// archive nothing by themselves. The bucket cannot be resumed without them. It also settles a move.
 	uploadOld func()
@@ -38,20 +47,24 @@ type shipper struct {
 	logged time.Time
 }
 
-func newShipper(b *Background) *shipper {
-	s := &shipper{background: b, writer: b.mover.replica, committed: make(chan struct{}, 1)}
-	s.tail, s.manifests = newTask("tail", nil, b.report), newTask("manifest", s.publish, b.report)
+func newShipper(ctx context.Context, b *Background, u *uplink, written func() snapshot.Point, refused func(error)) *shipper {
+	s := &shipper{uplink: u, background: b, ctx: ctx, refused: refused, written: written, committed: make(chan struct{}, 1)}
+	s.tail, s.manifests = newTask("tail", nil, s.reportTail), newTask("manifest", s.publish, b.report)
+	s.finishing = newTask("finish", s.finish, func(Run) {})
 	s.uploadOld = sync.OnceFunc(b.scheduler.uploads.suggest)
+	u.writer.Follow(written)
 	return s
 }
 
-func (s *shipper) run(ctx context.Context) {
-	var manifests sync.WaitGroup
-	defer manifests.Wait()
+// run returns once the spell has ended.
+func (s *shipper) run() {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
 	s.manifests.request()
-	manifests.Go(func() { s.manifests.loop(ctx, nil) })
+	tasks.Go(func() { s.manifests.loop(s.ctx, nil) })
+	tasks.Go(func() { s.finishing.loop(s.ctx, nil) })
 
-	bucket, pauses := s.background.mover.policy.Bucket, tailRetry.Start()
+	ctx, bucket, pauses := s.ctx, s.bucket, tailRetry.Start()
 	for {
 		began := time.Now()
 		sent, err := s.ship(ctx)
@@ -82,8 +95,25 @@ func (s *shipper) run(ctx context.Context) {
 	}
 }
 
+// ready makes sure that the folder is still the journal's, and waits until it has every input that has
+// been answered. A member's folder is a moment behind, and would pass for one that is behind its bucket.
+func (s *shipper) ready(ctx context.Context) error {
+	sequencer := s.background.sequencer
+	for answered := sequencer.Durable(); ; {
+		if err := sequencer.Check(); err != nil {
+			return err
+		}
+		if at := s.written(); at.Input >= answered.Input && at.Event >= answered.Event {
+			return nil
+		}
+		if err := retry.Sleep(ctx, writtenPoll); err != nil {
+			return err
+		}
+	}
+}
+
 func (s *shipper) ship(ctx context.Context) (sent bool, err error) {
-	if err := s.background.sequencer.Check(); err != nil {
+	if err := s.ready(ctx); err != nil {
 		return false, err
 	}
 	sent, err = s.writer.Ship(retry.WithPatience(ctx, tailPatience))
@@ -97,7 +127,7 @@ func (s *shipper) ship(ctx context.Context) (sent bool, err error) {
 }
 
 func (s *shipper) publish(ctx context.Context) result {
-	if err := s.background.sequencer.Check(); err != nil {
+	if err := s.ready(ctx); err != nil {
 		return result{err: err}
 	}
 	published, err := s.writer.Complete(retry.WithPatience(ctx, uploadPatience))
@@ -107,53 +137,63 @@ func (s *shipper) publish(ctx context.Context) result {
 	return result{err: err, idle: err == nil && !published.Changed}
 }
 
+// upload is for a caller who holds the lock on the catalogs.
+func (s *shipper) upload(ctx context.Context) (copies.UploadReport, error) {
+	if err := s.ready(ctx); err != nil {
+		return copies.UploadReport{}, err
+	}
+	report, err := s.Upload(ctx)
+	if s.stopIfFatal(err); err == nil || report.Uploaded > 0 {
+		s.manifests.suggest()
+	}
+	return report, err
+}
+
 func (s *shipper) stopIfFatal(err error) {
 	if replica.Fatal(err) {
-		s.background.sequencer.Fail(err) //nolint:errcheck // it is what every caller gets from now on
+		s.refused(err)
 	}
 }
 
-func (s *shipper) worthLogging(r Run) bool {
-	if r.Task != s.tail.name {
-		return true
-	}
-	if s.tail.lastFailure() != nil && time.Since(s.logged) < tailLogEvery {
-		return false
-	}
-	s.logged = time.Now()
-	return true
-}
-
-// finish completes the bucket after the last input and the last snapshot. A bucket that fails costs
-// a warning, since the disk has everything and the next start sends the rest.
-func (s *shipper) finish() {
-	if s.writer == nil || s.background.sequencer.Check() != nil {
+// reportTail logs a lasting failure only now and then.
+func (s *shipper) reportTail(r Run) {
+	if r.Err != nil && s.tail.lastFailure() != nil && time.Since(s.logged) < tailLogEvery {
+		s.background.settings.OnRun(r)
 		return
 	}
-	ctx, cancel := s.writer.WhileMoving(context.Background())
+	if r.Err != nil {
+		s.logged = time.Now()
+	}
+	s.background.report(r)
+}
+
+// finish completes the bucket before a close or a handover, so it gives up on one that fails or is silent.
+func (s *shipper) finish(ctx context.Context) result {
+	ctx, cancel := s.writer.WhileMoving(ctx)
 	defer cancel()
-	published, err := s.writer.Complete(ctx)
+	var published replica.Published
+	err := s.ready(ctx)
+	if err == nil {
+		published, err = s.writer.Complete(ctx)
+	}
 	if err == nil && (!published.Whole || published.Moving) {
 		err = s.finishOldHistory(ctx)
 	}
-	if s.stopIfFatal(err); err != nil && !replica.Fatal(err) {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
-		s.background.mover.policy.Logger.Warn("the journal is closed, and its bucket is not complete until it is opened again", "error", err)
+	if s.stopIfFatal(err); err != nil && !replica.Fatal(err) && ctx.Err() != nil {
+		err = context.Cause(ctx)
 	}
+	return result{err: err, lasting: true}
 }
 
 // finishOldHistory is for a journal that has only just been given its bucket.
 func (s *shipper) finishOldHistory(ctx context.Context) error {
 	limited, cancel := context.WithTimeout(ctx, closeUpload)
 	defer cancel()
-	select {
-	case <-s.background.ended: // only one uploader may run
-	case <-limited.Done():
+	if s.background.catalogs.lock(limited) != nil {
 		return errOldHistory
 	}
-	if _, err := s.background.mover.Upload(limited); limited.Err() != nil {
+	defer s.background.catalogs.unlock()
+	if _, err := s.Upload(limited); limited.Err() != nil {
 		return errOldHistory
 	} else if err != nil {
 		return err

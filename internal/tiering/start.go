@@ -30,6 +30,9 @@ type Start struct {
 	SegmentSize int64
 	KeyWindow   int
 	Policy      Policy
+	// Member says that the journal belongs to a cluster. The bucket is then left to [Background.Lead],
+	// except that a start which has to create or resume the journal asks it as any other does.
+	Member bool
 
 	// waited is the part of startWait that is spent. A failure spends it all.
 	waited time.Duration
@@ -47,6 +50,11 @@ type Started struct {
 
 // Run resumes or creates the journal if the folder is empty, recovers it, and claims its bucket.
 func (s *Start) Run(ctx context.Context) (started Started, err error) {
+	if s.Member {
+		if err := s.Policy.Bucket.CheckMember(); err != nil {
+			return Started{}, err
+		}
+	}
 	if s.Policy.Bucket.Resume {
 		if err := s.resume(ctx); err != nil {
 			return Started{}, err
@@ -62,7 +70,9 @@ func (s *Start) Run(ctx context.Context) (started Started, err error) {
 		return Started{}, err
 	}
 	if creating && bucket.URL != "" && !bucket.New {
-		err = started.Folder.Link.WriteLocation(remote.SavedLocation{Location: bucket.Location, Unasked: true})
+		err = changeLocation(started.Folder, func(saved *remote.SavedLocation) {
+			*saved = remote.SavedLocation{Location: bucket.Location, Unasked: true}
+		})
 	}
 	if started.Mover = NewMover(started.Folder, s.Policy); err == nil {
 		started.Recovered, err = s.recover(ctx, started.Mover)
@@ -173,21 +183,23 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 	if err := s.checkChosen(ctx, m.folder); err != nil {
 		return commit.Recovered{}, err
 	}
-	if err := m.Attach(); err != nil {
-		return commit.Recovered{}, err
+	if m.member = s.Member; !m.member {
+		if err := m.Attach(); err != nil {
+			return commit.Recovered{}, err
+		}
 	}
-	s.location = m.policy.Bucket.Location
-	if m.replica != nil {
-		if _, err := s.ask(ctx, func(ctx context.Context) error { return m.replica.Check(ctx, s.writerOptions()) }); err != nil {
+	s.location = m.bucket.Location
+	if m.writer != nil {
+		if _, err := s.ask(ctx, func(ctx context.Context) error { return m.writer.Check(ctx, s.writerOptions()) }); err != nil {
 			return commit.Recovered{}, err
 		}
 	}
 	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Logger: s.Policy.Logger})
-	if err != nil || m.replica == nil {
+	if err != nil || m.writer == nil {
 		return recovered, err
 	}
 	if err = m.Remember(); err == nil {
-		_, err = s.ask(ctx, m.claim)
+		_, err = s.ask(ctx, m.writer.Claim)
 	}
 	if err != nil {
 		return commit.Recovered{}, errors.Join(err, recovered.Disk.Close())
@@ -214,14 +226,14 @@ func (s *Start) catchesUp(ctx context.Context, m *Mover) bool {
 	if m.Attach() != nil {
 		return false
 	}
-	answered, err := s.ask(ctx, func(ctx context.Context) error { return m.replica.Check(ctx, s.writerOptions()) })
+	answered, err := s.ask(ctx, func(ctx context.Context) error { return m.writer.Check(ctx, s.writerOptions()) })
 	return answered && err == nil
 }
 
 // Store returns where the journal's commits go, and a function that runs the wait for the last of them.
 func (s Started) Store() (_ commit.Store, draining func(drain func())) {
 	if s.Mover.policy.Bucket.Ack {
-		store := replica.NewAckStore(s.Disk, s.Mover.replica)
+		store := replica.NewAckStore(s.Disk, s.Mover.writer)
 		return store, store.Drain
 	}
 	return s.Disk, func(drain func()) { drain() }

@@ -1,0 +1,87 @@
+package tiering
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
+	"github.com/daybook/daybook/internal/replica"
+	"github.com/daybook/daybook/internal/segment"
+)
+
+// FollowCatalogs takes from the leader's folder where the bucket is, how far it goes, and which archives
+// it has. The member can then read those, and evicts its own copies in the background. It reads four
+// small files of the leader's if nothing is new, and does nothing on a member that leads.
+func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder) error {
+	now := b.role.Load()
+	if now.leads {
+		return nil
+	}
+	ctx, cancel := within(ctx, now.ctx)
+	defer cancel()
+	theirs, err := leader.Link.ReadLocation()
+	if err != nil || theirs.URL == "" {
+		return err
+	}
+	// Each member may reach the same bucket at an endpoint of its own.
+	want, given := theirs, b.mover.policy.Bucket
+	if given.URL == "" || given.URL == theirs.URL {
+		want.Endpoint = cmp.Or(given.Endpoint, theirs.Endpoint)
+	}
+	if !b.catalogs.tryLock() { // an eviction is under way, and the next call catches up
+		replica.CopyShipped(leader, theirs.Location, b.folder, want.Location)
+		return nil
+	}
+	defer b.catalogs.unlock()
+	if now.ctx.Err() != nil {
+		return nil
+	}
+	var catalogs []*remote.CatalogReader
+	for _, l := range leader.Logs() {
+		c, err := l.Source.OpenCatalog()
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		catalogs = append(catalogs, c)
+	}
+	before := b.follower
+	if err := b.follower.take(ctx, b.folder, want, catalogs); err != nil {
+		return err
+	}
+	replica.CopyShipped(leader, theirs.Location, b.folder, want.Location)
+	if b.follower != before {
+		b.scheduler.suggestUpload()
+	}
+	return nil
+}
+
+// A catalogFollower keeps a folder's saved location and catalogs in step with another member's.
+type catalogFollower [2]copies.CatalogFollower
+
+// take writes in the order that readers expect: the location, the catalogs, and then that they are adopted.
+func (c *catalogFollower) take(ctx context.Context, f *journal.Folder, want remote.SavedLocation, theirs []*remote.CatalogReader) error {
+	own, err := f.Link.ReadLocation()
+	unadopted := want
+	unadopted.Adopted = false
+	switch {
+	case segment.IsDamage(err), err == nil && !own.Adopted && own != unadopted:
+		err = f.Link.WriteLocation(unadopted)
+	case err == nil && own.Adopted && want.Adopted && own.Location != want.Location:
+		var moved bool
+		if moved, err = copies.FollowMove(ctx, f.Logs(), theirs); !moved {
+			return err
+		}
+	}
+	if err != nil || !want.Adopted {
+		return err
+	}
+	for i, l := range f.Logs() {
+		if err := c[i].Follow(ctx, l, theirs[i]); err != nil {
+			return err
+		}
+	}
+	return changeLocation(f, func(saved *remote.SavedLocation) { *saved = want })
+}
