@@ -2,6 +2,7 @@ package commit
 
 import (
 	"errors"
+	"time"
 
 	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/wal"
@@ -33,12 +34,17 @@ func (d *Disk) Commit(inputs, events []byte) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, err
 	}
+	return d.publish(fsync, events)
+}
+
+// publish follows the fsync of some inputs, and writes their events.
+func (d *Disk) publish(fsync time.Duration, events ...[]byte) (Receipt, error) {
 	// Another process can read an event, and set a cursor on it, as soon as it is written. A
 	// reader in this one would take that cursor for lost inputs if it could not see them yet.
 	next, _ := d.inputs.Position()
 	d.InputHorizon.Advance(next)
 
-	if err := d.events.Append(events); err != nil {
+	if err := d.events.AppendEach(events); err != nil {
 		return Receipt{}, err
 	}
 	end := d.Written()

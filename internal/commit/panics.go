@@ -112,7 +112,7 @@ func (s *Sequencer) endTurn() {
 	}()
 }
 
-// rebuild leaves the keys alone, since a call adds its key only once it has been applied.
+// rebuild replaces the machine with one that holds just what has been committed.
 func (s *Sequencer) rebuild() error {
 	ctx := context.Background()
 	s.feeder = new(machine.Feeder) // the old machine's memory is free for the next
@@ -122,6 +122,14 @@ func (s *Sequencer) rebuild() error {
 	s.mu.Unlock()
 	if err != nil {
 		return err
+	}
+	if s.stale.Swap(false) {
+		s.keys.DropAfter(at.Input)
+	}
+	if s.opts.Leads != nil { // a node's folder may be a moment behind what its cluster has committed
+		if err := s.Secure(); err != nil {
+			return err
+		}
 	}
 	m, err := s.opts.Rescue.Rebuild(ctx, at)
 	if err != nil {

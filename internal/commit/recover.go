@@ -42,14 +42,16 @@ type RecoverOptions struct {
 	SegmentSize int64
 	// KeyWindow is how many idempotency keys to keep.
 	KeyWindow int
-	Logger    *slog.Logger
+	// Replicated says that the folder is a node's, whose segments must be those of the other nodes.
+	Replicated bool
+	Logger     *slog.Logger
 }
 
 // Recover takes a locked journal from whatever a crash has left to two writers and a machine
 // that agree. It changes no input before every check has passed. A backup takes a new id here,
 // since the journal that it is a copy of may have given its next seqs to other inputs.
 func Recover(ctx context.Context, f *journal.Folder, def machine.Definition, opts RecoverOptions) (_ Recovered, err error) {
-	r := &recovery{folder: f, logger: opts.Logger, segmentSize: opts.SegmentSize, keyWindow: opts.KeyWindow}
+	r := &recovery{folder: f, logger: opts.Logger, segmentSize: opts.SegmentSize, keyWindow: opts.KeyWindow, replicated: opts.Replicated}
 	if r.program, err = machine.Load(ctx, f.History(), def); err != nil {
 		return Recovered{}, err
 	}
@@ -68,6 +70,7 @@ type recovery struct {
 	program     machine.Program
 	segmentSize int64
 	keyWindow   int
+	replicated  bool
 	logger      *slog.Logger
 
 	forks                journal.Forks
@@ -159,7 +162,7 @@ func (r *recovery) forkIfDue() (err error) {
 // openInputs ends the input log of a forked journal with a segment that says so. Release 1
 // refuses such a segment, and it shows if the lineage is ever lost.
 func (r *recovery) openInputs() (*wal.Writer, error) {
-	inputs, err := r.folder.Inputs.Folder.OpenWriter(r.inputTail, wal.WriterOptions{SegmentSize: r.segmentSize, SyncsOften: true, Logger: r.logger})
+	inputs, err := r.folder.Inputs.Folder.OpenWriter(r.inputTail, wal.WriterOptions{SegmentSize: r.segmentSize, Replicated: r.replicated, SyncsOften: true, Logger: r.logger})
 	if err != nil {
 		return nil, err
 	}
@@ -264,7 +267,11 @@ func (r *recovery) replay(ctx context.Context, plan machine.Plan, cursors []curs
 		r.Replayed++
 		r.ReplayedBytes += int64(len(replay.Record()) + len(replay.Events))
 		r.lost = append(r.lost, replay.Unlogged...)
-		if len(r.lost) < QueueBytes {
+		due := len(r.lost) >= QueueBytes
+		if r.replicated { // see Disk.CommitPieces
+			due = len(r.lost) > 0 && replay.EndsBatch
+		}
+		if !due {
 			return nil
 		}
 		return r.writeLost()
@@ -301,7 +308,7 @@ func (r *recovery) writeLost() (err error) {
 		if r.eventTail.Lost != nil {
 			r.logger.Warn("regenerating the end of the event log", "error", r.eventTail.Lost)
 		}
-		r.events, err = r.folder.Events.Folder.OpenWriter(r.eventTail, wal.WriterOptions{SegmentSize: r.segmentSize, Logger: r.logger})
+		r.events, err = r.folder.Events.Folder.OpenWriter(r.eventTail, wal.WriterOptions{SegmentSize: r.segmentSize, Replicated: r.replicated, Logger: r.logger})
 		if err != nil {
 			return err
 		}

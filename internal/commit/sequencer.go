@@ -93,6 +93,9 @@ type Sequencer struct {
 	wakeAt     atomic.Int64
 	timerMoved chan struct{}
 
+	// stale says that the machine has applied a group which may never be committed.
+	stale atomic.Bool
+
 	quarantine quarantine
 	saving     sync.Mutex
 	counts     counts
@@ -128,6 +131,8 @@ type Options struct {
 	SurvivePanics bool
 	Rescue        Rescuer
 	Explain       Explainer
+	// Leads reports whether inputs may be ordered here now. If it is nil, they always may.
+	Leads func() bool
 }
 
 // NewSequencer goes on from a state up to which the store is durable.
@@ -190,21 +195,25 @@ func (s *Sequencer) commit(g *Group) error {
 	if err != nil {
 		return err
 	}
+	s.advance(receipt, g.Began)
+	return nil
+}
+
+func (s *Sequencer) advance(receipt Receipt, began time.Time) {
 	s.mu.Lock()
 	before := s.durable
 	s.durable = receipt.End
 	s.mu.Unlock()
 	s.watcher.Committed(Stats{
 		Inputs: int(receipt.End.Input - before.Input), Events: int(receipt.End.Event - before.Event),
-		Duration: time.Since(g.Began), Fsync: receipt.Fsync,
+		Duration: time.Since(began), Fsync: receipt.Fsync,
 	})
-	return nil
 }
 
 // View calls see when every applied input is durable, and keeps it so until see returns. It
 // also works after Drain, for the shutdown snapshot.
 func (s *Sequencer) View(ctx context.Context, see func(State)) error {
-	end, err := s.turn.share(ctx, s.queue.Flush)
+	end, err := s.turn.share(ctx, s.settle)
 	if err != nil {
 		return err
 	}
@@ -245,6 +254,9 @@ func (s *Sequencer) use(call func() error) error {
 	}
 	if err = call(); err == nil {
 		return nil
+	} else if errors.Is(err, ErrNotLeader) {
+		s.stale.Store(true)
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

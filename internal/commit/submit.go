@@ -222,6 +222,9 @@ func (s *Sequencer) enter(ctx context.Context) error {
 }
 
 func (s *Sequencer) awaitRoom(ctx context.Context) error {
+	if s.opts.Leads != nil && !s.opts.Leads() {
+		return cmp.Or(s.Err(), ErrNotLeader)
+	}
 	if empty, _ := s.queue.AwaitRoom(ctx); empty && s.Err() == nil && ctx.Err() == nil {
 		return s.watcher.Admit()
 	}

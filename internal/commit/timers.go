@@ -107,10 +107,7 @@ func (s *Sequencer) planTimer(now time.Time) {
 		at = machine.Never
 	}
 	if at < s.wakeAt.Swap(at) {
-		select {
-		case s.timerMoved <- struct{}{}:
-		default:
-		}
+		s.WakeClock()
 	}
 }
 

@@ -110,6 +110,9 @@ func (it *Iterator) Wait() {
 	}
 }
 
+// EndsBatch reports whether the record is the last of its batch.
+func (it *Iterator) EndsBatch() bool { return len(it.rest) == 0 }
+
 // Seq returns the record's seq.
 func (it *Iterator) Seq() uint64 { return it.next - 1 }
 

@@ -117,6 +117,22 @@ func (w *Window) Add(d record.Digest, at Place) {
 	}
 }
 
+// DropAfter forgets the keys of calls after an input, which turned out not to be committed. None of
+// them may have been frozen.
+func (w *Window) DropAfter(input uint64) {
+	for w.count > 0 {
+		number := w.first + uint32(w.count) - 1
+		c, i := w.at(number)
+		if c.places[i].Input <= input {
+			return
+		}
+		*w.bucket(c.digests[i]) = c.older[i]
+		if w.count--; i == 0 {
+			w.chunks = w.chunks[:len(w.chunks)-1]
+		}
+	}
+}
+
 func (w *Window) link(number uint32) {
 	c, i := w.at(number)
 	newest := w.bucket(c.digests[i])

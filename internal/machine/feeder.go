@@ -64,14 +64,14 @@ type Feeder struct {
 func NewFeeder(a *Applier, last int64) (*Feeder, error) {
 	f := &Feeder{Applier: a, Last: last, Next: Never}
 	f.timers, _ = a.Machine.(Timers)
-	return f, isolate(f.askTime)
+	return f, isolate(f.AskTime)
 }
 
 // HasTimers reports whether the machine may ever ask for one.
 func (f *Feeder) HasTimers() bool { return f.timers != nil }
 
-// askTime takes a time that is too late to store as none.
-func (f *Feeder) askTime() (err error) {
+// AskTime brings Next up to date. It takes a time that is too late to store as none.
+func (f *Feeder) AskTime() (err error) {
 	if f.timers == nil {
 		return nil
 	}
@@ -93,7 +93,7 @@ func (f *Feeder) askTime() (err error) {
 func (f *Feeder) Drifts() (bool, error) {
 	asked := f.Next
 	defer func() { f.Next = asked }()
-	err := isolate(f.askTime)
+	err := isolate(f.AskTime)
 	return f.Next != asked, err
 }
 
@@ -112,7 +112,7 @@ func (f *Feeder) Feed(nanos int64, tag *record.Tag, data []byte) error {
 	if err := f.Apply(nanos, data); err != nil || f.timers == nil {
 		return err
 	}
-	return f.askTime()
+	return f.AskTime()
 }
 
 // An Arrival is an input that is about to be fed, or only a reading of the clock.

@@ -21,6 +21,14 @@ import (
 // that a mistyped year cannot hold all later stamps in the future.
 const maxStampLead = 7 * 24 * time.Hour
 
+// StampAfter returns the latest stamp, given the one before a logged input, that input's time, and the clock.
+func StampAfter(stamp, input, clock int64) int64 {
+	if input > stamp && input-max(stamp, clock) <= int64(maxStampLead) {
+		return input
+	}
+	return stamp
+}
+
 // A Program is a definition together with a journal that was created for it.
 type Program struct {
 	Definition
@@ -64,6 +72,8 @@ type Replay struct {
 	Unlogged []byte
 	// Passed is the snapshot that was taken after the last input, if there is one.
 	Passed *snapshot.File
+	// EndsBatch says that the last input is the last of its batch in the log.
+	EndsBatch bool
 
 	ctx            context.Context
 	program        Program
@@ -127,11 +137,9 @@ func (r *Replay) step() error {
 		return r.vanished(r.inputs, "input", r.Input+1)
 	}
 	input, seq := r.inputs.Record(), r.Event+1
-	r.Events, r.Passed = r.Events[:0], nil
+	r.Events, r.Passed, r.EndsBatch = r.Events[:0], nil, r.inputs.EndsBatch()
 	nanos, data := record.SplitInput(input)
-	if nanos > r.Stamp && nanos-max(r.Stamp, r.began) <= int64(maxStampLead) {
-		r.Stamp = nanos
-	}
+	r.Stamp = StampAfter(r.Stamp, nanos, r.began)
 	if len(data) < len(input)-record.InputPrefix && r.plan.Keys != nil {
 		if tag := record.TagOf(input); tag.Begins() {
 			r.plan.Keys.Add(tag.Digest, idempotency.Place{Input: r.Input + 1, Event: seq})

@@ -90,6 +90,26 @@ func Events(records []byte) iter.Seq[[]byte] {
 	}
 }
 
+// EventsBefore returns the start of some event records that is of inputs before a seq.
+func EventsBefore(records []byte, input uint64) []byte {
+	size := 0
+	for event := range Events(records) {
+		if Cause(event) >= input {
+			break
+		}
+		size += segment.LengthSize + len(event)
+	}
+	return records[:size]
+}
+
+// CountInputs counts some input records.
+func CountInputs(records []byte) (count int) {
+	for ; len(records) > 0; count++ {
+		records = records[segment.RecordSize(records, InputPrefix):]
+	}
+	return count
+}
+
 // The functions below take a record without its length.
 
 // SplitInput returns the time and the data of an input.

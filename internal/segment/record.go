@@ -58,3 +58,9 @@ func uniformSize(records []byte, prefix, count int) (size int, uniform bool) {
 	}
 	return size, true
 }
+
+// WellFormed reports whether records are exactly count whole records.
+func WellFormed(records []byte, prefix, count int) bool {
+	_, ok := lastRecord(records, prefix, count)
+	return ok
+}

@@ -16,7 +16,7 @@ const idleAfter = 50 * time.Millisecond
 // watchForIdle is called after each write, with w.appending held.
 func (w *Writer) watchForIdle() {
 	w.busy = true
-	if w.opts.SyncsOften && w.idle == nil {
+	if w.opts.SyncsOften && !w.opts.Replicated && w.idle == nil {
 		w.busy, w.idle = false, time.AfterFunc(idleAfter, w.markIfIdle)
 	}
 }

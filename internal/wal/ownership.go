@@ -91,9 +91,13 @@ func (w *Writer) Check() error {
 //
 // The paths are looked up while the disk is at work, where that costs no time.
 func (w *Writer) Commit(records []byte, beside ...*Writer) (fsync time.Duration, _ error) {
-	if err := w.beginCommit(records); err != nil {
+	if err := w.beginCommit(nil, records); err != nil {
 		return 0, err
 	}
+	return w.endCommit(beside)
+}
+
+func (w *Writer) endCommit(beside []*Writer) (fsync time.Duration, _ error) {
 	written := time.Now()
 	if err := w.checkWith(beside); err != nil {
 		return 0, err
@@ -108,7 +112,7 @@ func (w *Writer) Commit(records []byte, beside ...*Writer) (fsync time.Duration,
 }
 
 // beginCommit writes records, unless that would be over somebody else's, and starts the disk on them.
-func (w *Writer) beginCommit(records []byte) error {
+func (w *Writer) beginCommit(batchEnded func(next uint64), runs ...[]byte) error {
 	w.appending.lock()
 	defer w.appending.unlock()
 	if err := w.err(); err != nil {
@@ -117,7 +121,7 @@ func (w *Writer) beginCommit(records []byte) error {
 	if err := w.checkContent(); err != nil {
 		return w.fail(err)
 	}
-	if err := w.append(records); err != nil {
+	if err := w.append(batchEnded, runs...); err != nil {
 		return err
 	}
 	w.writeBack()

@@ -37,6 +37,8 @@ type WriterOptions struct {
 	SegmentSize int64
 	// SyncsOften says that nearly every append will be synced.
 	SyncsOften bool
+	// Replicated says that other nodes write the same log, which must come out the same.
+	Replicated bool
 	Logger     *slog.Logger
 }
 
@@ -99,18 +101,28 @@ func (w *Writer) Position() (next uint64, crc uint32) {
 func (w *Writer) Append(records []byte) error {
 	w.appending.lock()
 	defer w.appending.unlock()
-	return w.append(records)
+	return w.append(nil, records)
 }
 
-func (w *Writer) append(records []byte) error {
-	if err := w.err(); err != nil || len(records) == 0 {
+// append tells batchEnded, if set, the seq after each batch.
+func (w *Writer) append(batchEnded func(next uint64), runs ...[]byte) error {
+	if err := w.err(); err != nil || len(runs) == 1 && len(runs[0]) == 0 {
 		return err
 	}
 	defer w.watchForIdle()
+	for _, records := range runs {
+		if err := w.addRun(records, batchEnded); err != nil {
+			return w.fail(err)
+		}
+	}
+	return w.fail(w.flush())
+}
+
+func (w *Writer) addRun(records []byte, batchEnded func(next uint64)) error {
 	// Release 1 would take a tag for data, so a tag goes only into a segment that it refuses.
 	if w.header.Branch == 0 && w.header.Prefix == record.InputPrefix && record.AnyKeyed(records) {
 		if err := w.rotate(segment.Trunk); err != nil {
-			return w.fail(err)
+			return err
 		}
 	}
 	for len(records) > 0 {
@@ -118,16 +130,19 @@ func (w *Writer) append(records []byte) error {
 		size, count := w.fit(records, min(room, segment.BatchBytes))
 		if int64(size) > room && w.at.Next > w.header.First {
 			if err := w.rotate(w.header.Branch); err != nil {
-				return w.fail(err)
+				return err
 			}
 			continue
 		}
 		if err := w.add(segment.Records, count, records[:size]); err != nil {
-			return w.fail(err)
+			return err
+		}
+		if batchEnded != nil {
+			batchEnded(w.at.Next)
 		}
 		records = records[size:]
 	}
-	return w.fail(w.flush())
+	return nil
 }
 
 // fit measures the leading records that fit in limit bytes, or else the first.
@@ -150,7 +165,7 @@ func (w *Writer) add(kind segment.Kind, count int, records []byte) error {
 		}
 	}
 	start := len(w.buf)
-	w.marked, w.last.offset = w.durable.Load(), w.at.Offset
+	w.marked, w.last.offset = w.durableMark(), w.at.Offset
 	w.buf = w.framer.Append(w.buf, &w.at, kind, w.marked, count, records)
 	copy(w.last.bytes[:], w.buf[start:])
 	return nil
@@ -309,7 +324,7 @@ func (w *Writer) Close() error {
 	if err := w.check(); err != nil {
 		return w.fail(err)
 	}
-	if w.marked < w.at.Next || w.at.Offset == segment.HeaderSize {
+	if !w.opts.Replicated && (w.marked < w.at.Next || w.at.Offset == segment.HeaderSize) {
 		mark := w.at.Offset
 		if _, err := w.file.WriteAt(w.framer.Append(nil, &w.at, segment.Mark, w.at.Next, 0, nil), mark); err != nil {
 			return w.fail(err)
