@@ -56,13 +56,21 @@ func (s Folder) OnlyMisplaced() ([]Misplaced, error) {
 	}), err
 }
 
-// MissingHint ends the message about a missing segment if its file is only misplaced.
+// FetchingFile is an empty file that a node of a cluster has in its folder until it has fetched
+// its older segments from the other nodes.
+const FetchingFile = "FETCHING"
+
+// MissingHint ends the message about a missing segment if its file is only misplaced, or is on its way.
 func (s Folder) MissingHint(first uint64) string {
 	found, _ := s.ListMisplaced() // without the hint, the message is still true
 	for _, m := range found {
 		if m.As.First == first {
 			return "; but " + m.File + " seems to be that segment, in the wrong folder: repair puts it in place"
 		}
+	}
+	if marker, err := s.FS.Open(filepath.Join(s.Dir, FetchingFile)); err == nil {
+		marker.Close()
+		return "; this node is still fetching its older history from the other nodes: try again later, or read another node"
 	}
 	return ""
 }

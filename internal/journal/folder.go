@@ -104,7 +104,7 @@ func Find(site Site) (*Folder, error) {
 }
 
 func errRestoring(site Site) error {
-	return fmt.Errorf("%w in %s: a restore into it is under way or was interrupted, in which case delete it and restore again. If it was a resume, just resume again", ErrNoJournal, site.Dir)
+	return fmt.Errorf("%w in %s: a restore into it is under way or was interrupted, in which case delete it and restore again. If it was a resume, or the start of a node of a cluster, just do that again", ErrNoJournal, site.Dir)
 }
 
 // FindForReader is Find for a long-lived reader beside a writer in another process.

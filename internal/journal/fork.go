@@ -2,7 +2,9 @@ package journal
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"path/filepath"
 	"slices"
@@ -111,6 +113,20 @@ func (f *Folder) Fork(forks Forks, fork Fork) (Forks, error) {
 		}
 	}
 	return forks, f.rename(nextLineageFile, LineageFile)
+}
+
+// CancelFork makes the folder a primary that goes on under the id that it has. That is right only
+// for a node of a cluster, whose inputs are those of the other nodes. The caller holds the lock.
+func (s Site) CancelFork() error {
+	for _, name := range []string{nextLineageFile, string(RoleBackup)} {
+		if err := s.FS.Remove(filepath.Join(s.Dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	if err := s.SetRole(RolePrimary); err != nil {
+		return err
+	}
+	return s.FS.SyncDir(s.Dir)
 }
 
 func (s Site) rename(from, to string) error {

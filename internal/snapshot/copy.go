@@ -3,6 +3,11 @@ package snapshot
 import (
 	"context"
 	"fmt"
+	"io"
+	"math"
+
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // Copy gives the folder a verified snapshot from another folder of the same journal,
@@ -27,6 +32,38 @@ func (d Folder) Copy(ctx context.Context, from *File) (int64, error) {
 		return 0, fmt.Errorf("%s changed while it was being copied", from.Name)
 	}
 	return size, nil
+}
+
+// Fetch is Copy for a snapshot that has not been verified and is slow to read. It reads from
+// once, and verifies the copy before that gets its name. Any other file of that name is set aside.
+func (d Folder) Fetch(ctx context.Context, from *File) error {
+	if have, err := d.OpenSound(ctx, from.Input); err == nil {
+		defer have.Close()
+		if have.Point == from.Point {
+			return have.file.Sync()
+		}
+	}
+	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
+		return err
+	}
+	path := d.path(from.Input)
+	return vfs.Publish(d.FS, vfs.Draft{
+		Path: path,
+		Write: func(f vfs.File) error {
+			_, err := io.CopyBuffer(&vfs.Stream{File: f}, io.NewSectionReader(from.file, 0, math.MaxInt64), make([]byte, bufferSize))
+			return err
+		},
+		Check: func(f vfs.File) error {
+			back := &File{Name: from.Name, file: f}
+			if err := back.readHeader(); err != nil {
+				return segment.Blame(from.Name, from.Input, err)
+			}
+			if err := back.Verify(ctx); err != nil {
+				return err
+			}
+			return vfs.CopyAsideIfExists(d.FS, path)
+		},
+	})
 }
 
 func (f *File) contents() Contents {

@@ -27,7 +27,7 @@ var layers = []string{
 	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/record", "internal/idempotency", "internal/codec",
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
-	"internal/replica", "internal/tiering", "internal/admin",
+	"internal/replica", "internal/tiering", "internal/admin", "internal/peerfs", "internal/heal",
 	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
 	"internal/recordjson", "internal/tomlfile", "internal/keys", "internal/connlimit", "internal/loopback", "internal/quota", "internal/tail",
 	"internal/timeline", "server", "internal/command", "internal/serve", "cli",
