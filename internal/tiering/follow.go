@@ -3,6 +3,7 @@ package tiering
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/journal"
@@ -10,6 +11,9 @@ import (
 	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/segment"
 )
+
+// evictionWait is how long FollowCatalogs waits for an eviction that is under way.
+const evictionWait = 500 * time.Millisecond
 
 // FollowCatalogs takes from the leader's folder where the bucket is, how far it goes, and which archives
 // it has. The member can then read those, and evicts its own copies in the background. It reads four
@@ -30,14 +34,13 @@ func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder)
 	if given.URL == "" || given.URL == theirs.URL {
 		want.Endpoint = cmp.Or(given.Endpoint, theirs.Endpoint)
 	}
-	if !b.catalogs.tryLock() { // an eviction is under way, and the next call catches up
-		replica.CopyShipped(leader, theirs.Location, b.folder, want.Location)
-		return nil
+	defer replica.CopyShipped(leader, theirs.Location, b.folder, want.Location)
+	waiting, stop := context.WithTimeout(ctx, evictionWait)
+	defer stop()
+	if b.catalogs.lock(waiting) != nil {
+		return nil //nolint:nilerr // the next call catches up
 	}
 	defer b.catalogs.unlock()
-	if now.ctx.Err() != nil {
-		return nil
-	}
 	var catalogs []*remote.CatalogReader
 	for _, l := range leader.Logs() {
 		c, err := l.Source.OpenCatalog()
@@ -51,7 +54,6 @@ func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder)
 	if err := b.follower.take(ctx, b.folder, want, catalogs); err != nil {
 		return err
 	}
-	replica.CopyShipped(leader, theirs.Location, b.folder, want.Location)
 	if b.follower != before {
 		b.scheduler.suggestUpload()
 	}

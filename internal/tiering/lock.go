@@ -20,15 +20,6 @@ func (l lock) lock(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (l lock) tryLock() bool {
-	select {
-	case l <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
 func (l lock) unlock() { <-l }
 
 // await returns once whoever holds the lock now has let go.

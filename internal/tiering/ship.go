@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/daybook/daybook/internal/copies"
@@ -19,6 +20,8 @@ const (
 	tailLogEvery = time.Minute
 	// writtenPoll is how often a member looks whether its folder has caught up with its answers.
 	writtenPoll = 2 * time.Millisecond
+	// historyPoll is how often a member whose bucket lacks older history looks whether it has fetched more.
+	historyPoll = 5 * time.Second
 	// closeUpload is how long a close goes on uploading the archives that are older than the tail.
 	closeUpload = 10 * time.Second
 )
@@ -43,6 +46,8 @@ type shipper struct {
 	// uploadOld asks, once, for the archives that an older run has left, even if the settings
 	// archive nothing by themselves. The bucket cannot be resumed without them. It also settles a move.
 	uploadOld func()
+	// lacksHistory says that the bucket cannot be resumed yet.
+	lacksHistory atomic.Bool
 	// logged is when the tail's failure was last logged. Only its goroutine uses it.
 	logged time.Time
 }
@@ -63,6 +68,9 @@ func (s *shipper) run() {
 	s.manifests.request()
 	tasks.Go(func() { s.manifests.loop(s.ctx, nil) })
 	tasks.Go(func() { s.finishing.loop(s.ctx, nil) })
+	if s.shared() {
+		tasks.Go(s.uploadFetchedHistory)
+	}
 
 	ctx, bucket, pauses := s.ctx, s.bucket, tailRetry.Start()
 	for {
@@ -91,6 +99,19 @@ func (s *shipper) run() {
 			return
 		case <-wake:
 		case <-time.After(pause):
+		}
+	}
+}
+
+// uploadFetchedHistory spares the bucket the wait for the next snapshot, which an idle journal never takes.
+func (s *shipper) uploadFetchedHistory() {
+	for scheduler := s.background.scheduler; retry.Sleep(s.ctx, historyPoll) == nil; {
+		switch {
+		case !s.lacksHistory.Load():
+		case scheduler.NoArchive:
+			scheduler.uploads.suggest()
+		default:
+			scheduler.archives.suggest() // an upload follows
 		}
 	}
 }
@@ -131,6 +152,7 @@ func (s *shipper) publish(ctx context.Context) result {
 		return result{err: err}
 	}
 	published, err := s.writer.Complete(retry.WithPatience(ctx, uploadPatience))
+	s.lacksHistory.Store(err == nil && !published.Whole)
 	if s.stopIfFatal(err); err == nil && (!published.Whole || published.Moving) {
 		s.uploadOld()
 	}

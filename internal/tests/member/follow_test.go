@@ -1,0 +1,125 @@
+package member
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/tests/fixture"
+	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tiering"
+)
+
+// evicting is for a follower that learns of the bucket only from its leader.
+var evicting = settings{Bucket: tiering.Bucket{KeepLocal: new(int64(0))}, codec: codec.Gzip}
+
+// uploaded returns a leader that has uploaded 200 inputs.
+func uploaded(t *testing.T, origin string, b *fixture.Bucket) (_ *member, stepDown func()) {
+	leader := join(t, origin, b, keepAll)
+	stepDown = leader.lead()
+	apply(200, leader)
+	leader.snapshot()
+	settle()
+	return leader, stepDown
+}
+
+func TestFollowerEvictsByTheLeadersCatalogs(t *testing.T) {
+	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+		leader, _ := uploaded(t, origin, b)
+		follower := join(t, origin, b, evicting)
+		for _, last := range []uint64{100, 200} { // at first it is behind the catalogs
+			apply(last, follower)
+			follower.snapshot()
+			must.Do(follower.follow(leader))
+			settle()
+			fixture.WantWhole(t, b.ReaderOf(follower.dir), last)
+			must.Equal(t, "the archives on its disk", len(fixture.Glob(follower.dir, "archive/*")), 1)
+			must.Equal(t, "how far its status says that the bucket is", follower.status().Bucket.InputSeq, last)
+		}
+		must.Equal(t, "the follower's writes", follower.link.writes.Load(), 0)
+		follower.wantQuiet()
+
+		b.Count("get")
+		before := fixture.Contents(follower.dir)
+		must.Do(follower.follow(leader))
+		settle()
+		must.Equal(t, "the requests with nothing new", b.Count("get"), 0)
+		must.Equal(t, "whether its folder is unchanged", maps.Equal(fixture.Contents(follower.dir), before), true)
+	})
+}
+
+func TestFollowerKeepsAnArchiveWhoseObjectIsDamaged(t *testing.T) {
+	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+		leader, _ := uploaded(t, origin, b)
+		key := b.Keys("/events/")[0]
+		b.Change(func(objects map[string][]byte) { objects[key] = bytes.ToUpper(objects[key]) })
+		follower := join(t, origin, b, evicting)
+		apply(200, follower)
+		follower.snapshot()
+		must.Do(follower.follow(leader))
+		settle()
+		must.Equal(t, "the archives of events on its disk", len(fixture.Glob(follower.dir, "archive/events-*")), 1)
+		must.Equal(t, "whether the failure names the object", strings.Contains(follower.Failures()[0].Error, key), true)
+		must.Equal(t, "the follower's writes", follower.link.writes.Load(), 0)
+	})
+}
+
+func TestFollowerTakesNoEntryOfOtherRecords(t *testing.T) {
+	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+		leader, _ := uploaded(t, origin, b)
+		follower := join(t, origin, b, evicting)
+		other := commit.Batch{Len: 1, At: func(int) (time.Time, []byte) { return time.Time{}, []byte("other") }}
+		must.Get(follower.sequencer.Submit(t.Context(), other, nil))
+		settle()
+		apply(200, follower)
+		follower.snapshot()
+		must.Fail(t, follower.follow(leader), daybook.ErrBucket, "holds other records")
+		settle()
+		must.Equal(t, "the archives that it takes for uploaded", follower.status().Bucket.Pending.Segments, len(fixture.Glob(follower.dir, "archive/*")))
+	})
+}
+
+func TestFollowerRebuildsALostCatalog(t *testing.T) {
+	for _, file := range []string{"input.catalog", "location"} {
+		cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+			leader, _ := uploaded(t, origin, b)
+			follower := join(t, origin, b, evicting)
+			apply(200, follower)
+			follower.snapshot()
+			must.Do(follower.follow(leader))
+			settle()
+			must.Do(os.Truncate(filepath.Join(follower.dir, "remote", file), 10))
+			must.Do(follower.follow(leader))
+			fixture.WantWhole(t, b.ReaderOf(follower.dir), 200)
+		})
+	}
+}
+
+func TestFollowerMovesWithItsLeader(t *testing.T) {
+	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+		leader, stepDown := uploaded(t, origin, b)
+		follower := join(t, origin, b, evicting)
+		apply(200, follower)
+		follower.snapshot()
+		must.Do(follower.follow(leader))
+		settle()
+		stepDown()
+		leader.close()
+
+		elsewhere := keepAll
+		elsewhere.URL = "mem://elsewhere/prefix"
+		leader = join(t, leader.dir, b, elsewhere)
+		leader.lead()
+		settle()
+		must.Do(follower.follow(leader))
+		must.Equal(t, "the follower's bucket", follower.status().Bucket.URL, elsewhere.URL)
+		fixture.WantWhole(t, b.ReaderOf(follower.dir), 200)
+	})
+}
