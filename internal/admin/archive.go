@@ -10,18 +10,26 @@ import (
 )
 
 // Archive runs the archiver and the uploader once, on a journal that has no writer. If
-// keepSnapshots is set, it first drops all but so many.
+// keepSnapshots is set, it first drops all but so many. The folder of a cluster's member only evicts
+// what its leader has uploaded.
 func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keepSnapshots int) (moved tiering.Moved, _ error) {
 	f, lock, err := journal.Lock(site)
 	if err != nil {
 		return moved, err
 	}
 	defer lock.Close()
-	mover := tiering.NewMover(f, policy)
-	if err := mover.Attach(); err != nil {
+	member, err := f.IsMember()
+	if err != nil {
 		return moved, err
 	}
-	if err := mover.Remember(); err != nil {
+	mover := tiering.NewMover(f, policy)
+	upload := mover.Upload
+	if member {
+		upload, err = mover.Evict, policy.Bucket.CheckMember()
+	} else if err = mover.Attach(); err == nil {
+		err = mover.Remember()
+	}
+	if err != nil {
 		return moved, err
 	}
 	if keepSnapshots > 0 {
@@ -33,7 +41,7 @@ func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keep
 	moved.Archived = archived.Archived
 	// Uploading is worth it after a failure too: it is what frees a full disk.
 	if ctx.Err() == nil {
-		uploaded, errUpload := mover.Upload(ctx)
+		uploaded, errUpload := upload(ctx)
 		moved.Uploaded, moved.Evicted, err = uploaded.Uploaded, uploaded.Evicted, errors.Join(err, errUpload)
 		if errUpload == nil || segment.IsDamage(errUpload) {
 			err = errors.Join(err, mover.Complete(ctx))

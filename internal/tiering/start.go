@@ -194,7 +194,7 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 			return commit.Recovered{}, err
 		}
 	}
-	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Logger: s.Policy.Logger})
+	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Replicated: s.Member, Logger: s.Policy.Logger})
 	if err != nil || m.writer == nil {
 		return recovered, err
 	}

@@ -2,6 +2,7 @@ package member
 
 import (
 	"bytes"
+	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,9 +13,11 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/tiering"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // evicting is for a follower that learns of the bucket only from its leader.
@@ -121,5 +124,28 @@ func TestFollowerMovesWithItsLeader(t *testing.T) {
 		must.Do(follower.follow(leader))
 		must.Equal(t, "the follower's bucket", follower.status().Bucket.URL, elsewhere.URL)
 		fixture.WantWhole(t, b.ReaderOf(follower.dir), 200)
+	})
+}
+
+func TestCommandsOnAMembersFolderWriteNothingToTheBucket(t *testing.T) {
+	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+		leader, _ := uploaded(t, origin, b)
+		follower := join(t, origin, b, keepAll)
+		apply(400, follower)
+		must.Do(follower.follow(leader))
+		follower.close()
+		must.Do(journal.Site{FS: vfs.OS, Dir: follower.dir}.SetMembership(journal.Membership{Node: "b", SegmentSize: segmentSize}))
+
+		b.Count("put")
+		b.Count("delete")
+		report := must.Get(fixture.ArchiveTo(follower.dir, b.Remote()))
+		must.Equal(t, "the segments that archive evicts", report.Evicted, len(b.Archives())-1)
+		if _, err := fixture.RepairFrom(t, follower.dir, b.Remote()); !errors.Is(err, journal.ErrMember) {
+			must.Succeed(t, err)
+		}
+		must.Equal(t, "the writes", b.Count("put")+b.Count("delete"), 0)
+		fixture.WantWhole(t, b.ReaderOf(follower.dir), 400)
+		_, err := fixture.ArchiveTo(follower.dir, daybook.Remote{Detach: true})
+		must.Fail(t, err, daybook.ErrInvalid, "cannot be detached")
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/tiering"
 )
 
@@ -42,6 +43,7 @@ func TestOnlyTheLeaderUsesTheBucket(t *testing.T) {
 }
 
 func TestSuccessorGoesOnWithoutUploadingAgain(t *testing.T) {
+	sweep.OnlyInFull(t)
 	for name, prepare := range map[string]func(old, next *member){
 		"with no catalog":        func(_, next *member) { apply(300, next) },
 		"with its own archives":  func(_, next *member) { apply(300, next); next.snapshot() },
@@ -77,7 +79,7 @@ func TestSuccessorGoesOnWithoutUploadingAgain(t *testing.T) {
 
 				var moments []*fixture.Bucket
 				b.Inject(fixture.BucketFaults{After: func(_ context.Context, _, key string, err error) error {
-					if clone := b.Clone(); !testing.Short() && strings.Contains(key, "/tail/") {
+					if clone := b.Clone(); strings.Contains(key, "/tail/") {
 						b.Change(func(map[string][]byte) { moments = append(moments, clone) })
 					}
 					return err
