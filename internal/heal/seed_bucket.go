@@ -22,6 +22,10 @@ func (s *seeder) copyBucketFiles(logs ...*logSeeder) error {
 	if saved.URL == "" {
 		return s.setAside(remote.LocationFile, "the peer has no bucket")
 	}
+	// Each node may reach the same bucket at an endpoint of its own.
+	if own, err := s.to.Link.ReadLocation(); err == nil && own.URL == saved.URL {
+		saved.Endpoint = own.Endpoint
+	}
 	return s.to.Link.WriteLocation(saved)
 }
 
@@ -29,12 +33,12 @@ func (l *logSeeder) copyCatalog(adopted bool) error {
 	if err := l.peer.CheckCatalog(true); err != nil {
 		return err
 	}
-	if !adopted {
-		return l.setAside(remote.CatalogFile(l.own.Name), "the peer has no catalog")
-	}
 	entries, err := entriesOf(l.peer.Source)
 	if err != nil {
 		return err
+	}
+	if !adopted && len(entries) == 0 {
+		return l.setAside(remote.CatalogFile(l.own.Name), "the peer has no catalog")
 	}
 	entries = slices.DeleteFunc(entries, l.contradicts)
 

@@ -155,7 +155,7 @@ func (l *logSeeder) keepSame(ctx context.Context, files []history.Copy, want spa
 	for i, c := range files {
 		have, err := spanOf(ctx, l.own.Log, c)
 		if err == nil && have == want {
-			err = verifySealed(ctx, l.own.Log, c)
+			_, err = verifySealed(ctx, l.own.Log, c)
 		}
 		switch {
 		case err != nil && !isBad(err):
@@ -204,7 +204,7 @@ func (l *logSeeder) keepOlder(ctx context.Context, older []history.Segment, next
 func (l *logSeeder) fitsBefore(ctx context.Context, c history.Copy, next segment.Position) (_ span, fits bool, _ error) {
 	have, err := spanOf(ctx, l.own.Log, c)
 	if err == nil && c.First == 0 {
-		err = verifySealed(ctx, l.own.Log, c) // recovery reads input 0
+		_, err = verifySealed(ctx, l.own.Log, c) // recovery reads input 0
 	}
 	switch {
 	case isBad(err):

@@ -48,16 +48,17 @@ func (s span) sameRecords(other span) bool {
 func meet(a, b segment.Position) bool { return a.Next == b.Next && a.CRC == b.CRC }
 
 // verifySealed reads a finished file through, and checks every checksum in it.
-func verifySealed(ctx context.Context, l *history.Log, c history.Copy) error {
+func verifySealed(ctx context.Context, l *history.Log, c history.Copy) (span, error) {
 	r, err := history.OpenFile(l, c)
 	if err != nil {
-		return err
+		return span{}, err
 	}
 	defer r.Close()
 	if r.Archive != nil {
 		r.Archive.YieldTo(l.Limit.Busy())
 	}
-	return r.Each(ctx, func(*segment.Batch) error { return nil })
+	err = r.Each(ctx, func(*segment.Batch) error { return nil })
+	return span{r.Header, r.Position()}, err
 }
 
 // isBad reports whether an error shows that one of the folder's own files must be replaced: its

@@ -32,6 +32,9 @@ type Cache interface {
 	// dropDamage forgets the damage in a copy, if gone says so.
 	dropDamage(c Copy, gone func(sighting) bool)
 	sightings() map[Copy]sighting
+	// suspect notes a seq at which a read has met damage, for [Log.TakeSuspects].
+	suspect(seq uint64)
+	takeSuspects() []uint64
 }
 
 // WriterCache returns the cache for a log that this process recovers and writes. identify, which
@@ -78,3 +81,5 @@ func (noCache) bookmarkBefore(segment.Header, uint64) bookmark { return bookmark
 func (noCache) addDamage(Copy, sighting)                       {}
 func (noCache) dropDamage(Copy, func(sighting) bool)           {}
 func (noCache) sightings() map[Copy]sighting                   { return nil }
+func (noCache) suspect(uint64)                                 {}
+func (noCache) takeSuspects() []uint64                         { return nil }

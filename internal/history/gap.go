@@ -32,6 +32,7 @@ func (l *Lister) gap(list []Segment, first uint64) *segment.DamageError {
 		reason += "; " + damage.File + " may have listed it, but " + damage.Reason
 	}
 	reason += l.source.MissingHint(first)
+	l.cache.suspect(first)
 	return &segment.DamageError{File: fileOf(l.Identity, Copy{First: first}), Seq: first, Reason: reason}
 }
 
@@ -47,6 +48,8 @@ func (l *Lister) misfit(c Copy) *segment.DamageError {
 	damage := &segment.DamageError{File: fileOf(l.Identity, c), Seq: c.First,
 		Reason: fmt.Sprintf("either this segment or the one that ends at seq %d belongs to another history: their running checksums do not meet", c.First-1)}
 	l.cache.addDamage(c, sighting{Damage: *damage, where: atJoin})
+	l.cache.suspect(c.First)
+	l.cache.suspect(max(c.First, 1) - 1)
 	return damage
 }
 

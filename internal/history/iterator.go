@@ -52,6 +52,8 @@ type Iterator struct {
 	judged  time.Time
 	// displaced is set only in a follower that polls.
 	displaced *displacement
+	// standIn is set while the records come from another copy of the log. reader is then nil.
+	standIn *Iterator
 }
 
 // Read returns an iterator over the records from seq from to the log's end.
@@ -134,6 +136,9 @@ func (it *Iterator) Checksum() (crc uint32, ok bool) {
 	if len(it.rest) > 0 || it.fill() {
 		return segment.Checksum(it.crc, it.batch[:len(it.batch)-len(it.rest)]), true
 	}
+	if it.standIn != nil {
+		return it.endCRC, true
+	}
 	if it.reader == nil {
 		return 0, it.Err() == nil && it.next == it.log.Origin
 	}
@@ -155,12 +160,19 @@ type Progress struct {
 
 // Progress returns where the iterator stands.
 func (it *Iterator) Progress() Progress {
+	if it.standIn != nil {
+		return Progress{Next: it.next, CRC: it.endCRC, Segment: it.first, Compressed: it.standIn.Progress().Compressed}
+	}
 	return Progress{Next: it.next, CRC: it.endCRC, Segment: it.first, Compressed: it.reader != nil && it.reader.Archive != nil}
 }
 
 // Close releases the iterator's file, buffers and requests.
 func (it *Iterator) Close() {
 	it.leave()
+	if it.standIn != nil {
+		it.standIn.Close()
+		it.standIn = nil
+	}
 	if it.fetcher != nil {
 		it.fetcher.Close()
 		it.fetcher = nil
@@ -196,7 +208,7 @@ func (it *Iterator) look() bool {
 	if it.err != nil {
 		return false
 	}
-	switch err := it.step(); {
+	switch err := it.stepAnywhere(); {
 	case err == nil:
 		return true
 	case it.polls():

@@ -19,8 +19,9 @@ const maxSightings = 1000
 
 // A damageList is the damage that reads of a log have met.
 type damageList struct {
-	mu   sync.Mutex
-	seen map[Copy]sighting
+	mu       sync.Mutex
+	seen     map[Copy]sighting
+	suspects map[uint64]bool
 }
 
 // A sighting is the damage that was last met in one copy of a segment.
@@ -67,6 +68,32 @@ func (d *damageList) dropDamage(c Copy, gone func(sighting) bool) {
 	}
 }
 
+func (d *damageList) suspect(seq uint64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.suspects == nil {
+		d.suspects = map[uint64]bool{}
+	}
+	if len(d.suspects) < maxSightings {
+		d.suspects[seq] = true
+	}
+}
+
+func (d *damageList) takeSuspects() []uint64 {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	seqs := slices.Sorted(maps.Keys(d.suspects))
+	clear(d.suspects)
+	return seqs
+}
+
+// Suspect adds a seq to the next result of TakeSuspects.
+func (l *Log) Suspect(seq uint64) { l.cache.suspect(seq) }
+
+// TakeSuspects returns a seq of each file in which reads have met damage since the last call, and
+// the first seq of each gap that they have met. It does no I/O, so none of that is confirmed.
+func (l *Log) TakeSuspects() []uint64 { return l.cache.takeSuspects() }
+
 // report names r's file in an error from reading it at seq, and remembers damage.
 func (r *Reader) report(where damagePlace, seq uint64, err error) error {
 	if err == nil {
@@ -76,6 +103,7 @@ func (r *Reader) report(where damagePlace, seq uint64, err error) error {
 	err = segment.Blame(name, seq, err)
 	if damage, ok := errors.AsType[*segment.DamageError](err); ok && damage.File == name {
 		r.log.cache.addDamage(r.Copy, sighting{Damage: *damage, where: where})
+		r.log.cache.suspect(r.Copy.First)
 	}
 	return err
 }

@@ -32,6 +32,8 @@ type Log struct {
 
 	witness Witness
 	cache   Cache
+	// standIns is set by [Local.WithStandIns].
+	standIns StandIns
 	// successor is set by Supersede.
 	successor atomic.Pointer[Log]
 }
@@ -73,7 +75,9 @@ func (l *Log) WithSource(source Source) *Log {
 
 // WithLimit returns the same log, read up to another limit.
 func (l *Log) WithLimit(limit Limit) *Log {
-	return New(l.Identity, l.Source, Config{Limit: limit, Witness: l.witness, Cache: l.cache})
+	limited := New(l.Identity, l.Source, Config{Limit: limit, Witness: l.witness, Cache: l.cache})
+	limited.standIns = l.standIns
+	return limited
 }
 
 // Offline returns the same log as one that sends no request. Reading what is only in the

@@ -91,7 +91,8 @@ func (s search) narrow(from uint64) (uint64, error) {
 		return from, nil
 	}
 	end := list[high].First
-	if low >= 0 && l.Segments.exists(Copy{First: list[low].First}) && !l.Segments.remoteWithin(from, end) {
+	// With stand-ins, many segments that the folder lacks may lie between the two.
+	if low >= 0 && l.Segments.exists(Copy{First: list[low].First}) && !l.Segments.remoteWithin(from, end) && (l.standIns == nil || l.endsAt(list[low].First, end)) {
 		return from, nil // a live segment has no index, so each seek in it would be a scan
 	}
 	for end-from > scanBelow {
@@ -173,6 +174,9 @@ func (s search) probe(seq uint64) (probe, error) {
 
 // Hit describes the record at seq, which the last call of Next or NextRun must have given.
 func (it *Iterator) Hit(seq uint64) Hit {
+	if it.standIn != nil {
+		return it.standIn.Hit(seq)
+	}
 	h := Hit{Copy: it.reader.Copy, Seq: seq}
 	if i := Locate(it.list, h.Seq) + 1; i < len(it.list) {
 		h.NextSegment = it.list[i].First

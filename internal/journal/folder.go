@@ -49,7 +49,7 @@ type Folder struct {
 	// openedAs is the public id at the time when a long-lived reader or a writer found the folder.
 	openedAs string
 	// recent remembers the snapshots that were lately found intact.
-	recent snapshot.Recent
+	recent *snapshot.Recent
 	// pinned reports whether a running writer holds the folder, whatever takes its name.
 	pinned func() bool
 }
@@ -62,6 +62,7 @@ func At(site Site, id segment.ID) *Folder {
 		Site: site, ID: id, Link: remote.NewLink(site.FS, site.Dir, id, site.Connect),
 		Snapshots: snapshot.Folder{FS: site.FS, Dir: site.Dir, Journal: id},
 		Cursors:   cursor.Folder{FS: site.FS, Dir: site.Dir, Journal: id},
+		recent:    new(snapshot.Recent),
 		pinned:    func() bool { return false },
 	}
 	f.openLogs(history.Config{}, history.Config{})
@@ -131,6 +132,22 @@ func (f *Folder) FollowWriter(inputs, events *wal.Horizon, running func() bool) 
 	f.pinned, f.openedAs = running, f.Name()
 }
 
+// WithStandIns returns the folder for readers that go on in the logs of other folders, where its
+// own are damaged or missing.
+func (f *Folder) WithStandIns(others func(context.Context) []*Folder) *Folder {
+	standIns := func(log int) history.StandIns {
+		return func(ctx context.Context) (logs []*history.Log) {
+			for _, other := range others(ctx) {
+				logs = append(logs, other.Logs()[log].Log)
+			}
+			return logs
+		}
+	}
+	g := *f
+	g.Inputs, g.Events = f.Inputs.WithStandIns(standIns(0)), f.Events.WithStandIns(standIns(1))
+	return &g
+}
+
 // Logs returns the input log and the event log.
 func (f *Folder) Logs() []history.Local { return []history.Local{f.Inputs, f.Events} }
 
@@ -140,7 +157,7 @@ func (f *Folder) History() History {
 }
 
 // RecentSnapshots is Snapshots without reading again those that were lately found intact.
-func (f *Folder) RecentSnapshots() snapshot.Folder { return f.Snapshots.Remembering(&f.recent) }
+func (f *Folder) RecentSnapshots() snapshot.Folder { return f.Snapshots.Remembering(f.recent) }
 
 // RecentMarkers is [History.Markers] with RecentSnapshots, for work that is done often.
 func (f *Folder) RecentMarkers(ctx context.Context) (Markers, error) {
