@@ -41,7 +41,7 @@ type Options struct {
 	MinFree int64
 
 	// KeyWindow is how many idempotency keys are remembered, the newest first: 1,048,576
-	// unless set. Each takes up to 36 bytes of memory, and about 14 in a snapshot.
+	// unless set. Each takes about 36 bytes of memory, and about 14 in a snapshot.
 	KeyWindow int
 	// NoClock fires [Timers] only by the times of inputs, and never by the wall clock. It is
 	// for a program that imports history.

@@ -2,6 +2,7 @@ package daybook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,12 +69,8 @@ func checkKey(key string) error {
 
 func (j *Journal) submitKeyed(ctx context.Context, caller string, key record.Digest, inputs []Input) ([]Result, error) {
 	batch := batchOf(caller, inputs)
-	// A repeat gets its answer even if the same inputs would be refused today.
-	batch.Tag, batch.Refusal = batch.TagFor(key), j.validate(batch, inputs)
-	if batch.Refusal == nil && len(inputs[0].Data) > segment.MaxData-record.MaxTag {
-		batch.Refusal = fmt.Errorf("the input is %w: with a key, the limit is %d bytes", ErrTooLarge, segment.MaxData-record.MaxTag)
-	}
-	results, ticket, err := j.submit(ctx, batch)
+	batch.Tag = batch.TagFor(key)
+	results, ticket, err := j.submitOrFind(ctx, batch, inputs)
 	if err != nil || !ticket.Repeat {
 		return results, err
 	}
@@ -95,6 +92,23 @@ func (j *Journal) submitKeyed(ctx context.Context, caller string, key record.Dig
 		return nil, err
 	}
 	return append(results, rest...), nil
+}
+
+// submitOrFind gives a repeat its ticket even if the same inputs would be refused today.
+func (j *Journal) submitOrFind(ctx context.Context, batch commit.Batch, inputs []Input) ([]Result, commit.Ticket, error) {
+	refusal := j.validate(batch, inputs)
+	if refusal == nil && len(inputs[0].Data) > segment.MaxData-record.MaxTag {
+		refusal = fmt.Errorf("the input is %w: with a key, the limit is %d bytes", ErrTooLarge, segment.MaxData-record.MaxTag)
+	}
+	if refusal == nil {
+		return j.submit(ctx, batch)
+	}
+	ticket, known, err := j.sequencer.Find(ctx, batch.Tag.Digest)
+	if err != nil || !known {
+		return nil, ticket, cmp.Or(err, refusal)
+	}
+	_, err = Pending{ticket}.Wait(ctx)
+	return nil, ticket, err
 }
 
 // readAnswer follows the wait for a repeat's ticket.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/daybook/daybook/internal/commit"
@@ -175,7 +176,8 @@ func (j *Journal) validateOne(caller string, in *Input) error {
 		refusal = j.def.Validate(in.Data)
 	}
 	if panicked != nil {
-		return j.sequencer.Blame(caller, record.Input{Time: in.Time, Data: in.Data}, panicked)
+		// The copy keeps the caller's batch off the heap.
+		return j.sequencer.Blame(strings.Clone(caller), record.Input{Time: in.Time, Data: in.Data}, panicked)
 	}
 	if refusal != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, refusal)

@@ -39,6 +39,8 @@ var sections = []struct {
 	{"reads", (*bench).peerReads},
 	{"throughput", (*bench).throughput},
 	{"latency", (*bench).latency},
+	{"keys", (*bench).keys},
+	{"timers", (*bench).timers},
 	{"http", (*bench).serving},
 	{"restart", (*bench).restart},
 	{"memory", (*bench).memory},

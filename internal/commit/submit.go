@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/daybook/daybook/internal/idempotency"
@@ -22,8 +23,6 @@ type Batch struct {
 	Caller string
 	// Tag is that of the first input, from [Batch.TagFor], if the call has a key.
 	Tag record.Tag
-	// Refusal is the answer unless the key is known.
-	Refusal error
 }
 
 // TagFor returns the tag that the batch's first input has under a key.
@@ -80,7 +79,7 @@ func (s *Sequencer) Submit(ctx context.Context, batch Batch, see func(Applied)) 
 		}
 	}
 	// Another caller may have made the machine panic while this one waited for its turn.
-	if err := cmp.Or(batch.Refusal, s.Screen(batch)); err != nil {
+	if err := s.Screen(batch); err != nil {
 		return Ticket{}, err
 	}
 	if err := s.enter(ctx); err != nil {
@@ -155,7 +154,8 @@ func (s *Sequencer) apply(batch Batch) (timers []uint64, err error) {
 		if timer, ok := errors.AsType[*machine.TimerError](err); ok {
 			culprit = timer.Input // the call's own inputs may have set it, so refusing them may do
 		}
-		err = s.machineFailed(batch.Caller, culprit, err)
+		// The copy keeps every batch, and what it refers to, off the heap.
+		err = s.machineFailed(strings.Clone(batch.Caller), culprit, err)
 	}()
 	for i := range batch.Len {
 		if in = batch.arrival(i, s.stamp); i > 0 && f.Due(in.Nanos) {

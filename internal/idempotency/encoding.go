@@ -38,6 +38,7 @@ func (r *run) WriteTo(w io.Writer) (written int64, _ error) {
 
 // Load adds count keys that were written from a frozen window.
 func (w *Window) Load(r *bufio.Reader, count int) error {
+	w.reserve(min(count, w.size))
 	var d record.Digest
 	var at Place
 	for n := range count {

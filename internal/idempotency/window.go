@@ -19,6 +19,8 @@ const (
 	MaxKey = 255
 
 	chunkLen = 1024
+	// maxChain bounds the average number of keys in a bucket.
+	maxChain = 10
 )
 
 // DigestOf returns what stands for a caller's key. The caller's length comes first, so that no
@@ -60,40 +62,62 @@ func (r *run) at(number uint32) (*chunk, uint32) {
 	return r.chunks[(number-r.first+r.first%chunkLen)/chunkLen], number % chunkLen
 }
 
-// A Window holds the newest keys, in 34 to 36 bytes each. It is for one goroutine at a time.
+// A Window holds the newest keys, in 35 to 39 bytes each. It is for one goroutine at a time.
 //
 // Each bucket of its hash table is a chain from newer keys to older ones, which ends at the first that
 // has left the window. So dropping a key costs nothing.
 type Window struct {
 	run
-	size int
-	seed maphash.Seed
-	// newest has the number of each bucket's newest key.
-	newest []uint32
+	size    int
+	seed    maphash.Seed
+	buckets []bucket
+}
+
+type bucket struct {
+	// newest is the number of its newest key.
+	newest uint32
+	// filter spares most new keys the walk along the chain, each step of which misses the processor's
+	// cache. It still has keys that have left the window, until a walk that finds nothing renews it.
+	filter filter
+}
+
+// A filter is a Bloom filter, in which a key has one bit of each word.
+type filter [3]uint64
+
+func (f filter) with(hash uint64) filter {
+	return filter{f[0] | 1<<(hash>>58), f[1] | 1<<(hash>>52&63), f[2] | 1<<(hash>>46&63)}
 }
 
 // NewWindow returns an empty window that will hold size keys.
 func NewWindow(size int) *Window {
-	return &Window{size: size, seed: maphash.MakeSeed(), newest: make([]uint32, 1)}
+	return &Window{size: size, seed: maphash.MakeSeed(), buckets: make([]bucket, 1)}
 }
 
 // Len returns how many keys it holds.
 func (w *Window) Len() int { return w.count }
 
-func (w *Window) bucket(d record.Digest) *uint32 {
-	return &w.newest[maphash.Comparable(w.seed, d)&uint64(len(w.newest)-1)]
-}
+func (w *Window) hash(d record.Digest) uint64 { return maphash.Comparable(w.seed, d) }
+
+func (w *Window) bucket(hash uint64) *bucket { return &w.buckets[hash&uint64(len(w.buckets)-1)] }
 
 // Find returns where a key was first answered.
 func (w *Window) Find(d record.Digest) (Place, bool) {
+	hash := w.hash(d)
+	b := w.bucket(hash)
+	if b.filter.with(hash) != b.filter {
+		return Place{}, false
+	}
+	var live filter
 	// A bucket that is unused or stale leads into another's chain, which is harmless.
-	for number, before := *w.bucket(d), uint32(w.count); number-w.first < before; {
+	for number, before := b.newest, uint32(w.count); number-w.first < before; {
 		c, i := w.at(number)
 		if c.digests[i] == d {
 			return c.places[i], true
 		}
+		live = live.with(w.hash(c.digests[i]))
 		number, before = c.older[i], number-w.first
 	}
+	b.filter = live
 	return Place{}, false
 }
 
@@ -112,19 +136,26 @@ func (w *Window) Add(d record.Digest, at Place) {
 		w.chunks[0] = nil
 		w.chunks = w.chunks[1:]
 	}
-	if w.count > 2*len(w.newest) {
-		w.rehash(2 * len(w.newest))
-	}
+	w.reserve(w.count)
 }
 
 func (w *Window) link(number uint32) {
 	c, i := w.at(number)
-	newest := w.bucket(c.digests[i])
-	c.older[i], *newest = *newest, number
+	hash := w.hash(c.digests[i])
+	b := w.bucket(hash)
+	c.older[i], b.newest, b.filter = b.newest, number, b.filter.with(hash)
 }
 
-func (w *Window) rehash(buckets int) {
-	w.newest = slices.Repeat([]uint32{w.first - 1}, buckets)
+// reserve makes the hash table large enough for some keys.
+func (w *Window) reserve(keys int) {
+	buckets := len(w.buckets)
+	for keys > buckets*maxChain {
+		buckets *= 2
+	}
+	if buckets == len(w.buckets) {
+		return
+	}
+	w.buckets = slices.Repeat([]bucket{{newest: w.first - 1}}, buckets)
 	for i := range uint32(w.count) {
 		w.link(w.first + i)
 	}

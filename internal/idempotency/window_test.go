@@ -81,8 +81,8 @@ func TestAKeyCostsAtMost40Bytes(t *testing.T) {
 		runtime.ReadMemStats(&stats)
 		return int(stats.HeapAlloc)
 	}
-	// One more than a power of two has the most buckets for each key.
-	size := sweep.Size(1<<16, DefaultWindow) + 1
+	// The table has just grown at this size, and so has the most buckets for each key.
+	size := maxChain<<sweep.Size(13, 17) + 1
 	before, w := heap(), NewWindow(size)
 	for n := range 3 * size {
 		// Even keys that lie a million inputs and a billion events apart are small in a snapshot.
