@@ -121,6 +121,8 @@ func TestMain(m *testing.M) {
 		"shop":       func() { os.Exit(shop(os.Args[1:]...)) },
 		"own-status": with(definition, echo),
 		"own-reader": with(definition, oldest, total),
+		"own-serve":  with(definition, cli.Command{Name: "serve", Run: echo.Run}),
+		"served":     func() { os.Exit(served()) },
 		"no-machine": with(daybook.Definition{}),
 		"no-run":     with(definition, cli.Command{Name: "serve"}),
 		"own-dir":    with(definition, cli.Command{Name: "serve", Run: echo.Run, Flags: func(f *flag.FlagSet) { f.String("dir", "", "") }}),

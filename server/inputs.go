@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -54,9 +55,10 @@ type inputRoute struct {
 // addInputRoute only describes the route to huma. [Server.dispatch] calls it directly, which is
 // faster, and keeps its numbers away from floating point.
 func (s *Server) addInputRoute(op huma.Operation, route *inputRoute, mediaType string, body, answer *huma.Schema) {
-	if s.inputRoutes[op.Path] != nil || route.Parse == nil {
-		panic("it needs a path of its own, and Parse")
+	if route.Parse == nil || strings.Contains(op.Path, "{") {
+		panic("it needs Parse, and a path without parameters")
 	}
+	s.mux.HandleFunc("POST "+op.Path, s.unrouted) // which only keeps any other route from taking its place
 	s.inputRoutes[op.Path] = route
 	op.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{mediaType: {Schema: body}}}
 	op.Parameters = []*huma.Param{
@@ -73,18 +75,18 @@ func (s *Server) addInputRoute(op huma.Operation, route *inputRoute, mediaType s
 
 func (s *Server) addInputs() {
 	const description = "An input that the machine turns down with an event gives 200. An error's outcome says whether anything may have been applied."
-	result := schemaOf[resultSchema](s)
+	result, largest := schemaOf[resultSchema](s), s.journal.MaxRecordSize()
 	one := InputFormat{Noun: "input", Parse: func(body []byte, add func([]byte) error) (bool, error) { return false, s.addParsed(body, add) }}
 	s.addInputRoute(huma.Operation{
 		OperationID: "submit-input", Method: http.MethodPost, Path: inputsPath, Summary: "Submit one input",
 		Description: "The body is the input, whatever its type. The answer comes once it is durable. " + description,
-	}, &inputRoute{InputFormat: one, maxBody: s.opts.MaxInputSize}, "*/*", &huma.Schema{Type: huma.TypeString, Format: "binary"}, result)
+	}, &inputRoute{InputFormat: one, maxBody: max(largest, maxBodyBytes)}, "*/*", &huma.Schema{Type: huma.TypeString, Format: "binary"}, result)
 
 	many := InputFormat{Noun: "input", Parse: func(body []byte, add func([]byte) error) (bool, error) {
 		return true, parseBatch(body, func(item []byte) error { return s.addParsed(item, add) })
 	}}
 	// The largest input must fit in base64, and many small ones must fit however small that is.
-	maxBody := max(s.opts.MaxInputSize/2*3, maxBodyBytes)
+	maxBody := max(largest/2*3, maxBodyBytes)
 	s.addInputRoute(huma.Operation{
 		OperationID: "submit-inputs", Method: http.MethodPost, Path: batchPath, Summary: "Submit many inputs",
 		Description: "The array is checked whole first, and its inputs share an fsync. " + description,

@@ -15,6 +15,7 @@ import (
 type journal interface {
 	tail.Journal
 	SubmitRequest(context.Context, daybook.Request) ([]daybook.Result, error)
+	MaxRecordSize() int
 	HasKey(ctx context.Context, caller, key string) (bool, error)
 	Recall(ctx context.Context, caller, key string) ([]daybook.Result, error)
 	View(context.Context, func(daybook.Machine, daybook.Position)) error

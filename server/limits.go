@@ -5,9 +5,8 @@ import "time"
 // Limits on what one request may bring or ask for. docs/http.md states all of this file.
 const (
 	maxHeaderBytes = 16 << 10
-	// maxInputBytes is the usual value of [Options.MaxInputSize].
-	maxInputBytes = 16 << 20
-	// maxBodyBytes bounds the body of a route from [HandleInputs].
+	// maxBodyBytes bounds the body of a route from [HandleInputs]. The server's own routes also
+	// take what the journal's largest input needs.
 	maxBodyBytes = 4 << 20
 	maxBatch     = 10_000
 	maxKeyBytes  = 255

@@ -183,7 +183,7 @@ func (s *Server) unrouted(w http.ResponseWriter, r *http.Request) {
 	var allowed []string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		_, pattern := s.mux.Handler(&http.Request{Method: method, Host: r.Host, URL: r.URL})
-		if strings.HasPrefix(pattern, method) || method == http.MethodPost && s.inputRoutes[r.URL.Path] != nil {
+		if strings.HasPrefix(pattern, method) {
 			allowed = append(allowed, method)
 		}
 	}

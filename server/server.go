@@ -29,8 +29,6 @@ type Options struct {
 	// Keys says whose each token is. Without it everyone is an operator, and only requests from
 	// this machine are answered.
 	Keys Keys
-	// MaxInputSize bounds the body of /v1/inputs: 16 MiB unless set, as [daybook.Options.MaxRecordSize] is.
-	MaxInputSize int
 
 	// TLS, if set, makes [Server.Serve] speak HTTPS.
 	TLS *tls.Config
@@ -102,8 +100,8 @@ func New(ctx context.Context, j *daybook.Journal, def daybook.Definition, opts O
 }
 
 func prepare(ctx context.Context, j journal, def daybook.Definition, opts Options) (*Server, error) {
-	if opts.MaxConnections < 0 || opts.MaxInputSize < 0 {
-		return nil, errors.New("the server's MaxConnections and MaxInputSize cannot be negative")
+	if opts.MaxConnections < 0 {
+		return nil, errors.New("the server's MaxConnections cannot be negative")
 	}
 	info, err := j.Reader().Info(ctx)
 	if err != nil {
@@ -115,7 +113,7 @@ func prepare(ctx context.Context, j journal, def daybook.Definition, opts Option
 	if opts.Service.EventJSON != nil {
 		def.EventJSON = opts.Service.EventJSON
 	}
-	opts.Program, opts.MaxInputSize = cmp.Or(opts.Program, def.Name), cmp.Or(opts.MaxInputSize, maxInputBytes)
+	opts.Program = cmp.Or(opts.Program, def.Name)
 	connections := cmp.Or(opts.MaxConnections, MaxConnections)
 	s := &Server{
 		journal: j, reader: j.Reader(), info: info, def: recordjson.GuardAll(def),

@@ -109,6 +109,9 @@ func (s *Server) receive(r *http.Request, c caller, route *inputRoute, b *submis
 	if coding := r.Header.Get("Content-Encoding"); coding != "" && coding != "identity" {
 		return problemf(http.StatusUnsupportedMediaType, "the body is encoded as %.40q: send it plain", coding)
 	}
+	if r.Body == nil { // in a request that the program itself has made
+		return nil
+	}
 	body := io.LimitedReader{R: r.Body, N: smallBytes}
 	_, err := b.text.ReadFrom(&body)
 	if err == nil && body.N == 0 {

@@ -8,10 +8,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net"
+	"runtime/debug"
 	"sync"
 	"time"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook"
@@ -132,6 +135,7 @@ func (s *service) run(ctx context.Context) (err error) {
 		return err
 	}
 
+	limitMemory()
 	s.metrics = metrics.New()
 	defer s.metrics.Close()
 	journal, err := s.open(ctx)
@@ -248,6 +252,14 @@ func (s *service) newPublisher(ctx context.Context, journal *daybook.Journal) (*
 		s.metrics.WatchTask(kafka.Task, publisher.Err)
 	}
 	return publisher, err
+}
+
+// limitMemory has the collector keep the heap under nine tenths of the container's memory limit,
+// unless the program has a limit already. Outside a container there is none to find.
+func limitMemory() {
+	if debug.SetMemoryLimit(-1) == math.MaxInt64 {
+		_, _ = memlimit.Set()
+	}
 }
 
 type listening struct {
