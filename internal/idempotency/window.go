@@ -148,7 +148,7 @@ func (w *Window) DropAfter(input uint64) {
 		if c.places[i].Input <= input {
 			return
 		}
-		*w.bucket(c.digests[i]) = c.older[i]
+		w.bucket(w.hash(c.digests[i])).newest = c.older[i]
 		if w.count--; i == 0 {
 			w.chunks = w.chunks[:len(w.chunks)-1]
 		}

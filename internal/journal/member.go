@@ -11,13 +11,12 @@ import (
 
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
+	"github.com/daybook/daybook/internal/wal"
 )
 
 const (
-	// RaftDir is the folder, inside a journal's own, that a node of a cluster keeps its Raft log in.
-	RaftDir = "raft"
 	// MemberFile says that the folder is a node's.
-	MemberFile = RaftDir + "/member"
+	MemberFile = wal.RaftDir + "/member"
 	// MaxNodeName bounds the length of a node's name.
 	MaxNodeName = 64
 
@@ -53,7 +52,7 @@ type Membership struct {
 
 // IsMember reports whether the folder is a node's, even if its [MemberFile] is damaged.
 func (s Site) IsMember() (bool, error) {
-	names, err := vfs.ListIfExists(s.FS, filepath.Join(s.Dir, RaftDir))
+	names, err := vfs.ListIfExists(s.FS, filepath.Join(s.Dir, wal.RaftDir))
 	return slices.Contains(names, filepath.Base(MemberFile)), err
 }
 
@@ -85,10 +84,18 @@ func (s Site) SetMembership(m Membership) error {
 	b := le.AppendUint16(le.AppendUint16([]byte(memberMagic), memberVersion), uint16(m.Stage))
 	b = le.AppendUint64(append(append(b, m.Cluster[:]...), m.Journal[:]...), uint64(m.SegmentSize))
 	b = append(append(b, m.Node...), make([]byte, MaxNodeName-len(m.Node))...)
-	if err := vfs.MakeDir(s.FS, filepath.Join(s.Dir, RaftDir)); err != nil {
+	if err := vfs.MakeDir(s.FS, filepath.Join(s.Dir, wal.RaftDir)); err != nil {
 		return err
 	}
 	return vfs.Publish(s.FS, vfs.Draft{Path: filepath.Join(s.Dir, MemberFile), Write: vfs.Bytes(le.AppendUint32(b, segment.Checksum(0, b)))})
+}
+
+// EndMembership removes the [MemberFile]. The caller holds the lock.
+func (s Site) EndMembership() error {
+	if err := s.FS.Remove(filepath.Join(s.Dir, MemberFile)); err != nil {
+		return err
+	}
+	return s.FS.SyncDir(filepath.Join(s.Dir, wal.RaftDir))
 }
 
 // CheckNotMember gives [ErrMember], with some advice, for a node's folder.

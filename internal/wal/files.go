@@ -54,6 +54,7 @@ func FirstForeignFile(fsys vfs.FS, dir string) (string, error) {
 	for _, name := range names {
 		switch {
 		case name == vfs.LockFile, name == vfs.LockFile+vfs.TempSuffix, name == segment.ArchiveDir: // archive may be a link, made ahead
+		case name == RaftDir: // a node that was cut off before it had joined its cluster
 		case name == "lost+found", name == ".DS_Store", name == ".gitkeep":
 		case strings.HasSuffix(name, ".log"+vfs.TempSuffix):
 		case strings.HasSuffix(name, ".times"): // a disposable index

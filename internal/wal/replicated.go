@@ -7,6 +7,9 @@ import "time"
 // a batch's durable mark is its segment's first seq. The bytes then follow from the records alone, and
 // from where each append began. Appending the batches of such a log one by one gives that log again.
 
+// RaftDir is the folder, inside a journal's own, that a node of a cluster keeps its Raft log in.
+const RaftDir = "raft"
+
 // durableMark returns the mark for the next batch.
 func (w *Writer) durableMark() uint64 {
 	if w.opts.Replicated {

@@ -1,0 +1,99 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+)
+
+// A Network makes connections. A test swaps in one that fails.
+type Network interface {
+	Listen(ctx context.Context, address string) (net.Listener, error)
+	Dial(ctx context.Context, address string) (net.Conn, error)
+}
+
+// TCP is the real [Network]. With TLS, each side must show a certificate that the other trusts. Without
+// it, nothing leaves this machine.
+type TCP struct{ TLS *tls.Config }
+
+// ErrExposed refuses an address that others could reach, where there are no certificates.
+var ErrExposed = errors.New("without certificates, nodes talk over loopback only")
+
+// loopback takes no name but localhost, since a name could later lead elsewhere.
+func loopback(address string) (string, error) {
+	host, port, err := net.SplitHostPort(address)
+	if err != nil {
+		return "", err
+	}
+	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
+		return "", fmt.Errorf("%w, and not %q", ErrExposed, address)
+	}
+	if host == "localhost" {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// Check refuses an address that this network would not use.
+func (t TCP) Check(address string) error {
+	_, _, err := net.SplitHostPort(address)
+	if err == nil && t.TLS == nil {
+		_, err = loopback(address)
+	}
+	return err
+}
+
+// Listen implements [Network].
+func (t TCP) Listen(ctx context.Context, address string) (_ net.Listener, err error) {
+	if t.TLS == nil {
+		if address, err = loopback(address); err != nil {
+			return nil, err
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil || t.TLS == nil {
+		return listener, err
+	}
+	config := t.TLS.Clone()
+	config.ClientAuth, config.ClientCAs, config.MinVersion = tls.RequireAndVerifyClientCert, config.RootCAs, tls.VersionTLS13
+	return tls.NewListener(listener, config), nil
+}
+
+// Dial implements [Network].
+func (t TCP) Dial(ctx context.Context, address string) (_ net.Conn, err error) {
+	if t.TLS != nil {
+		return (&tls.Dialer{Config: t.TLS}).DialContext(ctx, "tcp", address)
+	}
+	if address, err = loopback(address); err != nil {
+		return nil, err
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address)
+}
+
+// A Choice is embedded in a cluster's public options, under an unexported name. It lets tests in this module
+// run whole nodes on another network, and with a Raft log that is trimmed sooner.
+type Choice struct {
+	network Network
+	trimAt  int64
+}
+
+func (c *Choice) peerChoice() *Choice { return c }
+
+type chooser[Options any] interface {
+	*Options
+	peerChoice() *Choice
+}
+
+// With returns opts changed to use a network, and to trim the Raft log after so many bytes.
+func With[Options any, P chooser[Options]](opts Options, network Network, trimAt int64) Options {
+	*P(&opts).peerChoice() = Choice{network, trimAt}
+	return opts
+}
+
+// Of returns what [With] has set, or zero values.
+func Of[Options any, P chooser[Options]](opts Options) (_ Network, trimAt int64) {
+	c := P(&opts).peerChoice()
+	return c.network, c.trimAt
+}
