@@ -34,7 +34,7 @@ type VerifyReport struct {
 //
 // Damage is in the report. An error means that verifying could not be done.
 func (r *Reader) Verify(ctx context.Context, opts VerifyOptions) (VerifyReport, error) {
-	h, err := r.history()
+	h, err := r.history(ctx)
 	if err != nil {
 		return VerifyReport{}, err
 	}
@@ -48,7 +48,8 @@ func (r *Reader) Verify(ctx context.Context, opts VerifyOptions) (VerifyReport, 
 	return VerifyReport{OK: len(v.Problems) == 0, Problems: listed(problems(v.Problems)), Segments: v.Segments, Snapshots: v.Snapshots, Cursors: v.Cursors}, nil
 }
 
-func (r *Reader) history() (journal.History, error) {
+func (r *Reader) history(ctx context.Context) (journal.History, error) {
+	r.trySync(ctx)
 	return r.folder().History(), r.folder().CheckUnchanged()
 }
 
@@ -89,7 +90,7 @@ type CheckReport struct {
 // far it came. A damaged snapshot or cursor does not stop the replay, but is a
 // [*DamageError] at its end.
 func (r *Reader) Check(ctx context.Context, def Definition, opts CheckOptions) (CheckReport, error) {
-	h, err := r.history()
+	h, err := r.history(ctx)
 	if err = cmp.Or(def.check(), err); err != nil {
 		return CheckReport{}, err
 	}

@@ -43,6 +43,7 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 	if err := r.folder().CheckUnchanged(); err != nil {
 		return BackupReport{}, err
 	}
+	r.trySync(ctx)
 	b, err := admin.Backup(ctx, r.folder(), to, opts.Quick)
 	return BackupReport{Inputs: b.Inputs, Events: b.Events, Files: b.Files, Bytes: b.Bytes, Problems: problems(b.LeftOut), Warnings: problems(b.SetAside)}, err
 }

@@ -2,7 +2,6 @@ package daybook
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -56,13 +55,6 @@ type otherHost struct {
 func (h otherHost) Failures() []tiering.Failure {
 	if err := h.follower.Err(); err != nil {
 		return []tiering.Failure{{Task: "tail", Error: err.Error(), Time: time.Now().UTC(), Count: 1}}
-	}
-	return nil
-}
-
-func (r *Reader) checkCursorsWritable() error {
-	if _, remote := r.writer.(otherHost); remote {
-		return fmt.Errorf("%w: a reader of a bucket cannot change a cursor: keep a checkpoint, or set the cursor on the writer's host", ErrInvalid)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package daybook
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/daybook/daybook/internal/cursor"
 )
@@ -19,6 +20,10 @@ func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
 		return err
 	}
 	defer r.writer.CursorMoved()
+	if r.node != nil {
+		_, err := r.changeClusterCursor(ctx, cursor.Change{Name: name, Next: cursor.State{Seq: seq}})
+		return err
+	}
 	return r.folder().WithCursors(ctx, func(cursors cursor.Folder) error {
 		if err := r.folder().CheckCursorSeq(ctx, name, seq); err != nil {
 			return err
@@ -29,6 +34,10 @@ func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
 
 // Cursor returns the seq that a cursor was last set to, or [ErrNoCursor].
 func (r *Reader) Cursor(ctx context.Context, name string) (seq uint64, _ error) {
+	if r.node != nil {
+		s, err := r.clusterCursor(ctx, name)
+		return s.Seq, err
+	}
 	err := r.folder().WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
 		seq, err = cursors.Get(name)
 		return err
@@ -42,6 +51,10 @@ func (r *Reader) DropCursor(ctx context.Context, name string) error {
 		return err
 	}
 	defer r.writer.CursorMoved()
+	if r.node != nil {
+		_, err := r.changeClusterCursor(ctx, cursor.Change{Name: name, Drop: true})
+		return err
+	}
 	return r.folder().WithCursor(ctx, name, func(cursors cursor.Folder) error { return cursors.Drop(name) })
 }
 
@@ -65,6 +78,9 @@ func (s CursorState) stored() cursor.State {
 
 // CursorState returns a cursor's state, or [ErrNoCursor].
 func (r *Reader) CursorState(ctx context.Context, name string) (CursorState, error) {
+	if r.node != nil {
+		return r.clusterCursor(ctx, name)
+	}
 	var s cursor.State
 	err := r.folder().WithCursor(ctx, name, func(cursors cursor.Folder) (err error) {
 		s, err = cursors.State(name)
@@ -83,6 +99,9 @@ func (r *Reader) SwapCursor(ctx context.Context, name string, old, next CursorSt
 		return false, err
 	}
 	defer r.writer.CursorMoved()
+	if r.node != nil {
+		return r.changeClusterCursor(ctx, cursor.Change{Name: name, Old: new(old.stored()), Next: next.stored()})
+	}
 	err := r.folder().WithCursors(context.WithoutCancel(ctx), func(cursors cursor.Folder) (err error) {
 		if next.Seq > old.Seq {
 			if err := r.folder().CheckCursorSeq(ctx, name, next.Seq); err != nil {
@@ -93,4 +112,14 @@ func (r *Reader) SwapCursor(ctx context.Context, name string, old, next CursorSt
 		return err
 	})
 	return swapped, err
+}
+
+func (r *Reader) checkCursorsWritable() error {
+	switch r.writer.(type) {
+	case otherHost:
+		return fmt.Errorf("%w: a reader of a bucket cannot change a cursor: keep a checkpoint, or set the cursor on the writer's host", ErrInvalid)
+	case otherProcess:
+		return r.folder().CheckNotMember("change the cursor through a running node")
+	}
+	return nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/link"
 	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/tiering"
@@ -33,6 +34,8 @@ var (
 	ErrOccupied = journal.ErrOccupied
 	// ErrNotBackup is the kind of [ErrOccupied] for a backup's target that is a journal in use.
 	ErrNotBackup = admin.ErrNotBackup
+	// ErrMember means that the folder is that of a cluster's node, which only package cluster may change.
+	ErrMember = journal.ErrMember
 )
 
 // Errors of submitting, to match with [errors.Is]. Any error but
@@ -51,6 +54,9 @@ var (
 	// ErrLowDisk means that free space is under [Options.MinFree]. The journal is
 	// making what room it can, so try again.
 	ErrLowDisk = tiering.ErrLowDisk
+	// ErrNoMajority means that a node of a cluster knows of no leader that a majority follows. Reads that
+	// must be up to date get it too. Try again, or try another node.
+	ErrNoMajority = link.ErrNoMajority
 	// ErrKeyReused means that the idempotency key was first used for other inputs.
 	ErrKeyReused = errors.New("the idempotency key was used for other inputs")
 	// ErrUnknownKey means that the journal has not had that key, or no longer remembers it.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/link"
 	"github.com/daybook/daybook/internal/tiering"
 )
 
@@ -24,6 +25,8 @@ type Journal struct {
 	background *tiering.Background
 	reader     *Reader
 	close      func() error
+	// node is nil unless the journal belongs to a cluster.
+	node node
 	// answers reads first answers from the logs, and repeats counts the calls that have got one.
 	answers *commit.AnswerReader
 	repeats atomic.Uint64
@@ -44,17 +47,23 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 		return nil, err
 	}
 	start := tiering.Start{Site: s.site(dir), Machine: def.internal(), Setup: s.Setup, SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Policy: s.policy()}
-	started, err := start.Run(ctx)
+	n, run, storeOf := link.Of(s.membership), start.Run, tiering.Started.Store
+	ordering := commit.Options{MaxRecord: s.MaxRecordSize, SurvivePanics: s.SurvivePanics, Explain: refusals{}}
+	if n != nil {
+		run = func(ctx context.Context) (tiering.Started, error) { return n.Start(ctx, &start) }
+		storeOf, ordering.Leads = n.Store, n.Leads
+	}
+	started, err := run(ctx)
 	if err != nil {
 		return nil, err
 	}
-	j := &Journal{def: def, opts: s, lock: started.Lock, answers: commit.NewAnswerReader()}
+	s.SegmentSize = start.SegmentSize
+	j := &Journal{def: def, opts: s, lock: started.Lock, answers: commit.NewAnswerReader(), node: n}
 	j.recovery = Recovery{Snapshot: started.State.At.Input - started.Replayed, Replayed: started.Replayed, Regenerated: started.Regenerated}
 	j.background = tiering.New(started.Mover, started.Recovered, s.background(def))
-	store, draining := started.Store()
-	rescue := commit.FolderRescue{Folder: started.Folder, Machine: start.Machine, Logger: s.Logger, WantSnapshot: j.background.WantSnapshot}
-	j.sequencer, err = commit.NewSequencer(store, started.State, j.background,
-		commit.Options{MaxRecord: s.MaxRecordSize, SurvivePanics: s.SurvivePanics, Rescue: rescue, Explain: refusals{}})
+	store, draining := storeOf(started)
+	ordering.Rescue = commit.FolderRescue{Folder: started.Folder, Machine: start.Machine, Logger: s.Logger, WantSnapshot: j.background.WantSnapshot}
+	j.sequencer, err = commit.NewSequencer(store, started.State, j.background, ordering)
 	if err != nil {
 		return nil, errors.Join(err, store.Close(), j.lock.Close())
 	}
@@ -65,6 +74,9 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 		return j.shutDown()
 	})
 	j.background.Start(j.sequencer)
+	if n != nil {
+		j.join()
+	}
 	if !s.NoClock {
 		j.sequencer.StartClock()
 	}
@@ -102,6 +114,7 @@ type Snapshot struct {
 // surplus old ones are dropped. Archiving follows in the background. With no input
 // since the last snapshot it returns that one, and with none at all, the zero value.
 func (j *Journal) Snapshot(ctx context.Context) (Snapshot, error) {
+	j.reader.trySync(ctx)
 	s, err := j.background.Snapshot(ctx)
 	return Snapshot(s), err
 }

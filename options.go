@@ -77,6 +77,7 @@ type Options struct {
 	Observer Observer
 
 	disk
+	membership
 }
 
 // disk lets this module's tests replace the file system.

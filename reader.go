@@ -33,6 +33,8 @@ type Reader struct {
 	folder    func() *journal.Folder
 	inspected atomic.Pointer[admin.Inspector]
 	writer    writer
+	// node is nil unless the reader is that of a running node of a cluster.
+	node node
 }
 
 func newReader(f *journal.Folder, w writer) *Reader {
@@ -142,7 +144,11 @@ func (r *Reader) Info(ctx context.Context) (Info, error) {
 // [OpenReader] it may be in the middle of one, whose other events are being written or
 // were lost in a crash: see [Event.Last].
 func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) { yieldEvents(r.folder().Events.Read(ctx, from), yield) }
+	return func(yield func(Event, error) bool) {
+		if err := r.readToEnd(ctx, r.folder().Events, from, func(it *history.Iterator) bool { return yieldEvents(it, yield) }); err != nil {
+			yield(Event{}, err)
+		}
+	}
 }
 
 // FollowEvents is [Reader.Events] that waits at the end for more, until ctx is done.
@@ -160,7 +166,11 @@ func (r *Reader) FollowEvents(ctx context.Context, from uint64) iter.Seq2[Event,
 
 // Inputs is [Reader.Events] for inputs. The setup is not among them: see [Reader.Info].
 func (r *Reader) Inputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
-	return func(yield func(Input, error) bool) { yieldInputs(r.folder().Inputs.Read(ctx, max(from, 1)), yield) }
+	return func(yield func(Input, error) bool) {
+		if err := r.readToEnd(ctx, r.folder().Inputs, max(from, 1), func(it *history.Iterator) bool { return yieldInputs(it, yield) }); err != nil {
+			yield(Input{}, err)
+		}
+	}
 }
 
 // FollowInputs is [Reader.FollowEvents] for inputs.
@@ -168,38 +178,41 @@ func (r *Reader) FollowInputs(ctx context.Context, from uint64) iter.Seq2[Input,
 	return func(yield func(Input, error) bool) { yieldInputs(r.folder().Inputs.Follow(ctx, max(from, 1)), yield) }
 }
 
-// yieldEvents and yieldInputs cut the records apart themselves, which is the quickest way.
+// yieldEvents and yieldInputs cut the records apart themselves, which is the quickest way. They report
+// whether they have come to the end.
 
-func yieldEvents(it *history.Iterator, yield func(Event, error) bool) {
+func yieldEvents(it *history.Iterator, yield func(Event, error) bool) bool {
 	defer it.Close()
 	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
 		for ; len(records) > 0; seq++ {
 			var data []byte
 			data, records = segment.Cut(records, record.EventPrefix)
 			if !yield(Event(record.DecodeEvent(seq, data)), nil) {
-				return
+				return false
 			}
 		}
 	}
 	if err := it.Err(); err != nil {
 		yield(Event{}, err)
 	}
+	return it.Err() == nil
 }
 
-func yieldInputs(it *history.Iterator, yield func(Input, error) bool) {
+func yieldInputs(it *history.Iterator, yield func(Input, error) bool) bool {
 	defer it.Close()
 	for seq, records := it.NextRun(); len(records) > 0; seq, records = it.NextRun() {
 		for ; len(records) > 0; seq++ {
 			var data []byte
 			data, records = segment.Cut(records, record.InputPrefix)
 			if !yield(Input(record.DecodeInput(seq, data)), nil) {
-				return
+				return false
 			}
 		}
 	}
 	if err := it.Err(); err != nil {
 		yield(Input{}, err)
 	}
+	return it.Err() == nil
 }
 
 // A Placement says which file a record was read from.
@@ -214,7 +227,7 @@ type Placement struct {
 // LocateInput reads the input at seq and says where it was, or returns [ErrPastEnd].
 // Seq 0 is the setup.
 func (r *Reader) LocateInput(ctx context.Context, seq uint64) (Placement, error) {
-	hit, ok, err := r.folder().Inputs.Locate(ctx, seq)
+	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) { return r.folder().Inputs.Locate(ctx, seq) })
 	if err == nil && !ok {
 		err = fmt.Errorf("input %d is %w", seq, ErrPastEnd)
 	}
@@ -223,7 +236,7 @@ func (r *Reader) LocateInput(ctx context.Context, seq uint64) (Placement, error)
 
 // LocateEvent is [Reader.LocateInput] for an event. Seq 0 stands for the first.
 func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error) {
-	hit, ok, err := r.folder().Events.Locate(ctx, seq)
+	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) { return r.folder().Events.Locate(ctx, seq) })
 	if err == nil && !ok {
 		err = fmt.Errorf("event %d is %w", seq, ErrPastEnd)
 	}
@@ -235,7 +248,9 @@ func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error)
 //
 // It uses an index that the archiver keeps. What that lacks it reads once, and remembers.
 func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, error) {
-	hit, ok, err := r.folder().Times.Search(ctx, r.folder().Inputs.Log, func(nanos int64) bool { return !record.Time(nanos).Before(t) })
+	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) {
+		return r.folder().Times.Search(ctx, r.folder().Inputs.Log, func(nanos int64) bool { return !record.Time(nanos).Before(t) })
+	})
 	if err == nil && !ok {
 		err = fmt.Errorf("the time %s is %w", t.UTC().Format(time.RFC3339Nano), ErrPastEnd)
 	}
@@ -246,7 +261,9 @@ func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, erro
 // it finds the first event of a later one, or returns [ErrPastEnd]. Like the other look-ups,
 // it fails on damage only if the answer may lie there.
 func (r *Reader) SearchEvents(ctx context.Context, input uint64) (Placement, error) {
-	hit, ok, err := r.folder().Events.Search(ctx, 1, func(event []byte) bool { return record.Cause(event) >= input })
+	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) {
+		return r.folder().Events.Search(ctx, 1, func(event []byte) bool { return record.Cause(event) >= input })
+	})
 	if err == nil && !ok {
 		err = fmt.Errorf("the events of input %d are %w", input, ErrPastEnd)
 	}

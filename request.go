@@ -42,22 +42,32 @@ func (j *Journal) SubmitOnce(ctx context.Context, key string, input []byte) (Res
 // If the key is among the last [Options.KeyWindow], nothing is applied or logged. The call waits
 // until the first one is durable, and gets its results again, or [ErrKeyReused] if the inputs' data
 // differ. If a crash has kept only the first inputs, the rest are applied now. Keys hold across
-// restarts, backups, restores and a resume from the bucket.
+// restarts, backups, restores, a resume from the bucket and a cluster's change of leader.
 //
 // An error says nothing of an earlier call. After [ErrUnknownOutcome], repeat until it succeeds.
 func (j *Journal) SubmitRequest(ctx context.Context, r Request) ([]Result, error) {
+	if j.node != nil {
+		a, err := j.submitToLeader(ctx, r)
+		return a.Results, err
+	}
+	a, err := j.submitHere(ctx, r)
+	return a.Results, err
+}
+
+func (j *Journal) submitHere(ctx context.Context, r Request) (answer, error) {
 	if r.Key != "" {
 		if err := checkKey(r.Key); err != nil {
-			return nil, err
+			return answer{}, err
 		}
-		return j.submitKeyed(ctx, r.Caller, idempotency.DigestOf(r.Caller, r.Key), r.Inputs)
+		results, err := j.submitKeyed(ctx, r.Caller, idempotency.DigestOf(r.Caller, r.Key), r.Inputs)
+		return answer{Results: results}, err
 	}
 	batch := batchOf(r.Caller, r.Inputs)
 	if err := j.validate(batch, r.Inputs); err != nil {
-		return nil, err
+		return answer{}, err
 	}
-	results, _, err := j.submit(ctx, batch)
-	return results, err
+	results, ticket, err := j.submit(ctx, batch)
+	return answer{Results: results, After: ticket.After}, err
 }
 
 func checkKey(key string) error {
@@ -113,6 +123,11 @@ func (j *Journal) submitOrFind(ctx context.Context, batch commit.Batch, inputs [
 
 // readAnswer follows the wait for a repeat's ticket.
 func (j *Journal) readAnswer(ctx context.Context, key record.Digest, ticket commit.Ticket) (commit.Call, []Result, error) {
+	if j.node != nil {
+		if err := j.node.Flush(ctx); err != nil {
+			return commit.Call{}, nil, err
+		}
+	}
 	call, err := j.answers.Read(ctx, j.reader.folder().History(), key, ticket.Before)
 	if err != nil {
 		return call, nil, fmt.Errorf("the key is that of input %d, whose answer cannot be read: %w", ticket.Before.Input+1, err)
@@ -144,6 +159,9 @@ func beginsWith(inputs []Input, call commit.Call) bool {
 // There are fewer results than it had inputs if a crash has kept only the first.
 func (j *Journal) Recall(ctx context.Context, caller, key string) ([]Result, error) {
 	if err := checkKey(key); err != nil {
+		return nil, err
+	}
+	if err := j.catchUp(ctx); err != nil {
 		return nil, err
 	}
 	var all []Result

@@ -21,6 +21,8 @@ type Status struct {
 	// Parent and Fork are as in [Info].
 	Parent string  `json:"parent,omitempty"`
 	Fork   *uint64 `json:"fork,omitempty"`
+	// Node is the folder's name in its cluster, if it belongs to one.
+	Node string `json:"node,omitempty"`
 
 	Input  LogStatus `json:"input"`
 	Events LogStatus `json:"events"`
@@ -169,13 +171,14 @@ type StatusOptions struct {
 // A Reader remembers what it found, so asking it again is cheap. In a large journal it
 // may then take some minutes to notice damage, which [Reader.Verify] finds at once.
 func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error) {
+	r.trySync(ctx)
 	failures := convert(r.writer.Failures(), func(f tiering.Failure) Failure { return Failure(f) })
 	found, err := r.inspector().Inspect(ctx, opts.Segments)
 	if err != nil {
 		return Status{}, err
 	}
 	s := Status{
-		Journal: found.Info.Journal, Machine: found.Info.Machine, Parent: found.Info.Parent,
+		Journal: found.Info.Journal, Machine: found.Info.Machine, Parent: found.Info.Parent, Node: found.Node,
 		Input: logStatus(found.Inputs, opts), Events: logStatus(found.Events, opts),
 		Snapshots: []Snapshot{}, Cursors: map[string]uint64{}, FreeBytes: found.FreeBytes,
 		Problems: problems(found.Problems), Warnings: problems(found.Markers.Problems()), Failures: failures,

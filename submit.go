@@ -108,8 +108,13 @@ func complete(results []Result, before commit.Position, applied commit.Applied, 
 // one caller can keep the machine and the disk busy at the same time. It waits only
 // while 2 MiB are queued for the disk. The inputs' memory is free when it returns.
 //
-// Inputs become durable in order, so waiting for the last is waiting for all.
+// Inputs become durable in order, so waiting for the last is waiting for all. To keep that true across a
+// change of leader, a node of a cluster does wait.
 func (j *Journal) Enqueue(ctx context.Context, inputs []Input) (Pending, error) {
+	if j.node != nil {
+		a, err := j.submitToLeader(ctx, Request{Inputs: inputs})
+		return Pending{commit.Ticket{After: a.After}}, err
+	}
 	batch := batchOf("", inputs)
 	if err := j.validate(batch, inputs); err != nil {
 		return Pending{}, err
@@ -194,14 +199,21 @@ func (j *Journal) View(ctx context.Context, read func(m Machine, at Position)) e
 	if err := j.Err(); err != nil {
 		return err
 	}
+	if err := j.catchUp(ctx); err != nil {
+		return err
+	}
 	return j.sequencer.View(ctx, func(s commit.State) {
 		read(userOf(s.Machine), Position{Input: s.At.Input, Event: s.At.Event})
 	})
 }
 
 // Durable returns the end of what is durable, which includes every input whose Submit
-// has returned. Unlike [Journal.View] it holds up no input.
+// has returned. Unlike [Journal.View] it holds up no input. A node of a cluster may be a moment behind
+// its leader: see [Journal.Sync].
 func (j *Journal) Durable() Position {
 	at := j.sequencer.Durable()
+	if j.node != nil {
+		at = j.node.Applied()
+	}
 	return Position{Input: at.Input, Event: at.Event}
 }

@@ -85,6 +85,11 @@ func publicForkError(err error) error {
 // CheckpointAt returns the checkpoint after the event seq, or [ErrPastEnd]. Seq 0 gives the
 // zero value.
 func (r *Reader) CheckpointAt(ctx context.Context, seq uint64) (Checkpoint, error) {
+	if end, _ := r.folder().Events.Limit.Known(); seq >= end {
+		if err := r.sync(ctx); err != nil {
+			return Checkpoint{}, err
+		}
+	}
 	c, err := subscription.CheckpointAt(ctx, r.folder().History(), seq)
 	return Checkpoint(c), err
 }
@@ -97,6 +102,9 @@ func (r *Reader) CheckpointAt(ctx context.Context, seq uint64) (Checkpoint, erro
 // the journal. If the input log allows for that, the subscription waits, and Next judges the
 // checkpoint later.
 func (r *Reader) Subscribe(ctx context.Context, from Checkpoint) (*Subscription, error) {
+	if err := r.sync(ctx); err != nil {
+		return nil, err
+	}
 	current := func() journal.History {
 		f := r.folder()
 		h := f.History()

@@ -63,6 +63,9 @@ func Repair(ctx context.Context, site journal.Site, request RepairRequest) (Repa
 	r := &repair{request: request}
 	var err error
 	if request.Apply {
+		if err := site.CheckNotMember("start the node, which repairs itself from its peers, or make it leave the cluster first"); err != nil {
+			return RepairPlan{}, err
+		}
 		f, lock, err := journal.Lock(site)
 		if err != nil {
 			return RepairPlan{}, err

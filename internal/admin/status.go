@@ -45,6 +45,8 @@ type Inspection struct {
 	Shipped   replica.Shipped
 	FreeBytes int64
 	Panics    []journal.SavedPanic
+	// Node is the folder's name in its cluster, if it has one.
+	Node string
 	// Problems is the damage to the logs that shows without reading them through.
 	Problems []journal.Problem
 }
@@ -122,6 +124,13 @@ func (in *Inspector) Inspect(ctx context.Context, listSegments bool) (found Insp
 	if found.Panics, err = f.Panics(); err != nil {
 		return Inspection{}, err
 	}
+	membership, err := f.Membership()
+	if segment.IsDamage(err) {
+		found.Problems = journal.AppendNew(found.Problems, journal.ProblemOf("", err))
+	} else if err != nil {
+		return Inspection{}, err
+	}
+	found.Node = membership.Node
 	found.FreeBytes, err = f.FS.Free(f.Dir)
 	return found, err
 }

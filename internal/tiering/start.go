@@ -54,6 +54,8 @@ func (s *Start) Run(ctx context.Context) (started Started, err error) {
 		if err := s.Policy.Bucket.CheckMember(); err != nil {
 			return Started{}, err
 		}
+	} else if err := s.Site.CheckNotMember("start it as that node, or make it leave the cluster first"); err != nil {
+		return Started{}, err
 	}
 	if s.Policy.Bucket.Resume {
 		if err := s.resume(ctx); err != nil {

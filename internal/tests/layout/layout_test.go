@@ -27,8 +27,9 @@ var layers = []string{
 	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/record", "internal/idempotency", "internal/codec",
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
-	"internal/replica", "internal/tiering", "internal/admin", "internal/peerfs", "internal/heal",
-	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
+	"internal/replica", "internal/tiering", "internal/admin", "internal/link",
+	"seglog", ".", "internal/peerfs", "internal/heal", "internal/peer", "internal/raftlog", "internal/consensus", "internal/quorum", "cluster",
+	"internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
 	"internal/recordjson", "internal/tomlfile", "internal/keys", "internal/connlimit", "internal/loopback", "internal/quota", "internal/tail",
 	"internal/timeline", "server", "internal/command", "internal/serve", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
@@ -88,7 +89,7 @@ func TestExportedTypesAreOurOwn(t *testing.T) {
 		if file.Name.Name == "main" || strings.HasPrefix(name, "internal/") {
 			continue
 		}
-		allowed := map[string]bool{"prometheus": file.Name.Name == "metrics", "daybook": true, "server": true}
+		allowed := map[string]bool{"prometheus": file.Name.Name == "metrics", "daybook": true, "server": true, "cluster": true}
 		for _, spec := range file.Imports {
 			if imported := must.Get(strconv.Unquote(spec.Path.Value)); !strings.Contains(imported, ".") {
 				allowed[path.Base(imported)] = true
