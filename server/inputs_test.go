@@ -92,12 +92,17 @@ func TestAnInputMayBeAsLargeAsARecord(t *testing.T) {
 	a.submit("Asmall").is(200)
 
 	// Such an event is not kept in memory, and fills a page by itself.
-	for seq, size := range []int{len(largest) - 1, len(largest) - 1, len("small")} {
+	sizes := []int{len(largest) - 1, len(largest) - 1, len("small")}
+	for _, size := range sizes {
 		var streamed rawEvent
 		noError(t, json.Unmarshal([]byte(stream.message()["data"]), &streamed))
-		page := decoded[rawAnswer](a.get(fmt.Sprint("/v1/events?form=raw&from=", seq+1)).is(200))
-		if len(page.Events) != 1 || len(page.Events[0].Base64) != size || len(streamed.Base64) != size {
-			t.Errorf("event %d came in a page of %d, and was streamed with %d bytes", seq+1, len(page.Events), len(streamed.Base64))
+		must.Equal(t, "the streamed bytes", len(streamed.Base64), size)
+	}
+	for i, size := range sizes {
+		must.Eventually(t, "the last answer has left", func() bool { return f.server.sending.InUse() == 0 })
+		page := decoded[rawAnswer](a.get(fmt.Sprint("/v1/events?form=raw&from=", i+1)).is(200))
+		if len(page.Events) != 1 || len(page.Events[0].Base64) != size {
+			t.Errorf("event %d came in a page of %d", i+1, len(page.Events))
 		}
 	}
 	must.Eventually(t, "the quotas are given back", func() bool { return f.server.receiving.InUse()+f.server.sending.InUse() == 0 })
