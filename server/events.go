@@ -31,6 +31,7 @@ type page struct {
 	// next is the first event that has not been looked at.
 	next    uint64
 	scanned int
+	run     recordjson.Run
 }
 
 func (p *page) full() bool {
@@ -102,7 +103,7 @@ func (p *page) appendEvent(text []byte, e *tail.Entry) []byte {
 	if p.form == rawForm {
 		return recordjson.AppendRawEvent(text, &e.Event, p.server.idOf(p.caller, e).appendText(make([]byte, 0, 64)))
 	}
-	return recordjson.AppendEvent(text, &e.Event, p.server.def.EventJSON)
+	return p.run.AppendEvent(text, &e.Event, p.server.def.EventJSON)
 }
 
 type eventsRequest struct {

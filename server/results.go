@@ -39,6 +39,7 @@ func (s *Server) answer(w http.ResponseWriter, c caller, b *submission, results 
 	b.text.Reset()
 	b.text.Grow(smallBytes + 1024)
 	text, began := b.text.AvailableBuffer(), false
+	var run recordjson.Run
 	if b.isArray {
 		text = append(text, '[')
 	}
@@ -53,7 +54,7 @@ func (s *Server) answer(w http.ResponseWriter, c caller, b *submission, results 
 			if b.form == rawForm {
 				text = recordjson.AppendRawEvent(comma(text, j), &events[j], nil)
 			} else {
-				text = recordjson.AppendEvent(comma(text, j), &events[j], s.def.EventJSON)
+				text = run.AppendEvent(comma(text, j), &events[j], s.def.EventJSON)
 			}
 			if len(text) >= smallBytes {
 				if hurried {

@@ -2,10 +2,13 @@ package recordjson
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/daybook/daybook"
 )
@@ -76,23 +79,25 @@ func isPlainObject(text []byte) bool {
 	return false
 }
 
-var isPlainByte = func() (is [256]bool) {
-	for c := ' '; c <= '~'; c++ {
-		is[c] = c != '"' && c != '\\'
-	}
-	return is
-}()
-
 // plainStringEnd returns the index after the plain string at start, or 0 if there is none.
 func plainStringEnd(text []byte, start int) int {
 	if start >= len(text) || text[start] != '"' {
 		return 0
 	}
-	for i, c := range text[start+1:] {
-		if c == '"' {
-			return start + i + 2
-		} else if !isPlainByte[c] {
+	i := start + 1
+	// Eight bytes at a time. The lowest bit of special marks the first that is a quote, a
+	// backslash, a control character or not ASCII.
+	const ones, tops = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(text); i += 8 {
+		w := binary.LittleEndian.Uint64(text[i:])
+		if special := ((w ^ '"'*ones - ones) | (w ^ '\\'*ones - ones) | (w - ' '*ones) | w) & tops; special != 0 {
+			i += bits.TrailingZeros64(special) / 8
 			break
+		}
+	}
+	for ; i < len(text) && ' ' <= text[i] && text[i] < utf8.RuneSelf && text[i] != '\\'; i++ {
+		if text[i] == '"' {
+			return i + 1
 		}
 	}
 	return 0

@@ -36,12 +36,28 @@ func AppendInput(dst []byte, in daybook.Input, decode Decoder) []byte {
 
 // AppendEvent appends an event.
 func AppendEvent(dst []byte, event *daybook.Event, decode Decoder) []byte {
-	return appendData(appendPlace(dst, event), event.Data, decode)
+	return new(Run).AppendEvent(dst, event, decode)
+}
+
+// A Run appends events that follow one another. Many share their time, so it formats each
+// time only once. The zero value is ready.
+type Run struct {
+	time  time.Time
+	field [len(`,"time":""`) + len(time.RFC3339Nano)]byte
+	size  int
+}
+
+// AppendEvent is the function [AppendEvent].
+func (r *Run) AppendEvent(dst []byte, event *daybook.Event, decode Decoder) []byte {
+	if r.size == 0 || !event.Time.Equal(r.time) {
+		r.time, r.size = event.Time, len(AppendTime(r.field[:0], event.Time))
+	}
+	return appendData(append(appendSeqs(dst, event), r.field[:r.size]...), event.Data, decode)
 }
 
 // AppendRawEvent appends all of an event, with its data in base64. An empty checkpoint is left out.
 func AppendRawEvent(dst []byte, event *daybook.Event, checkpoint []byte) []byte {
-	dst = strconv.AppendBool(append(appendPlace(dst, event), `,"last":`...), event.Last)
+	dst = strconv.AppendBool(append(AppendTime(appendSeqs(dst, event), event.Time), `,"last":`...), event.Last)
 	if len(checkpoint) > 0 {
 		dst = append(append(append(dst, `,"checkpoint":"`...), checkpoint...), '"')
 	}
@@ -57,9 +73,8 @@ func appendSeq(dst []byte, seq uint64) []byte {
 	return strconv.AppendUint(append(dst, `{"seq":`...), seq, 10)
 }
 
-func appendPlace(dst []byte, event *daybook.Event) []byte {
-	dst = strconv.AppendUint(append(appendSeq(dst, event.Seq), `,"input":`...), event.Input, 10)
-	return AppendTime(dst, event.Time)
+func appendSeqs(dst []byte, event *daybook.Event) []byte {
+	return strconv.AppendUint(append(appendSeq(dst, event.Seq), `,"input":`...), event.Input, 10)
 }
 
 // appendData, and the functions that it calls, end the object.

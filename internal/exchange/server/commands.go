@@ -21,8 +21,8 @@ func commandsRoute() server.Route {
 
 func parseCommands(body []byte, add func([]byte) error) (array bool, _ error) {
 	encoded := make([]byte, 0, commandBytes)
-	addEntry := func(entry exchange.Entry, malformed error) error {
-		if err := checkEntry(&entry, malformed); err != nil {
+	addEntry := func(entry *exchange.Entry, malformed error) error {
+		if err := checkEntry(entry, malformed); err != nil {
 			return err
 		}
 		return add(entry.Command.Append(encoded))
@@ -31,10 +31,11 @@ func parseCommands(body []byte, add func([]byte) error) (array bool, _ error) {
 	case len(text) == 0:
 		return false, errors.New("the body is empty: send a command as a JSON object, or an array of them")
 	case text[0] != '[':
-		return false, addEntry(exchange.ParseJSON(text))
+		entry, malformed := exchange.ParseJSON(text)
+		return false, addEntry(&entry, malformed)
 	default:
 		for entry, malformed := range exchange.ParseJSONArray(text) {
-			if err := addEntry(entry, malformed); err != nil {
+			if err := addEntry(&entry, malformed); err != nil {
 				return true, err
 			}
 		}

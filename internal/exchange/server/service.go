@@ -28,14 +28,11 @@ func Service() server.Service {
 
 // maySubmit refuses a command that is not a trader's to give.
 func maySubmit(account string, input []byte) error {
-	command, err := exchange.DecodeCommand(input)
-	switch {
-	case err != nil:
-		return server.Invalid("%v", err)
-	case command.Account == exchange.Name{}, command.Type == exchange.Expire:
-		return server.Forbidden("only an operator may send the command %q", command.Type)
+	kind, sender := exchange.SenderOf(input)
+	if sender == (exchange.Name{}) {
+		return server.Forbidden("only an operator may send the command %q", kind)
 	}
-	return checkOwn(account, command.Account)
+	return checkOwn(account, sender)
 }
 
 // checkOwn refuses a trader any account but its own.
@@ -43,5 +40,5 @@ func checkOwn(trader string, account exchange.Name) error {
 	if account.Is(trader) {
 		return nil
 	}
-	return server.Forbidden("this key is for the account %q, and not %q", trader, account)
+	return server.Forbidden("this key is for the account %q, and not %q", trader, account.String())
 }
