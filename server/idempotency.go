@@ -14,6 +14,9 @@ const (
 	keyHeader = "Idempotency-Key"
 	// repeatHeader marks the first answer when it is given again.
 	repeatHeader = "Idempotent-Replayed"
+
+	keyDescription = "Makes the request safe to repeat: 1 to 255 bytes, quoted or bare. Each account has its own keys. " +
+		"The journal remembers the newest of all accounts together, 1048576 by default."
 )
 
 // keyOf returns a request's idempotency key, or "" if it has none.

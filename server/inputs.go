@@ -62,13 +62,14 @@ func (s *Server) addInputRoute(op huma.Operation, route *inputRoute, mediaType s
 	s.inputRoutes[op.Path] = route
 	op.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{mediaType: {Schema: body}}}
 	op.Parameters = []*huma.Param{
-		{Name: keyHeader, In: "header", Schema: &huma.Schema{Type: huma.TypeString}, Description: "Makes the request safe to repeat: 1 to 255 bytes, quoted or bare."},
+		{Name: keyHeader, In: "header", Schema: &huma.Schema{Type: huma.TypeString}, Description: keyDescription},
 		{Name: "form", In: "query", Schema: &huma.Schema{Type: huma.TypeString, Enum: []any{rawForm}}, Description: "raw gives each event as a RawEvent."},
 	}
 	op.Responses = s.responses(jsonType, answer)
 	op.Responses["200"].Headers = map[string]*huma.Param{
 		repeatHeader: {Schema: &huma.Schema{Type: huma.TypeString}, Description: "true if the key was known, and this is the first answer again."},
 	}
+	op.Responses["422"] = &huma.Response{Description: "The idempotency key came with other inputs before", Content: op.Responses["default"].Content}
 	s.secure(&op, s.submitters())
 	s.api.OpenAPI().AddOperation(&op)
 }

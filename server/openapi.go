@@ -68,7 +68,8 @@ func newSchemaNamer(own map[string]json.RawMessage) func(reflect.Type, string) s
 
 // addDescription comes after the routes that it describes.
 func (s *Server) addDescription() error {
-	schemaOf[rawEventSchema](s)
+	// Huma leaves out a schema that nothing refers to, and OpenAPI cannot tie an answer to a parameter.
+	s.api.OpenAPI().Extensions = map[string]any{"x-raw-event": schemaOf[rawEventSchema](s)}
 	schemas := s.api.OpenAPI().Components.Schemas.Map()
 	schemas["Event"].AdditionalProperties = true
 	// Huma describes its own errors, which are never sent.

@@ -113,7 +113,7 @@ func TestAMachinesRoutes(t *testing.T) {
 	a.get("/v1/things/all").is(403)
 	f.get("/v1/things/all").is(200, `{"a":1}`)
 	f.do("PATCH", "/v1/twice", `{"N":2}`).is(200, `{"N":4}`)
-	f.get("/openapi.json").is(200, `"/v1/things/{name}"`, `"get-things-name"`, `"Status2"`, `"maximum":5`)
+	f.get("/openapi.json").is(200, `"/v1/things/{name}"`, `"get-things-name"`, `"Status2"`, `"maximum":5`, `"RawEvent":{`, `"422":{`)
 }
 
 func TestAMistakenRouteIsAnError(t *testing.T) {
