@@ -80,6 +80,21 @@ func (b *bench) serving() {
 		t.add(name, perSecond(orders, took[i]), millis(quantile(p50[i], 0.5)), millis(quantile(p99[i], 0.5)))
 	}
 	b.report.atLeast("orders a second over HTTP ÷ a handler that does nothing", ratio(took[0], took[1]), 0.5)
+
+	b.fillWindow(j)
+	withKeys := func(on bool) trial {
+		return func() time.Duration {
+			for _, t := range sides[1] {
+				t.keyed = on
+			}
+			return flatOut(sides[1])()
+		}
+	}
+	took = interleave(7, withKeys(false), withKeys(true))
+	must(j.Recall(b.ctx, "T0", sides[1][0].lastKey))
+	t = b.report.table("Orders a second over HTTP with a full window of keys", "clients", "without keys", "each with a key")
+	t.add(strconv.Itoa(httpClients), perSecond(orders, took[0]), perSecond(orders, took[1]))
+	b.report.atLeast("commands a second with keys ÷ without, over HTTP", ratio(took[0], took[1]), keyedBound)
 }
 
 func (b *bench) traderKeys() (set server.Keys, tokens []string) {
@@ -146,14 +161,21 @@ type trader struct {
 	conn         net.Conn
 	answers      *bufio.Reader
 	body, buf    []byte
+	// keyed sends an idempotency key with each order.
+	keyed   bool
+	lastKey string
 }
 
 func (t *trader) order() {
 	t.sent++
 	t.body = fmt.Appendf(t.body[:0], `{"type":"order","account":"T%d","id":%d,"symbol":"ACME","side":"%s","price":"100.0%d","qty":"100"}`,
 		t.number, t.sent, [...]string{"buy", "sell"}[t.number%2], (t.sent*7+t.number)%10)
-	t.buf = fmt.Appendf(t.buf[:0], "POST /v1/commands HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n"+
-		"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", t.token, len(t.body), t.body)
+	t.buf = fmt.Appendf(t.buf[:0], "POST /v1/commands HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n", t.token)
+	if t.keyed {
+		t.lastKey = keyOf(t.sent)
+		t.buf = fmt.Appendf(t.buf, "Idempotency-Key: \"%s\"\r\n", t.lastKey)
+	}
+	t.buf = fmt.Appendf(t.buf, "Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(t.body), t.body)
 	must(t.conn.Write(t.buf))
 
 	length := 0
