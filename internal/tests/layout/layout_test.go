@@ -28,7 +28,7 @@ var layers = []string{
 	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
 	"internal/replica", "internal/tiering", "internal/admin",
-	"seglog", ".", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
+	"seglog", ".", "client", "internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
 	"internal/recordjson", "internal/tomlfile", "internal/keys", "internal/connlimit", "internal/loopback", "internal/quota", "internal/tail",
 	"internal/timeline", "server", "internal/command", "internal/serve", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
@@ -37,6 +37,10 @@ var layers = []string{
 // coreModules are all that the layers up to the root may use from outside, and so all that
 // a program which embeds Daybook has to link.
 var coreModules = []string{"github.com/cenkalti/backoff/v5", "github.com/klauspost/compress", "golang.org/x/sys"}
+
+// clientModules are all that package client may use from outside. Its layer comes right after
+// the root's, so it cannot import the server either.
+var clientModules = []string{"github.com/tmaxmax/go-sse"}
 
 func under(name string) func(string) bool {
 	return func(parent string) bool { return name == parent || strings.HasPrefix(name, parent+"/") }
@@ -77,6 +81,8 @@ func TestPackagesImportOnlyThoseAboveThem(t *testing.T) {
 				}
 			} else if strings.Contains(host, ".") && layer <= slices.Index(layers, ".") && !slices.ContainsFunc(coreModules, under(imported)) {
 				t.Errorf("%s imports %s, which every user would then link", name, imported)
+			} else if strings.Contains(host, ".") && layers[layer] == "client" && !slices.ContainsFunc(clientModules, under(imported)) {
+				t.Errorf("%s imports %s, which every client would then link", name, imported)
 			}
 		}
 	}

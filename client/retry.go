@@ -1,0 +1,59 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"math/bits"
+	"time"
+
+	"github.com/daybook/daybook/internal/retry"
+)
+
+var pauses = retry.Policy{First: 50 * time.Millisecond, Max: 2 * time.Second}
+
+// A failure is the end of one attempt, and what follows from it.
+type failure struct {
+	err error
+	// retry says that another attempt may succeed, after at least wait.
+	retry bool
+	wait  time.Duration
+	// notApplied says that the attempt is known to have left no input in the journal.
+	notApplied bool
+	// unavailable says that the fault lies with the node or proxy that answered, so that another may do better.
+	unavailable bool
+	// progressed says that the attempt worked for a while, so that the pauses start short again.
+	progressed bool
+}
+
+// retry repeats an attempt until it returns nil or a lasting failure, or ctx ends.
+func (c *Client) retry(ctx context.Context, attempt func() *failure) error {
+	backoff, failures := pauses.Start(), uint(0)
+	var last error
+	for ctx.Err() == nil {
+		f := attempt()
+		switch {
+		case f == nil:
+			return nil
+		case !f.retry:
+			return f.err
+		case ctx.Err() != nil:
+			continue // the attempt was interrupted, so the one before it says more
+		case f.progressed:
+			backoff.Reset()
+			failures = 0
+		}
+		last = f.err
+		failures++
+		// Adding the two spreads out the clients that were all told to wait equally long.
+		pause := f.wait + backoff.Next()
+		if bits.OnesCount(failures) == 1 {
+			c.opts.Logger.WarnContext(ctx, "a request to the service failed, and will be retried",
+				"service", c.base.String(), "failures", failures, "pause", pause, "error", f.err)
+		}
+		_ = retry.Sleep(ctx, pause) // the loop's condition sees a context that has ended
+	}
+	if last == nil {
+		return ctx.Err()
+	}
+	return fmt.Errorf("%w, and the last attempt failed: %w", ctx.Err(), last)
+}
