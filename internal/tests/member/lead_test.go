@@ -182,6 +182,7 @@ func TestLeaderClaimsAgainAfterALateClaim(t *testing.T) {
 	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
 		old, next := join(t, origin, b, keepAll), join(t, origin, b, keepAll)
 		apply(20, old, next)
+		old.snapshot() // which it would send, if it used its claim
 		release := old.link.holdUp("put")
 		old.lead()
 		old.deposed.Store(true)
@@ -225,27 +226,31 @@ func TestDeposedLeaderThatIsRefusedJustStops(t *testing.T) {
 }
 
 func TestLateDeletionsTakeNothingThatTheSuccessorNeeds(t *testing.T) {
-	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
-		old, next := join(t, origin, b, keepNone), join(t, origin, b, keepNone)
-		old.lead()
-		apply(100, old, next)
-		old.snapshot()
-		settle()
-		release := old.link.holdUp("delete")
-		apply(200, old, next)
-		old.snapshot()
-		settle()
-		old.deposed.Store(true)
-		next.lead()
-		apply(220, next)
-		settle()
-		release()
-		settle()
-		wantResumable(t, b, 220)
-		next.snapshot()
-		settle()
-		next.wantQuiet()
-	})
+	for _, pausedAt := range []string{"list state", "delete"} {
+		cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+			old, next := join(t, origin, b, keepNone), join(t, origin, b, keepNone)
+			old.lead()
+			apply(100, old, next)
+			old.snapshot()
+			settle()
+			release := old.link.holdUp(pausedAt)
+			apply(200, old, next)
+			old.snapshot()
+			settle()
+			old.deposed.Store(true)
+			resumeDeletes := next.link.holdUp("delete") // so that the old leader finds nothing amiss
+			next.lead()
+			apply(220, next)
+			next.snapshot()
+			settle()
+			release()
+			settle()
+			wantResumable(t, b, 220)
+			resumeDeletes()
+			settle()
+			next.wantQuiet()
+		})
+	}
 }
 
 func TestLeaderStopsOnceSomebodyHasResumedFromTheBucket(t *testing.T) {

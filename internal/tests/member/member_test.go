@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,10 @@ type link struct {
 
 func (l *link) note(kind string) {
 	l.writes.Add(1)
+	l.pass(kind)
+}
+
+func (l *link) pass(kind string) {
 	if hold := l.hold.Load(); hold != nil {
 		(*hold)(kind)
 	}
@@ -81,6 +86,11 @@ func (l *link) PutNew(ctx context.Context, key string, body io.ReadSeeker, size 
 func (l *link) Delete(ctx context.Context, key string) error {
 	l.note("delete")
 	return l.Bucket.Delete(ctx, key)
+}
+
+func (l *link) List(ctx context.Context, prefix string, found func(string, int64)) error {
+	l.pass("list " + path.Base(prefix))
+	return l.Bucket.List(ctx, prefix, found)
 }
 
 // holdUp makes the requests of a kind wait until release is called. They then arrive, however late.
