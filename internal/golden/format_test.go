@@ -34,6 +34,7 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 	m.checkCursorNote(journals[0])
 	m.checkTail()
 	m.checkKeys()
+	m.checkNode()
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {
 		must.Equal(t, "a record", string(r.data), string(seglogRecord(seq)))
