@@ -46,6 +46,11 @@ type Config struct {
 	// authority that signs those of all nodes. Whoever has such a certificate is trusted as a peer, so use that
 	// authority for nothing else. Without TLS, every address must be on loopback.
 	TLS *tls.Config
+	// CurrentTLS, if set beside TLS, is asked for each new connection's settings, so that the certificate and the
+	// authority can be replaced while the node runs.
+	CurrentTLS func() *tls.Config
+	// Waiting, if set, is told again and again what the node is waiting for, while it cannot take part.
+	Waiting func(reason string)
 
 	network
 }

@@ -77,7 +77,7 @@ func newNode(dir string, def daybook.Definition, opts daybook.Options, config Co
 	n.life, n.end = context.WithCancel(context.Background())
 	n.network, n.trimAt = peer.Of(config)
 	if n.trimAt = cmp.Or(n.trimAt, trimAt); n.network == nil {
-		n.network = peer.TCP{TLS: config.TLS}
+		n.network = peer.TCP{TLS: config.TLS, Current: config.CurrentTLS}
 	}
 	n.peers = newDirectory(n.life, n.network, config)
 	return n

@@ -46,6 +46,9 @@ func (n *node) keepTrying(ctx context.Context, try func() error) error {
 		if !waiting {
 			return err
 		}
+		if n.config.Waiting != nil {
+			n.config.Waiting(string(reason))
+		}
 		if time.Now().After(logAt) {
 			n.logger.Warn("this node is waiting", "for", string(reason))
 			logAt = time.Now().Add(logWaitEvery)

@@ -16,7 +16,18 @@ type Network interface {
 
 // TCP is the real [Network]. With TLS, each side must show a certificate that the other trusts. Without
 // it, nothing leaves this machine.
-type TCP struct{ TLS *tls.Config }
+type TCP struct {
+	TLS *tls.Config
+	// Current, if set, gives each new connection its settings in place of TLS.
+	Current func() *tls.Config
+}
+
+func (t TCP) currentTLS() *tls.Config {
+	if t.Current != nil {
+		return t.Current()
+	}
+	return t.TLS
+}
 
 // ErrExposed refuses an address that others could reach, where there are no certificates.
 var ErrExposed = errors.New("without certificates, nodes talk over loopback only")
@@ -56,15 +67,18 @@ func (t TCP) Listen(ctx context.Context, address string) (_ net.Listener, err er
 	if err != nil || t.TLS == nil {
 		return listener, err
 	}
-	config := t.TLS.Clone()
-	config.ClientAuth, config.ClientCAs, config.MinVersion = tls.RequireAndVerifyClientCert, config.RootCAs, tls.VersionTLS13
-	return tls.NewListener(listener, config), nil
+	return tls.NewListener(listener, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		config := t.currentTLS().Clone()
+		config.ClientAuth, config.ClientCAs, config.MinVersion = tls.RequireAndVerifyClientCert, config.RootCAs, tls.VersionTLS13
+		config.SessionTicketsDisabled = true // every peer shows its certificate to the authority of the day
+		return config, nil
+	}}), nil
 }
 
 // Dial implements [Network].
 func (t TCP) Dial(ctx context.Context, address string) (_ net.Conn, err error) {
 	if t.TLS != nil {
-		return (&tls.Dialer{Config: t.TLS}).DialContext(ctx, "tcp", address)
+		return (&tls.Dialer{Config: t.currentTLS()}).DialContext(ctx, "tcp", address)
 	}
 	if address, err = loopback(address); err != nil {
 		return nil, err
