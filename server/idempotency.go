@@ -77,11 +77,12 @@ func (p *problem) setOutcome(r *http.Request) {
 		}
 	}
 	switch {
-	case p.Outcome != outcomeUnknown || p.Status != http.StatusInternalServerError:
+	case p.Outcome != outcomeUnknown || p.Status != http.StatusInternalServerError && p.Code != codeNoMajority:
 	case keyed:
 		p.Retryable = true
 		p.Detail += ": send the request again with the same " + keyHeader
 	default:
+		p.Retryable = false
 		p.Detail += ": look in the events, since only a request with an " + keyHeader + " is safe to send again"
 	}
 }

@@ -52,7 +52,7 @@ func (s *Server) submit(c caller, b *submission) ([]daybook.Result, error) {
 		if repeat {
 			return s.repeat(ctx, c, request)
 		}
-		b.keyIsNew = true
+		b.keyIsNew = s.opts.Node == nil // another node may know it
 	}
 	if len(b.inputs) == 0 {
 		return nil, nil

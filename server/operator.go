@@ -85,7 +85,11 @@ func (s *Server) addProbes() {
 				s.fail(w, r, caller{}, err)
 				return
 			}
-			_, _ = io.WriteString(w, "ok\n") // a client that has gone needs no answer
+			writeOK(w)
 		})
 	}
+}
+
+func writeOK(w http.ResponseWriter) {
+	_, _ = io.WriteString(w, "ok\n") // a client that has gone needs no answer
 }

@@ -27,6 +27,13 @@ const (
 	outcomeUnknown = "unknown"
 )
 
+// The codes of a 503 that is about this node only, so that another may take the request at once.
+const (
+	codeNoMajority = "no_majority"
+	codeStarting   = "starting"
+	codeStopping   = "stopping"
+)
+
 // A problem is an error as RFC 9457 writes it.
 type problem struct {
 	Type      string    `json:"type" doc:"Always about:blank: the status tells the kind."`
@@ -34,7 +41,7 @@ type problem struct {
 	Status    int       `json:"status"`
 	Detail    string    `json:"detail" doc:"The cause, and what to do about it."`
 	Retryable bool      `json:"retryable" doc:"Whether the same request can safely be sent again, and may then succeed."`
-	Code      string    `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced" doc:"For some kinds of error."`
+	Code      string    `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced,no_majority,starting,stopping,no_cluster" doc:"For some kinds of error."`
 	Outcome   string    `json:"outcome,omitempty" enum:"not_applied,unknown" doc:"For inputs: whether they may be in the journal."`
 	Fork      *fork     `json:"fork,omitempty" doc:"For a stream that cannot resume: where its history and this one part."`
 	Panic     *panicked `json:"panic,omitempty" doc:"For an operator whose input the machine has failed on."`
@@ -134,7 +141,7 @@ func init() {
 	}
 }
 
-var errStopping = problemf(http.StatusServiceUnavailable, "the server is shutting down: try again when it is back")
+var errStopping = problemf(http.StatusServiceUnavailable, "the server is shutting down: try again when it is back").coded(codeStopping)
 
 // explain turns any error into a problem. The server's own failures name its files,
 // which only an operator is told.
@@ -154,6 +161,12 @@ func (s *Server) explain(c caller, err error) *problem {
 	switch {
 	case isBusy:
 		return problemf(http.StatusTooManyRequests, "%v", err)
+	case errors.Is(err, daybook.ErrNoMajority):
+		p := own(http.StatusServiceUnavailable, daybook.ErrNoMajority.Error()).coded(codeNoMajority)
+		if errors.Is(err, daybook.ErrUnknownOutcome) {
+			p.Outcome = outcomeUnknown
+		}
+		return p
 	case errors.Is(err, daybook.ErrUnknownOutcome):
 		p := own(http.StatusInternalServerError, "outcome unknown: the wait for the disk or the bucket failed")
 		p.Outcome = outcomeUnknown

@@ -25,6 +25,7 @@ func (s *Server) addRoutes() error {
 	s.addStream()
 	s.addStatus()
 	s.addOperations()
+	s.addCluster()
 	s.addTimeline()
 	s.addHistory()
 	s.addProbes()

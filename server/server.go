@@ -15,7 +15,9 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/cluster"
 	"github.com/daybook/daybook/internal/connlimit"
+	"github.com/daybook/daybook/internal/link"
 	"github.com/daybook/daybook/internal/loopback"
 	"github.com/daybook/daybook/internal/quota"
 	"github.com/daybook/daybook/internal/recordjson"
@@ -29,6 +31,9 @@ type Options struct {
 	// Keys says whose each token is. Without it everyone is an operator, and only requests from
 	// this machine are answered.
 	Keys Keys
+
+	// Node is the journal's, if that belongs to a cluster.
+	Node *cluster.Node
 
 	// TLS, if set, makes [Server.Serve] speak HTTPS.
 	TLS *tls.Config
@@ -103,6 +108,7 @@ func prepare(ctx context.Context, j journal, def daybook.Definition, opts Option
 	if opts.MaxConnections < 0 {
 		return nil, errors.New("the server's MaxConnections cannot be negative")
 	}
+	ctx = link.AllowStale(ctx) // an operator needs the server most when there is no majority
 	info, err := j.Reader().Info(ctx)
 	if err != nil {
 		return nil, err
@@ -162,7 +168,7 @@ func (s *Server) start() {
 	ctx, cancel := context.WithCancel(s.running)
 	s.workers.Go(func() {
 		defer cancel()
-		s.tail.Follow(ctx, s.log)
+		s.tail.Follow(link.AllowStale(ctx), s.log)
 	})
 	for _, work := range s.background {
 		s.workers.Go(func() { work(ctx) })

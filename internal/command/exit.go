@@ -10,6 +10,9 @@ import (
 	"syscall"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/cluster"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // The exit statuses, which scripts rely on.
@@ -105,6 +108,14 @@ func (a *App) judge(err error) (status int, advice string) {
 		return given.status, ""
 	}
 	switch {
+	case errors.Is(err, daybook.ErrMember):
+		return exitFailed, a.memberAdvice()
+	case errors.Is(err, cluster.ErrRemoved):
+		return exitFailed, "To bring this node back, run `" + a.name + " cluster add NAME HOST:PORT` against a member, and start it again.\n" +
+			"To keep its folder as a separate journal, run `" + a.name + " cluster leave`."
+	case errors.Is(err, cluster.ErrOtherCluster):
+		return exitFailed, "Check --dir, --node and --peers: `" + a.name + " status` shows a folder's journal and node. A node that is started on an\n" +
+			"empty folder fills it from its peers."
 	case errors.Is(err, daybook.ErrBehindBucket):
 		return exitFailed, "If this folder is an old copy or was rolled back, continue the bucket's journal on an empty folder with --remote URL --resume.\n" +
 			"To keep this folder as a separate journal, detach it with --remote none, or give --remote a new prefix."
@@ -137,6 +148,15 @@ func (a *App) judge(err error) (status int, advice string) {
 		return exitFailed, "Free some space and try again."
 	}
 	return exitFailed, ""
+}
+
+func (a *App) memberAdvice() string {
+	node := "NAME"
+	if m, err := (journal.Site{FS: vfs.OS, Dir: a.Dir}).Membership(); err == nil && m.Node != "" {
+		node = m.Node
+	}
+	return fmt.Sprintf("Start it with `%[1]s serve --node %[2]s --peers ...`, and send inputs to a running node over HTTP. Change a cursor with\n"+
+		"`%[1]s cursor set|drop --url URL`. If the cluster is gone for good, `%[1]s cluster leave` makes this an ordinary journal.", a.name, node)
 }
 
 // describe is an error's message. Only a signal cancels a command.

@@ -18,17 +18,22 @@ const (
 	usualSnapshots         = 3
 	// kafkaDescriptors covers two connections to each of 32 brokers.
 	kafkaDescriptors = 64
+	// nodeDescriptors covers six connections with each of eight peers, the files that they read, and the Raft log.
+	nodeDescriptors = 128
 
 	minConnections = 8
 )
 
 // connectionLimit returns how many connections may be open without taking a descriptor that
 // the journal needs. A quarter of the limit is kept back if that is more than the estimate.
-func connectionLimit(keepSnapshots int, publishes bool, log *slog.Logger) (int, error) {
+func connectionLimit(keepSnapshots int, publishes, isNode bool, log *slog.Logger) (int, error) {
 	limit, open := descriptorLimit()
 	needed := open + baseDescriptors + descriptorsPerSnapshot*min(cmp.Or(keepSnapshots, usualSnapshots), limit)
 	if publishes {
 		needed += kafkaDescriptors
+	}
+	if isNode {
+		needed += nodeDescriptors
 	}
 	connections := min(limit-max(needed, limit/4), server.MaxConnections)
 	if connections < minConnections {

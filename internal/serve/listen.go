@@ -64,14 +64,21 @@ func (d *door) read() (err error) {
 }
 
 func (d *door) readCertificate() error {
-	chain, errChain := command.ReadFile(d.certFile, maxPEMBytes)
-	key, errKey := command.ReadFile(d.keyFile, maxPEMBytes)
+	certificate, err := readKeyPair(d.certFile, d.keyFile)
+	if err == nil {
+		d.certificate.Store(certificate)
+	}
+	return err
+}
+
+func readKeyPair(certFile, keyFile string) (*tls.Certificate, error) {
+	chain, errChain := command.ReadFile(certFile, maxPEMBytes)
+	key, errKey := command.ReadFile(keyFile, maxPEMBytes)
 	certificate, errPair := tls.X509KeyPair(chain, key)
 	if err := cmp.Or(errChain, errKey, errPair); err != nil {
-		return command.Usagef("cannot use the certificate in %s with the key in %s: %w", d.certFile, d.keyFile, err)
+		return nil, command.Usagef("cannot use the certificate in %s with the key in %s: %w", certFile, keyFile, err)
 	}
-	d.certificate.Store(&certificate)
-	return nil
+	return &certificate, nil
 }
 
 // serverKeys returns the keys that are in force now, or nil without --keys.
@@ -95,7 +102,7 @@ func (d *door) tls() *tls.Config {
 }
 
 // listen returns the listener and its URL.
-func (d *door) listen() (net.Listener, string, error) {
+func (d *door) listen() (*net.TCPListener, string, error) {
 	_, port, err := net.SplitHostPort(d.address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
@@ -150,31 +157,42 @@ func (d *door) catchHangups() {
 	signal.Notify(d.certificateHangup, syscall.SIGHUP)
 }
 
-// watch starts the workers that read the files again at each SIGHUP, until ctx is done. A
-// key that was revoked during recovery is gone by the time that it returns.
-func (d *door) watch(ctx context.Context, workers *sync.WaitGroup, srv *server.Server, log *slog.Logger) {
-	atEach := func(hangups <-chan os.Signal, reload func()) {
-		if len(hangups) > 0 {
-			<-hangups
-			reload()
-		}
-		workers.Go(func() {
-			for {
-				select {
-				case <-ctx.Done():
-					return
-				case <-hangups:
-					reload()
-				}
-			}
-		})
-	}
+// watchKeys reads the keys again at each SIGHUP, until ctx is done. A key that was revoked during
+// recovery is gone by the time that it returns.
+func (d *door) watchKeys(ctx context.Context, workers *sync.WaitGroup, srv *server.Server, log *slog.Logger) {
 	if d.keysFile != "" {
-		atEach(d.keysHangup, func() { d.reloadKeys(srv, log) })
+		atEach(ctx, workers, d.keysHangup, func() { d.reloadKeys(srv, log) })
 	}
-	if d.certFile != "" {
-		atEach(d.certificateHangup, func() { d.reloadCertificate(log) })
+}
+
+// watchCertificates does the same for the certificates. It begins before the journal is open, since a new
+// certificate may be what a node is waiting for.
+func (d *door) watchCertificates(ctx context.Context, workers *sync.WaitGroup, node *nodeFlags, log *slog.Logger) {
+	atEach(ctx, workers, d.certificateHangup, func() {
+		if d.certFile != "" {
+			d.reloadCertificate(log)
+		}
+		if node.tls.Load() != nil {
+			node.reloadTLS(log)
+		}
+	})
+}
+
+func atEach(ctx context.Context, workers *sync.WaitGroup, hangups <-chan os.Signal, reload func()) {
+	if len(hangups) > 0 {
+		<-hangups
+		reload()
 	}
+	workers.Go(func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-hangups:
+				reload()
+			}
+		}
+	})
 }
 
 func (d *door) reloadKeys(srv *server.Server, log *slog.Logger) {

@@ -3,7 +3,6 @@ package serve
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"os"
 	"strings"
 	"unicode"
@@ -17,7 +16,7 @@ import (
 // passwordVariable has no flag, since any user of a machine can read a command line.
 const passwordVariable = "DAYBOOK_KAFKA_PASSWORD"
 
-// maxKafkaFile is far above any password or bundle of certificates.
+// maxKafkaFile is far above any password.
 const maxKafkaFile = 16 << 20
 
 // kafkaFlags say where serve publishes its events.
@@ -79,12 +78,9 @@ func (k *kafkaFlags) tls() (*tls.Config, error) {
 	}
 	config := new(tls.Config)
 	if k.caFile != "" {
-		pem, err := command.ReadFile(k.caFile, maxKafkaFile)
-		if err != nil {
-			return nil, command.Usagef("cannot read --kafka-ca: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, command.Usagef("%s holds no certificate in PEM form", k.caFile)
+		var err error
+		if config.RootCAs, err = command.ReadAuthority("kafka-ca", k.caFile); err != nil {
+			return nil, err
 		}
 	}
 	return config, nil

@@ -11,15 +11,20 @@ import (
 	"math"
 	"net"
 	"runtime/debug"
+	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/cluster"
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/keys"
+	"github.com/daybook/daybook/internal/link"
 	"github.com/daybook/daybook/internal/recordjson"
 	"github.com/daybook/daybook/kafka"
 	"github.com/daybook/daybook/metrics"
@@ -49,7 +54,7 @@ type Extension interface {
 	BeforeOpen(ctx context.Context, opts *daybook.Options) error
 	// AfterOpen may still refuse the journal, which is then closed.
 	AfterOpen(ctx context.Context, journal *daybook.Journal) error
-	// Run works beside the server, at most until ctx is done.
+	// Run works beside the server, at most until ctx is done. In a cluster it is called each time that this node begins to lead.
 	Run(ctx context.Context, journal *daybook.Journal)
 	// AfterClose follows a run that has ended well.
 	AfterClose(ctx context.Context, journal *daybook.Journal) error
@@ -73,14 +78,18 @@ func (m Machine) newServe(app *command.App) *cobra.Command {
 
 / is the console, and /openapi.json describes the API. SIGTERM or Ctrl-C answers
 the inputs in flight, takes a snapshot and exits. SIGHUP reads the keys and the
-certificate again.`,
-		Example: "  " + app.Name() + " serve --listen :8443 --keys keys.toml --tls-cert cert.pem --tls-key key.pem",
-		Args:    command.Args(),
+certificates again.
+
+With --node and --peers it is one node of a cluster. Empty folders form one once
+all the listed peers are up, and SIGTERM hands over the lead first.`,
+		Example: "  " + app.Name() + " serve --listen :8443 --keys keys.toml --tls-cert cert.pem --tls-key key.pem\n  " +
+			app.Name() + " serve --dir a --node a --peers a=127.0.0.1:7001,b=127.0.0.1:7002,c=127.0.0.1:7003",
+		Args: noArgs,
 	}
 	flags := cmd.Flags()
 	s := &service{
 		app: app, cmd: cmd, machine: m, door: addDoorFlags(flags, m.keyRules(app)),
-		write: command.AddWriteFlags(flags), kafka: addKafkaFlags(flags),
+		write: command.AddWriteFlags(flags), kafka: addKafkaFlags(flags), peers: addNodeFlags(flags),
 	}
 	if m.Extend != nil {
 		s.extension = m.Extend(app, cmd, s.write)
@@ -96,6 +105,14 @@ certificate again.`,
 	return cmd
 }
 
+// noArgs knows what the shell makes of a list of peers with spaces in it.
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 && cmd.Flags().Changed("peers") && strings.Contains(args[0], "=") {
+		return command.Usagef("unexpected argument %q: write %s, with commas and no spaces", args[0], peersExample)
+	}
+	return command.Args()(cmd, args)
+}
+
 // A service is one run of serve.
 type service struct {
 	app   *command.App
@@ -104,6 +121,7 @@ type service struct {
 	door  *door
 	write *command.WriteFlags
 	kafka *kafkaFlags
+	peers *nodeFlags
 
 	machine   Machine
 	extension Extension
@@ -112,6 +130,11 @@ type service struct {
 	// publishing is nil without --kafka.
 	publishing     *kafka.Options
 	maxConnections int
+
+	// membership is nil without --node, and so is node.
+	membership *cluster.Config
+	node       *cluster.Node
+	waitingFor atomic.Pointer[string]
 }
 
 // run checks all that it can before it opens the journal, which may create one.
@@ -123,6 +146,9 @@ func (s *service) run(ctx context.Context) (err error) {
 		return err
 	}
 	s.door.catchHangups()
+	if s.membership, err = s.peers.config(s.cmd.Flags()); err != nil {
+		return err
+	}
 	if err := s.door.read(); err != nil {
 		return err
 	}
@@ -131,20 +157,37 @@ func (s *service) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer listener.Close()
-	if s.maxConnections, err = connectionLimit(s.write.Options(s.app).KeepSnapshots, s.publishing != nil, s.log); err != nil {
+	if s.maxConnections, err = connectionLimit(s.write.Options(s.app).KeepSnapshots, s.publishing != nil, s.membership != nil, s.log); err != nil {
 		return err
 	}
 
 	limitMemory()
 	s.metrics = metrics.New()
 	defer s.metrics.Close()
+	watching, stopWatching := context.WithCancel(ctx)
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer stopWatching()
+	s.door.watchCertificates(watching, &watchers, s.peers, s.log)
+
+	opened := func() { s.announce(url) }
+	if s.membership != nil {
+		s.waitingFor.Store(new("its journal to open"))
+		s.membership.Waiting = func(reason string) { s.waitingFor.Store(&reason) }
+		opened = s.answerWhileStarting(listener)
+		defer opened()
+		s.announce(url)
+	}
 	journal, err := s.open(ctx)
 	if err == nil {
-		err = s.serve(ctx, journal, listener, url)
+		err = s.serve(ctx, journal, listener, opened)
 		err = cmp.Or(journal.Close(), err)
 		if err == nil {
-			err = s.extension.AfterClose(context.WithoutCancel(ctx), journal)
+			err = s.extension.AfterClose(link.AllowStale(context.WithoutCancel(ctx)), journal)
 		}
+	}
+	if errors.Is(err, cluster.ErrRemoved) || errors.Is(err, cluster.ErrOtherCluster) {
+		return err // package command has the advice for those
 	}
 	if errors.Is(err, daybook.ErrStopped) {
 		s.log.Error("exiting, because the journal has stopped", "error", err)
@@ -167,11 +210,12 @@ func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 	if err := s.extension.BeforeOpen(ctx, &opts); err != nil {
 		return nil, err
 	}
-	journal, err := daybook.Open(ctx, s.app.Dir, s.app.Definition, opts)
+	journal, err := s.openAloneOrAsNode(ctx, opts)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.extension.AfterOpen(ctx, journal); err != nil {
+	// A node starts on what it has, with or without a majority.
+	if err := s.extension.AfterOpen(link.AllowStale(ctx), journal); err != nil {
 		return nil, errors.Join(err, journal.Close())
 	}
 	s.metrics.Watch(journal)
@@ -181,13 +225,41 @@ func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 	return journal, nil
 }
 
-// serve returns when everything that it started has ended.
-func (s *service) serve(signalled context.Context, journal *daybook.Journal, listener net.Listener, url string) error {
+func (s *service) openAloneOrAsNode(ctx context.Context, opts daybook.Options) (_ *daybook.Journal, err error) {
+	if s.membership == nil {
+		return daybook.Open(ctx, s.app.Dir, s.app.Definition, opts)
+	}
+	if s.node, err = cluster.Open(ctx, s.app.Dir, s.app.Definition, opts, *s.membership); errors.Is(err, syscall.EADDRINUSE) || errors.Is(err, syscall.EADDRNOTAVAIL) {
+		return nil, command.Advise(err, "Check --node and this node's address in --peers, which is not that of --listen. Behind NAT or in a container, give --peer-listen.")
+	} else if err != nil {
+		return nil, err
+	}
+	return s.node.Journal, nil
+}
+
+func (s *service) announce(url string) {
+	s.log.Info("listening", "url", url, "version", s.cmd.Root().Version)
+	if err := s.app.Print(listening{url}); err != nil {
+		s.log.Warn("cannot write to standard output", "error", err)
+	}
+}
+
+// whileLeading runs work that only one node of a cluster should do.
+func (s *service) whileLeading(ctx context.Context, work func(context.Context)) {
+	if s.node == nil {
+		work(ctx)
+	} else {
+		s.node.WhileLeading(ctx, work)
+	}
+}
+
+// serve returns when everything that it started has ended. It calls opened just before it takes the listener.
+func (s *service) serve(signalled context.Context, journal *daybook.Journal, listener net.Listener, opened func()) error {
 	opts := server.Options{
 		Service: s.machine.Service, Keys: s.door.serverKeys(), TLS: s.door.tls(), MaxConnections: s.maxConnections,
-		Metrics: s.metrics.Handler(), Program: s.app.Name(), Version: s.cmd.Root().Version, Logger: s.log,
+		Metrics: s.metrics.Handler(), Program: s.app.Name(), Version: s.cmd.Root().Version, Logger: s.log, Node: s.node,
 	}
-	publisher, err := s.newPublisher(signalled, journal)
+	publisher, err := s.newPublisher(link.AllowStale(signalled), journal)
 	if err != nil {
 		return err
 	}
@@ -205,18 +277,15 @@ func (s *service) serve(signalled context.Context, journal *daybook.Journal, lis
 		// One that gives up says so in the log, the status and the metrics, and the service goes on.
 		publishing.Go(func() { _ = publisher.Run(ctx) })
 	}
-	s.door.watch(ctx, &workers, srv, s.log)
+	s.door.watchKeys(ctx, &workers, srv, s.log)
+	opened()
 	var errServe error
 	workers.Go(func() {
 		defer stop()
 		errServe = srv.Serve(ctx, listener)
 	})
-	workers.Go(func() { s.extension.Run(ctx, journal) })
+	workers.Go(func() { s.whileLeading(ctx, func(ctx context.Context) { s.extension.Run(ctx, journal) }) })
 
-	s.log.Info("listening", "url", url, "version", s.cmd.Root().Version)
-	if err := s.app.Print(listening{url}); err != nil {
-		s.log.Warn("cannot write to standard output", "error", err)
-	}
 	select {
 	case <-ctx.Done():
 		s.log.Info("shutting down")
