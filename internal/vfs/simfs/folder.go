@@ -4,6 +4,8 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync/atomic"
+	"syscall"
 )
 
 // A node is a *file or a *folder.
@@ -23,7 +25,21 @@ type folder struct {
 	cache, disk entries
 	moves       []move
 	owed        bool
+	// birth is for [vfs.BirthOf]. A clone of the disk keeps it, as a snapshot of a block device would.
+	birth int64
 }
+
+var births atomic.Int64
+
+// An openFolder is a folder that has been opened as a file. It can only tell its birth.
+type openFolder struct {
+	*handle
+	birth int64
+}
+
+func (f openFolder) Birth() int64 { return f.birth }
+
+func (openFolder) ReadAt([]byte, int64) (int, error) { return 0, syscall.EISDIR }
 
 type entries map[string]node
 
@@ -43,7 +59,7 @@ func (e entries) apply(m move) {
 // names is sorted, so that a seed always gives the same choices.
 func (e entries) names() []string { return slices.Sorted(maps.Keys(e)) }
 
-func newFolder() *folder { return &folder{cache: entries{}, disk: entries{}} }
+func newFolder() *folder { return &folder{cache: entries{}, disk: entries{}, birth: births.Add(1)} }
 
 func (f *folder) change(m move) {
 	f.cache.apply(m)
@@ -73,7 +89,7 @@ func (f *folder) clone(clones map[node]node) node {
 		return clones[f]
 	}
 	clone := newFolder()
-	clones[f], clone.owed = clone, f.owed
+	clones[f], clone.owed, clone.birth = clone, f.owed, f.birth
 	for name, n := range f.cache {
 		clone.cache[name] = n.clone(clones)
 	}

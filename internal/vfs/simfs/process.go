@@ -161,6 +161,12 @@ func (p *Process) Create(name string) (vfs.File, error) { return p.openFile(Crea
 func (p *Process) openFile(kind Kind, name string) (opened vfs.File, err error) {
 	err = p.do(Op{Kind: kind, Path: name}, func(Fault) error {
 		f, err := find[*file](p.disk, name)
+		if kind == Open && errors.Is(err, syscall.EISDIR) {
+			dir, _ := find[*folder](p.disk, name)
+			p.open++
+			opened = openFolder{&handle{process: p, file: new(file), name: name}, dir.birth}
+			return nil
+		}
 		if kind == Create {
 			if f, err = p.disk.findOrCreate(name); err == nil && f.size() > 0 {
 				f.resize(0)
