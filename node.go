@@ -2,7 +2,6 @@ package daybook
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,19 +62,16 @@ func (j *Journal) submitToLeader(ctx context.Context, r Request) (answer, error)
 	return j.node.Submit(ctx, Request{Caller: strings.Clone(r.Caller), Key: strings.Clone(r.Key), Inputs: slices.Clone(r.Inputs)})
 }
 
-// sync is [Journal.Sync] for a reader. One whose journal has ended reads what is there.
+// sync is [Journal.Sync] for a reader. A node that is closing can no longer learn where history ends, so it
+// gives [ErrClosed], and does not pass off what it has for the whole.
 func (r *Reader) sync(ctx context.Context) error {
 	if r.node == nil {
 		return nil
 	}
-	err := r.node.CatchUp(ctx)
-	if err == nil {
-		err = r.node.Flush(ctx)
+	if err := r.node.CatchUp(ctx); err != nil {
+		return err
 	}
-	if errors.Is(err, ErrClosed) {
-		return nil
-	}
-	return err
+	return r.node.Flush(ctx)
 }
 
 // trySync is for an operator's work, which is needed most when there is no majority.
@@ -131,7 +127,7 @@ func (r *Reader) clusterCursor(ctx context.Context, name string) (CursorState, e
 	if err := (cursor.Change{Name: name}).Check(); err != nil {
 		return CursorState{}, err
 	}
-	if err := r.node.CatchUp(ctx); err != nil && !errors.Is(err, ErrClosed) {
+	if err := r.node.CatchUp(ctx); err != nil {
 		return CursorState{}, err
 	}
 	for _, c := range r.node.Cursors() {

@@ -60,8 +60,9 @@ type node struct {
 	healer     *heal.Healer
 	journal    link.Journal[daybook.Request, daybook.Result]
 
-	reign     atomic.Pointer[reign]
-	elections atomic.Uint64
+	reign atomic.Pointer[reign]
+	// elections counts the terms whose leader it has learned of, and electedIn is the last of them.
+	elections, electedIn atomic.Uint64
 	// calls counts the inputs under way. None begins once closing is set.
 	calls   atomic.Int64
 	closing atomic.Bool

@@ -70,7 +70,9 @@ func (n *node) beginReign(group *consensus.Group) {
 	time.AfterFunc(grace, func() { old.endAnswers(errLeaderChanged) })
 	switch {
 	case next.view.Leader != 0:
-		n.elections.Add(1)
+		if n.electedIn.Swap(next.view.Term) != next.view.Term { // it may only have lost its connection
+			n.elections.Add(1)
+		}
 		n.describe(func(h *hello) { h.Copied = false })
 		n.logger.Info("the cluster has a leader", "leader", n.leaderOf(next), "term", next.view.Term)
 	case old.view.Leader != 0 && n.life.Err() == nil:

@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"time"
+
+	"github.com/daybook/daybook/internal/consensus"
 )
 
 // statusWait is how long a status waits for peers that were up a moment ago.
@@ -81,12 +83,9 @@ func (n *node) status(ctx context.Context) Status {
 	}
 	var furthest uint64
 	for _, place := range n.peers.members().Members {
-		m := n.memberStatus(place.Name)
-		switch {
-		case m.Name == s.Leader:
+		m := n.memberStatus(place)
+		if m.Name == s.Leader {
 			m.Role = Leader
-		case place.Voter:
-			m.Role = Follower
 		}
 		s.Members, furthest = append(s.Members, m), max(furthest, m.InputSeq)
 	}
@@ -96,7 +95,8 @@ func (n *node) status(ctx context.Context) Status {
 	return s
 }
 
-func (n *node) memberStatus(name string) Member {
+func (n *node) memberStatus(place consensus.Member) Member {
+	name := place.Name
 	c := n.peers.contact(name)
 	if name == n.config.Name {
 		c = contact{hello: n.hello(), seen: time.Now(), err: n.journal.Sequencer.Err()}
@@ -104,6 +104,10 @@ func (n *node) memberStatus(name string) Member {
 	m := Member{Name: name, Address: n.peers.address(name), Role: Learner, Seen: c.seen.UTC(), Version: c.Version, LowDisk: c.Full}
 	if c.Cluster == n.membership.Cluster {
 		m.InputSeq = c.Input
+	}
+	// A node that has lost its Raft log has no vote, even while the roster still gives one to that log.
+	if place.Voter && (!c.up() || !c.Running || c.ID == place.ID) {
+		m.Role = Follower
 	}
 	switch {
 	case c.err != nil:

@@ -161,7 +161,8 @@ func (g *Group) trim() error {
 	durable := g.host.Durable()
 	last, _ := g.cache.LastIndex()
 	// While most of the log has yet to reach the journal, a checkpoint would only copy it.
-	if durable.Index <= g.base || durable.Index > last || durable.Index-g.base < last-durable.Index {
+	// The journal is ahead of what this log has committed if it was filled under an earlier log.
+	if durable.Index <= g.base || durable.Index > g.state.Index || durable.Index-g.base < last-durable.Index {
 		return nil
 	}
 	var rest []*pb.Entry
