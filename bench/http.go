@@ -29,7 +29,8 @@ const httpClients = 64
 // they are as lean as can be: a costly client would make any two servers look alike.
 func (b *bench) serving() {
 	const orders, rate, steadyFor = 500 * httpClients, 5000, 2 * time.Second
-	set, tokens := b.traderKeys()
+	file := b.writeKeys()
+	set := must(server.ReadKeys(file.path))
 	dir := b.scratch()
 	defer os.RemoveAll(dir)
 	j := b.open(dir, manual(fullSegment))
@@ -44,7 +45,7 @@ func (b *bench) serving() {
 	connect := func(serve func(context.Context, net.Listener) error) (traders []*trader) {
 		listener := must(net.Listen("tcp", "127.0.0.1:0"))
 		servers.Go(func() { check(serve(ctx, listener)) })
-		for i, token := range tokens {
+		for i, token := range file.traders {
 			conn := must(net.Dial("tcp", listener.Addr().String()))
 			context.AfterFunc(ctx, func() { conn.Close() })
 			traders = append(traders, &trader{number: i, token: token, conn: conn, answers: bufio.NewReader(conn)})
@@ -97,15 +98,22 @@ func (b *bench) serving() {
 	b.report.atLeast("commands a second with keys ÷ without, over HTTP", ratio(took[0], took[1]), keyedBound)
 }
 
-func (b *bench) traderKeys() (set server.Keys, tokens []string) {
-	var file []byte
+// A keysFile has a key for each trader and one for an operator. These are their tokens.
+type keysFile struct {
+	path, operator string
+	traders        []string
+}
+
+func (b *bench) writeKeys() keysFile {
+	token, key := keys.New("")
+	file, text := keysFile{path: filepath.Join(b.scratch(), "keys.toml"), operator: token}, key.TOML()
 	for i := range httpClients {
 		token, key := keys.New(fmt.Sprint("T", i))
-		tokens, file = append(tokens, token), append(file, key.TOML()...)
+		file.traders = append(file.traders, token)
+		text += key.TOML()
 	}
-	path := filepath.Join(b.scratch(), "keys.toml")
-	check(os.WriteFile(path, file, 0o600))
-	return must(server.ReadKeys(path)), tokens
+	check(os.WriteFile(file.path, []byte(text), 0o600))
+	return file
 }
 
 // serveNothing is net/http with timeouts, as the exchange has it, and one answer for all.
@@ -168,25 +176,42 @@ type trader struct {
 
 func (t *trader) order() {
 	t.sent++
+	check(t.send(t.sent))
+}
+
+// send returns nil once the order with that id has been accepted.
+func (t *trader) send(id int) error {
 	t.body = fmt.Appendf(t.body[:0], `{"type":"order","account":"T%d","id":%d,"symbol":"ACME","side":"%s","price":"100.0%d","qty":"100"}`,
-		t.number, t.sent, [...]string{"buy", "sell"}[t.number%2], (t.sent*7+t.number)%10)
+		t.number, id, [...]string{"buy", "sell"}[t.number%2], (id*7+t.number)%10)
 	t.buf = fmt.Appendf(t.buf[:0], "POST /v1/commands HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n", t.token)
 	if t.keyed {
-		t.lastKey = keyOf(t.sent)
+		t.lastKey = keyOf(id)
 		t.buf = fmt.Appendf(t.buf, "Idempotency-Key: \"%s\"\r\n", t.lastKey)
 	}
 	t.buf = fmt.Appendf(t.buf, "Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", len(t.body), t.body)
-	must(t.conn.Write(t.buf))
+	if _, err := t.conn.Write(t.buf); err != nil {
+		return err
+	}
 
 	length := 0
-	for line := must(t.answers.ReadSlice('\n')); len(line) > len("\r\n"); line = must(t.answers.ReadSlice('\n')) {
+	for {
+		line, err := t.answers.ReadSlice('\n')
+		if err != nil {
+			return err
+		}
+		if len(line) <= len("\r\n") {
+			break
+		}
 		if digits, ok := bytes.CutPrefix(line, []byte("Content-Length:")); ok {
 			length = must(strconv.Atoi(string(bytes.TrimSpace(digits))))
 		}
 	}
 	t.buf = append(t.buf[:0], make([]byte, length)...)
-	must(io.ReadFull(t.answers, t.buf))
-	if !bytes.Contains(t.buf, []byte(`"type":"accepted"`)) {
-		panic(fmt.Sprintf("an order got %q", t.buf))
+	if _, err := io.ReadFull(t.answers, t.buf); err != nil {
+		return err
 	}
+	if !bytes.Contains(t.buf, []byte(`"type":"accepted"`)) {
+		return fmt.Errorf("an order got %q", t.buf)
+	}
+	return nil
 }

@@ -22,8 +22,10 @@ type bench struct {
 	// dir is scratch space on the disk under test, and data holds the order flow.
 	dir, data string
 	growth    bool
-	report    report
-	histories map[historySpec]string
+	// profile is the file for a CPU profile, or "", and binary is the daybook program, once it is built.
+	profile, binary string
+	report          report
+	histories       map[historySpec]string
 }
 
 var sections = []struct {
@@ -46,15 +48,25 @@ var sections = []struct {
 	{"memory", (*bench).memory},
 	{"remote", (*bench).remote},
 	{"tail", (*bench).tail},
+	{"cluster/orders", (*bench).clusterOrders},
+	{"cluster/submit", (*bench).clusterSubmit},
+	{"cluster/batches", (*bench).clusterBatches},
+	{"cluster/failover", (*bench).failover},
+	{"cluster/elections", (*bench).needlessElections},
+	{"cluster/handover", (*bench).handover},
+	{"cluster/join", (*bench).join},
 }
 
 func main() {
+	if role := os.Getenv(roleVariable); role != "" {
+		os.Exit(runRole(role))
+	}
 	log := log.New(os.Stderr, "", 0) // a peer changes the default logger
 	scratch := flag.String("dir", os.TempDir(), "work in a new folder under this one, which must be on a real disk")
 	only := flag.String("run", "", "run only the sections whose names match this pattern")
 	docs := flag.String("write", "", "also put the results into benchmarks.md and benchmarks.svg in this folder")
 	growth := flag.Bool("growth", false, "also measure memory with ten times the history, which takes three minutes more")
-	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this file, and one for each Daybook node of a cluster beside it")
 	flag.Parse()
 	if os.Getenv("DAYBOOK_DATA") == "" {
 		log.Fatal("set DAYBOOK_DATA to the folder with LOBSTER's AAPL and AMZN message files")
@@ -69,7 +81,7 @@ func main() {
 	}
 
 	b := &bench{
-		ctx: context.Background(), data: os.Getenv("DAYBOOK_DATA"), growth: *growth,
+		ctx: context.Background(), data: os.Getenv("DAYBOOK_DATA"), growth: *growth, profile: *profile,
 		dir: must(os.MkdirTemp(*scratch, "daybook-bench-")), histories: map[historySpec]string{},
 	}
 	defer os.RemoveAll(b.dir)

@@ -191,9 +191,11 @@ func folderSize(dir string) (size int64) {
 }
 
 func (b *bench) buildBinary() string {
-	binary := filepath.Join(b.scratch(), "daybook")
-	build := exec.Command("go", "build", "-o", binary, "./cmd/daybook")
-	build.Dir, build.Stderr = "..", os.Stderr
-	check(build.Run())
-	return binary
+	if b.binary == "" {
+		b.binary = filepath.Join(b.scratch(), "daybook")
+		build := exec.Command("go", "build", "-o", b.binary, "./cmd/daybook")
+		build.Dir, build.Stderr = "..", os.Stderr
+		check(build.Run())
+	}
+	return b.binary
 }
