@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -25,8 +26,8 @@ var (
 // A StatusError is an error that the service, or a proxy before it, answered with. Where one
 // applies, it also matches [ErrUnauthorized], [ErrForbidden], [daybook.ErrInvalid],
 // [daybook.ErrTooLarge], [daybook.ErrKeyReused], [daybook.ErrUnknownKey], [daybook.ErrLowDisk],
-// [daybook.ErrStopped], [*daybook.PausedError] or [*daybook.PanicError]. A PanicError has no
-// Input, and has its other fields only for an operator.
+// [daybook.ErrStopped], [daybook.ErrNoMajority], [*daybook.PausedError] or [*daybook.PanicError]. A PanicError
+// has no Input, and has its other fields only for an operator.
 type StatusError struct {
 	// Status is the HTTP status code.
 	Status int
@@ -114,6 +115,7 @@ func (p problem) failure(wait time.Duration, from daybook.Checkpoint) *failure {
 	if p.Retryable != nil {
 		f.retry = *p.Retryable
 		f.unavailable = f.retry && p.Status/100 == 5
+		f.elsewhere = slices.Contains([]string{"no_majority", "leader_lost", "starting", "stopping", "stopped"}, p.Code)
 		// A 401 says "unknown" only because the server cannot see earlier attempts. The client can.
 		f.notApplied = p.Outcome == "not_applied" || p.Outcome == "" && p.Status/100 == 4 || p.Status == http.StatusUnauthorized
 		return f
@@ -122,6 +124,7 @@ func (p problem) failure(wait time.Duration, from daybook.Checkpoint) *failure {
 	timedOut := p.Status == http.StatusRequestTimeout
 	f.retry = timedOut || p.Status == http.StatusTooManyRequests || p.Status/100 == 5 && p.Status != http.StatusNotImplemented
 	f.unavailable = f.retry && p.Status/100 == 5
+	f.elsewhere = f.unavailable && wait == 0
 	f.notApplied = p.Status/100 == 4 && !timedOut || p.Status/100 == 3 && p.Status != http.StatusSeeOther
 	return f
 }
@@ -129,7 +132,7 @@ func (p problem) failure(wait time.Duration, from daybook.Checkpoint) *failure {
 var (
 	errorsByCode = map[string]error{
 		"key_reused": daybook.ErrKeyReused, "unknown_key": daybook.ErrUnknownKey,
-		"low_disk": daybook.ErrLowDisk, "stopped": daybook.ErrStopped, "replaced": daybook.ErrReplaced,
+		"low_disk": daybook.ErrLowDisk, "stopped": daybook.ErrStopped, "replaced": daybook.ErrReplaced, "no_majority": daybook.ErrNoMajority,
 	}
 	errorsByStatus = map[int]error{
 		http.StatusBadRequest: daybook.ErrInvalid, http.StatusRequestEntityTooLarge: daybook.ErrTooLarge,

@@ -104,12 +104,12 @@ func unanswered(err error) *failure {
 		return &failure{err: err, notApplied: true}
 	}
 	op, ok := errors.AsType[*net.OpError](err)
-	return &failure{err: err, retry: true, notApplied: ok && (op.Op == "dial" || op.Op == "proxyconnect")}
+	return &failure{err: err, retry: true, elsewhere: true, notApplied: ok && (op.Op == "dial" || op.Op == "proxyconnect")}
 }
 
 // broken is the failure of an answer that was cut short.
 func broken(err error) *failure {
-	return &failure{err: fmt.Errorf("reading the answer: %w", err), retry: true}
+	return &failure{err: fmt.Errorf("reading the answer: %w", err), retry: true, elsewhere: true}
 }
 
 // malformed is the failure of an answer that no Daybook service gives.

@@ -133,7 +133,10 @@ func (p *Publisher) Run(ctx context.Context) error {
 		}
 		if err = s.stop(); s != nil {
 			_, last := c.advance(context.WithoutCancel(ctx), s)
-			err = errors.Join(err, last)
+			// A node that has lost the lead leaves the cursor to its successor, who sends those events again.
+			if !isAny(last, daybook.ErrNoMajority, daybook.ErrUnknownOutcome) {
+				err = errors.Join(err, last)
+			}
 		}
 		if err != nil {
 			p.health.stop(err)

@@ -51,8 +51,8 @@ func (c Call) View(ctx context.Context, read func(m daybook.Machine, at daybook.
 	return c.server.view(ctx, caller(c.Caller), read)
 }
 
-// CatchUp waits until the [Follower] has been given every event that is durable now, and
-// returns the position after those.
+// CatchUp waits until the [Follower] has been given every event that is durable now, on any node of
+// a cluster, and returns the position after those.
 func (c Call) CatchUp(ctx context.Context) (daybook.Position, error) {
 	return c.server.tail.CatchUp(ctx)
 }

@@ -77,7 +77,7 @@ func (p *problem) setOutcome(r *http.Request) {
 		}
 	}
 	switch {
-	case p.Outcome != outcomeUnknown || p.Status != http.StatusInternalServerError && p.Code != codeNoMajority:
+	case p.Outcome != outcomeUnknown || p.Status != http.StatusInternalServerError && p.Code != codeNoMajority && p.Code != codeLeaderLost:
 	case keyed:
 		p.Retryable = true
 		p.Detail += ": send the request again with the same " + keyHeader

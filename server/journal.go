@@ -14,6 +14,7 @@ import (
 // cursors come through its Reader.
 type journal interface {
 	tail.Journal
+	Durable() daybook.Position
 	SubmitRequest(context.Context, daybook.Request) ([]daybook.Result, error)
 	MaxRecordSize() int
 	HasKey(ctx context.Context, caller, key string) (bool, error)
@@ -62,8 +63,14 @@ func (s *Server) submit(c caller, b *submission) ([]daybook.Result, error) {
 		return nil, err
 	}
 	results, err := s.journal.SubmitRequest(ctx, request)
-	if errors.Is(err, daybook.ErrUnknownOutcome) && ctx.Err() != nil && s.journal.Durable().Input == durable {
-		s.stalledAt.Store(new(durable))
+	switch {
+	case !errors.Is(err, daybook.ErrUnknownOutcome):
+	case s.opts.Node == nil && ctx.Err() != nil && s.journal.Durable().Input == durable:
+		s.stalledAt.Store(new(durable)) // not in a cluster, where the input may never become durable
+	case s.opts.Node != nil && b.key == "" && ctx.Err() == nil && s.journal.Err() == nil && !errors.Is(err, daybook.ErrNoMajority):
+		p := problemf(http.StatusServiceUnavailable, "outcome unknown: the leader, or its majority, was lost before it answered").coded(codeLeaderLost)
+		p.Outcome = outcomeUnknown
+		return nil, p
 	}
 	return results, err
 }

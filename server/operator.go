@@ -64,17 +64,21 @@ func (s *Server) addProbes() {
 		return nil
 	}
 	ready := func() error {
-		if s.running.Err() != nil {
+		if s.running.Err() != nil || s.draining.Load() {
 			return errStopping
 		}
-		return s.journal.Err()
+		err := s.journal.Err()
+		if err == nil && s.standing != nil {
+			_, err = s.standing.get()
+		}
+		return err
 	}
 	for _, probe := range []struct {
 		name, summary string
 		check         func() error
 	}{
 		{"healthz", "Fail once the journal has stopped", healthy},
-		{"readyz", "Fail once the journal has stopped or shutdown has begun", ready},
+		{"readyz", "Fail once the journal has stopped or shutdown has begun, and while a node has no majority or is far behind", ready},
 	} {
 		s.api.OpenAPI().AddOperation(&huma.Operation{
 			OperationID: probe.name, Method: http.MethodGet, Path: "/" + probe.name, Summary: probe.summary, Tags: []string{"probes"},

@@ -30,6 +30,7 @@ const (
 // The codes of a 503 that is about this node only, so that another may take the request at once.
 const (
 	codeNoMajority = "no_majority"
+	codeLeaderLost = "leader_lost"
 	codeStarting   = "starting"
 	codeStopping   = "stopping"
 )
@@ -41,7 +42,7 @@ type problem struct {
 	Status    int       `json:"status"`
 	Detail    string    `json:"detail" doc:"The cause, and what to do about it."`
 	Retryable bool      `json:"retryable" doc:"Whether the same request can safely be sent again, and may then succeed."`
-	Code      string    `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced,no_majority,starting,stopping,no_cluster" doc:"For some kinds of error."`
+	Code      string    `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced,no_majority,leader_lost,starting,stopping,no_cluster" doc:"For some kinds of error."`
 	Outcome   string    `json:"outcome,omitempty" enum:"not_applied,unknown" doc:"For inputs: whether they may be in the journal."`
 	Fork      *fork     `json:"fork,omitempty" doc:"For a stream that cannot resume: where its history and this one part."`
 	Panic     *panicked `json:"panic,omitempty" doc:"For an operator whose input the machine has failed on."`
@@ -231,7 +232,12 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, c caller, err erro
 	case http.StatusUnauthorized:
 		h.Set("WWW-Authenticate", "Bearer")
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		h.Set("Retry-After", strconv.Itoa(max(p.retryAfter, 1)))
+		if p.Retryable {
+			h.Set("Retry-After", strconv.Itoa(max(p.retryAfter, 1)))
+		}
+	}
+	if p.Code == codeNoMajority {
+		h.Set("Connection", "close") // a balancer of connections can then choose another node
 	}
 	// net/http would wait for the rest of the body before it answers. That is too long for
 	// a large one, and lets a client without a token keep its connection busy.

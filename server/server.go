@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -32,8 +33,11 @@ type Options struct {
 	// this machine are answered.
 	Keys Keys
 
-	// Node is the journal's, if that belongs to a cluster.
+	// Node is the journal's, if that belongs to a cluster. The server needs it to report on the cluster, to notice
+	// the loss of a majority, and to stop without failing a request.
 	Node *cluster.Node
+	// Drain is how long a node that is stopping fails /readyz and still takes connections, for a load balancer to notice.
+	Drain time.Duration
 
 	// TLS, if set, makes [Server.Serve] speak HTTPS.
 	TLS *tls.Config
@@ -91,6 +95,11 @@ type Server struct {
 	// running ends when shutdown begins, and with it all reading.
 	running context.Context
 	stop    context.CancelFunc
+	// standing is nil without a node. A node that stops is first draining, and then leaving ends with its listener.
+	standing *standing
+	draining atomic.Bool
+	leaving  context.Context
+	leave    context.CancelFunc
 }
 
 // New starts a server for a journal that was opened with def. ctx bounds only the start. Open the
@@ -105,6 +114,9 @@ func New(ctx context.Context, j *daybook.Journal, def daybook.Definition, opts O
 }
 
 func prepare(ctx context.Context, j journal, def daybook.Definition, opts Options) (*Server, error) {
+	if opts.Node != nil && opts.Node.Reader() != j.Reader() {
+		return nil, errors.New("the server's Node is not that of its journal")
+	}
 	if opts.MaxConnections < 0 {
 		return nil, errors.New("the server's MaxConnections cannot be negative")
 	}
@@ -141,6 +153,10 @@ func prepare(ctx context.Context, j journal, def daybook.Definition, opts Option
 		catchingUp:  make(chan struct{}, maxCatchingUp),
 	}
 	s.keyring.Store(&keyring{keys: opts.Keys, replaced: make(chan struct{})})
+	if opts.Node != nil {
+		s.leaving, s.leave = context.WithCancel(context.Background())
+		s.standing, s.background = newStanding(), append(s.background, s.watchMajority)
+	}
 	if err := s.addRoutes(); err != nil {
 		return nil, err
 	}
@@ -186,6 +202,8 @@ func (s *Server) Close() {
 // Serve answers on listener, with limits on the connections and their time, until ctx is done. It
 // then closes the server, answers the inputs in flight and cuts off the clients that dawdle. It is
 // called once, and the journal may be closed as soon as ctx is done.
+//
+// With [Options.Node], it first hands over the lead and drains, and the journal must stay open until it returns.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer s.Close()
 	s.onLoopback.Store(loopback.Only(listener))
@@ -206,15 +224,22 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	var serving sync.WaitGroup
 	var err error
 	serving.Go(func() {
-		defer s.stop()
 		if s.opts.TLS != nil {
 			err = web.ServeTLS(listener, "", "")
 		} else {
 			err = web.Serve(listener)
 		}
+		if s.isLeaving() {
+			err = nil // drain has closed the listener
+		} else {
+			s.stop()
+		}
 	})
 	select {
 	case <-ctx.Done():
+		if s.opts.Node != nil && s.journal.Err() == nil {
+			s.drain(listener)
+		}
 	case <-s.running.Done():
 	}
 	s.stop()
@@ -251,6 +276,9 @@ var (
 // time to receive a request are yours to set. Under a prefix, use [http.StripPrefix].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header()["X-Content-Type-Options"] = noSniff
+	if s.isLeaving() {
+		w.Header().Set("Connection", "close") // which under HTTP/2 is a GOAWAY
+	}
 	c, err := s.identify(r)
 	if r.ProtoMajor == 2 && (err != nil || s.inputRouteOf(r) == nil) {
 		s.multiplexed(w, r, c, func() { s.dispatch(w, r, c, err) })

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -59,7 +60,10 @@ func (s *Server) streamEvents(ctx context.Context, w http.ResponseWriter, r *htt
 
 	defer s.limitSending(w) // for the end of the body
 	st := stream{server: s, w: w, request: r, caller: c, form: in.Form, next: start.Seq + 1}
-	if err := st.run(ctx, start); ctx.Err() == nil && !errors.Is(err, errHungUp) {
+	inCluster, cancel := s.whileInCluster(ctx)
+	defer cancel()
+	if err := st.run(inCluster, start); ctx.Err() == nil && !errors.Is(err, errHungUp) {
+		err = cmp.Or(context.Cause(inCluster), err)
 		// It is too late for a status.
 		st.text = append(append(append(st.text[:0], "event: problem\ndata: "...), marshal(s.explain(c, err))...), '\n')
 		_ = st.flush() // the stream ends either way

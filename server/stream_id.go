@@ -97,7 +97,14 @@ func (s *Server) streamStart(ctx context.Context, c caller, in *streamRequest) (
 	if err := s.journal.Err(); err != nil {
 		return eventID{}, err
 	}
-	last := s.journal.Durable().Event
+	ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
+	defer cancel()
+	// An id from another node must not pass for a fork merely because this one lags.
+	end, err := s.journal.Sync(ctx)
+	if err != nil {
+		return eventID{}, err
+	}
+	last := end.Event
 	asked, err := s.askedStart(in, last)
 	if err != nil {
 		return eventID{}, err
@@ -118,8 +125,6 @@ func (s *Server) streamStart(ctx context.Context, c caller, in *streamRequest) (
 		return eventID{}, s.notInHistory(asked, 0, "it is of another journal")
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
-	defer cancel()
 	if asked.Seq > last {
 		// A reader can see an event a moment before Durable counts it. A view cannot lag.
 		if err := s.view(ctx, c, func(_ daybook.Machine, at daybook.Position) { last = at.Event }); err != nil {

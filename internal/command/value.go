@@ -67,7 +67,8 @@ func sizeValue(target *int64, least, most int64) pflag.Value {
 	}}
 }
 
-func durationValue(target *time.Duration) pflag.Value {
+// Duration is a flag for a time of 0 or more.
+func Duration(target *time.Duration) pflag.Value {
 	return value[time.Duration]{target, "TIME", func(text string) (time.Duration, error) {
 		d, err := time.ParseDuration(text)
 		if err != nil || d < 0 {

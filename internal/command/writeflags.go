@@ -47,7 +47,7 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.Var(sizeValue(&w.segmentSize, wal.MinSegmentSize, wal.MaxSegmentSize), "segment-size", "the size of new segments, the files that a log is stored in (default 64MiB)")
 	own.Var(Number(&w.snapshotEvery, 0, math.MaxInt64), "snapshot-every", "inputs between snapshots, or 0 for no limit")
-	own.Var(durationValue(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
+	own.Var(Duration(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
 	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")
 	own.Var(Number(&w.keyWindow, 1, idempotency.MaxWindow), "key-window", "how many idempotency keys to remember (default 1048576)")
 	own.Var(minFree, "min-free", "refuse inputs while less disk space than this is free, or 0 to turn this off (default four segments and a snapshot)")

@@ -114,6 +114,18 @@ func (l *Limiter) Crowded() bool {
 	return len(l.open)-l.unused.Len()-l.idle.Len() > l.limit-l.limit/8
 }
 
+// Quiet reports whether every open connection has been without a request for so long.
+func (l *Limiter) Quiet(span time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range l.open {
+		if c.queue == nil || time.Since(c.since) < span {
+			return false
+		}
+	}
+	return true
+}
+
 // Len returns how many connections are open.
 func (l *Limiter) Len() int {
 	l.mu.Lock()

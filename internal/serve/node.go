@@ -26,12 +26,13 @@ const peersExample = "--peers a=HOST:PORT,b=HOST:PORT,c=HOST:PORT"
 type nodeFlags struct {
 	name, peers, listen       string
 	certFile, keyFile, caFile string
+	drain                     time.Duration
 
 	tls atomic.Pointer[tls.Config]
 }
 
 func addNodeFlags(flags *pflag.FlagSet) *nodeFlags {
-	n := new(nodeFlags)
+	n := &nodeFlags{drain: time.Second}
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.StringVar(&n.name, "node", "", "run as the node of this `NAME` in a cluster")
 	own.StringVar(&n.peers, "peers", "", "where the nodes reach each other, this one included, as `NAME=HOST:PORT,...`")
@@ -39,6 +40,7 @@ func addNodeFlags(flags *pflag.FlagSet) *nodeFlags {
 	own.Var(command.File(&n.certFile), "peer-cert", "show peers the certificate chain in this PEM file (default: loopback only, and no TLS)")
 	own.Var(command.File(&n.keyFile), "peer-key", "that certificate's private key, as a PEM file")
 	own.Var(command.File(&n.caFile), "peer-ca", "trust as a peer whoever the authority in this PEM file has signed for")
+	own.Var(command.Duration(&n.drain), "drain", "how long a node that is stopping fails /readyz and still takes connections, for a load balancer to notice")
 	own.VisitAll(func(f *pflag.Flag) { command.MarkSettings(own, f.Name) })
 	flags.AddFlagSet(own)
 	return n

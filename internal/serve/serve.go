@@ -25,7 +25,6 @@ import (
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/keys"
 	"github.com/daybook/daybook/internal/link"
-	"github.com/daybook/daybook/internal/recordjson"
 	"github.com/daybook/daybook/kafka"
 	"github.com/daybook/daybook/metrics"
 	"github.com/daybook/daybook/server"
@@ -129,6 +128,7 @@ type service struct {
 	metrics *metrics.Metrics
 	// publishing is nil without --kafka.
 	publishing     *kafka.Options
+	publication    publication
 	maxConnections int
 
 	// membership is nil without --node, and so is node.
@@ -257,14 +257,12 @@ func (s *service) whileLeading(ctx context.Context, work func(context.Context)) 
 func (s *service) serve(signalled context.Context, journal *daybook.Journal, listener net.Listener, opened func()) error {
 	opts := server.Options{
 		Service: s.machine.Service, Keys: s.door.serverKeys(), TLS: s.door.tls(), MaxConnections: s.maxConnections,
-		Metrics: s.metrics.Handler(), Program: s.app.Name(), Version: s.cmd.Root().Version, Logger: s.log, Node: s.node,
+		Metrics: s.metrics.Handler(), Program: s.app.Name(), Version: s.cmd.Root().Version, Logger: s.log,
+		Failure: s.publication.failure, Node: s.node, Drain: s.peers.drain,
 	}
-	publisher, err := s.newPublisher(link.AllowStale(signalled), journal)
+	publish, err := s.preparePublishing(signalled, journal.Reader())
 	if err != nil {
 		return err
-	}
-	if publisher != nil {
-		opts.Failure = publisher.Failure
 	}
 	srv, err := server.New(signalled, journal, s.app.Definition, opts)
 	if err != nil {
@@ -272,17 +270,16 @@ func (s *service) serve(signalled context.Context, journal *daybook.Journal, lis
 	}
 	ctx, stop := context.WithCancel(signalled)
 	defer stop()
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
 	var workers, publishing sync.WaitGroup
-	if publisher != nil {
-		// One that gives up says so in the log, the status and the metrics, and the service goes on.
-		publishing.Go(func() { _ = publisher.Run(ctx) })
-	}
+	publishing.Go(func() { publish(ctx) })
 	s.door.watchKeys(ctx, &workers, srv, s.log)
 	opened()
 	var errServe error
 	workers.Go(func() {
 		defer stop()
-		errServe = srv.Serve(ctx, listener)
+		errServe = srv.Serve(serving, listener)
 	})
 	workers.Go(func() { s.whileLeading(ctx, func(ctx context.Context) { s.extension.Run(ctx, journal) }) })
 
@@ -295,32 +292,19 @@ func (s *service) serve(signalled context.Context, journal *daybook.Journal, lis
 		case <-ctx.Done():
 		}
 	}
-	// The snapshot is written while the last clients take their answers.
 	stop()
+	if s.node != nil {
+		// The cursor is stored before the handover, so the successor repeats little. The node serves until it has drained.
+		publishing.Wait()
+		stopServing()
+		workers.Wait()
+	}
+	// The snapshot is written while the last clients take their answers.
+	stopServing()
 	publishing.Wait()
 	err = journal.Close()
 	workers.Wait()
 	return cmp.Or(err, errServe)
-}
-
-// newPublisher returns nil without --kafka.
-func (s *service) newPublisher(ctx context.Context, journal *daybook.Journal) (*kafka.Publisher, error) {
-	if s.publishing == nil {
-		if seq, err := journal.Reader().Cursor(ctx, "kafka"); err == nil {
-			s.log.Warn("without --kafka nothing moves the cursor kafka, which keeps later events live: drop it if Kafka is gone for good", "seq", seq)
-		}
-		return nil, nil
-	}
-	s.publishing.Key = s.machine.KafkaKey
-	s.publishing.Value = func(dst []byte, event daybook.Event) ([]byte, error) {
-		return recordjson.AppendEvent(dst, &event, s.app.Definition.EventJSON), nil
-	}
-	s.publishing.Logger, s.publishing.Observer = s.log, s.metrics.Observer()
-	publisher, err := kafka.New(ctx, journal.Reader(), *s.publishing)
-	if err == nil {
-		s.metrics.WatchTask(kafka.Task, publisher.Err)
-	}
-	return publisher, err
 }
 
 // limitMemory has the collector keep the heap under nine tenths of the container's memory limit,

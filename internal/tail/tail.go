@@ -20,7 +20,7 @@ const (
 // A Journal is what a tail follows.
 type Journal interface {
 	Reader() *daybook.Reader
-	Durable() daybook.Position
+	Sync(context.Context) (daybook.Position, error)
 	Done() <-chan struct{}
 	Err() error
 }
@@ -138,10 +138,14 @@ func (t *Tail) Reached(seq uint64) <-chan struct{} {
 	return t.grown
 }
 
-// CatchUp waits for all that is durable now, so that a client reads its own writes. It
-// returns the end of that.
+// CatchUp waits for all that is durable now, on any node of a cluster, so that a client reads its
+// own writes. It returns the end of that.
 func (t *Tail) CatchUp(ctx context.Context) (daybook.Position, error) {
-	for end := t.journal.Durable(); ; {
+	end, err := t.journal.Sync(ctx)
+	if err != nil {
+		return end, err
+	}
+	for {
 		grown := t.Reached(end.Event)
 		if grown == nil {
 			return end, t.journal.Err()

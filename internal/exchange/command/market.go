@@ -13,6 +13,8 @@ import (
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/exchange"
 	"github.com/daybook/daybook/internal/exchange/simulate"
+	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
 // marketBeat is how often the market submits what has fallen due.
@@ -23,10 +25,12 @@ type market struct {
 	on   bool
 	rate int
 	seed uint64
+	// audit takes the place of the mark on a node of a cluster.
+	audit logAudit
 }
 
 func addMarketFlags(flags *pflag.FlagSet) *market {
-	m := &market{rate: 1000, seed: 1}
+	m := &market{rate: 1000, seed: 1, audit: newLogAudit()}
 	flags.BoolVar(&m.on, "simulate", false, "add a simulated market, so that there is something to watch; refused on a journal with real orders")
 	flags.Var(command.Number(&m.rate, 1, 1_000_000), "simulate-rate", "the simulated market's commands a second")
 	flags.Var(command.Number(&m.seed, 0, math.MaxUint64), "seed", "the simulated market's seed")
@@ -40,6 +44,10 @@ func (m *market) checkJournal(ctx context.Context, app *command.App, write *comm
 	if !m.on {
 		return nil
 	}
+	// A member's own history may be incomplete until it runs.
+	if member, _ := (journal.Site{FS: vfs.OS, Dir: app.Dir}).IsMember(); member {
+		return nil
+	}
 	reader, err := write.ExistingJournal(ctx, app)
 	if reader == nil {
 		return err
@@ -49,11 +57,16 @@ func (m *market) checkJournal(ctx context.Context, app *command.App, write *comm
 
 // markJournal records whether the inputs that follow are make-believe. It checks the
 // journal again, now that no other writer can add to it.
-func (m *market) markJournal(ctx context.Context, journal *daybook.Journal, dir string) error {
-	if m.on {
-		return beginSimulation(ctx, journal, dir)
+func (m *market) markJournal(ctx context.Context, j *daybook.Journal, dir string, isNode bool) error {
+	if m.on && !isNode {
+		return beginSimulation(ctx, j, dir)
 	}
-	return endSimulation(ctx, journal, dir)
+	if m.on {
+		if err := m.audit.check(ctx, j.Reader(), dir); err != nil {
+			return err
+		}
+	}
+	return endSimulation(ctx, j, dir)
 }
 
 // quicken makes a simulated market's journal fill a segment each second or two, and take a

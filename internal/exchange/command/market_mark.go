@@ -124,11 +124,15 @@ func checkNothingIsReal(ctx context.Context, reader *daybook.Reader, dir string)
 		return fmt.Errorf("cannot tell whether the journal in %s holds real orders: %w", dir, err)
 	}
 	if seq != 0 {
-		return command.Advise(
-			command.Usagef("--simulate would fill and cancel real orders, for good: input %d of the journal in %s did not come from a simulated market", seq, dir),
-			"Give the simulated market a new journal with --dir, or leave out --simulate.")
+		return realInputError(seq, dir)
 	}
 	return nil
+}
+
+func realInputError(seq uint64, dir string) error {
+	return command.Advise(
+		command.Usagef("--simulate would fill and cancel real orders, for good: input %d of the journal in %s did not come from a simulated market", seq, dir),
+		"Give the simulated market a new journal with --dir, or leave out --simulate.")
 }
 
 // findRealInput returns the seq of an input that is not make-believe, or 0.

@@ -58,14 +58,20 @@ func (s *serveExtension) AfterOpen(ctx context.Context, journal *daybook.Journal
 	if err := checkSetup(ctx, journal.Reader(), *s.setup, s.app.Dir); err != nil {
 		return err
 	}
-	return s.market.markJournal(ctx, journal, s.app.Dir)
+	return s.market.markJournal(ctx, journal, s.app.Dir, serve.IsNode(s.flags))
 }
 
 func (s *serveExtension) Run(ctx context.Context, journal *daybook.Journal) {
 	if !s.market.on {
 		return
 	}
-	if err := s.market.run(ctx, journal); ctx.Err() == nil && journal.Err() == nil {
+	var err error
+	if serve.IsNode(s.flags) {
+		err = s.market.runAsLeader(ctx, journal, s.app.Dir)
+	} else {
+		err = s.market.run(ctx, journal)
+	}
+	if ctx.Err() == nil && journal.Err() == nil {
 		s.app.Logger.Error("the simulated market has stopped", "error", err)
 	}
 }
