@@ -1,6 +1,6 @@
 // Package cli gives a program the operator's commands for its own machine: status,
-// cat, archive, verify, check, cursor, backup, repair and restore, and serve and key, which
-// make it an HTTP service. They are those of the daybook binary, with the same flags,
+// cat, archive, verify, check, cursor, backup, repair, restore and cluster, and serve and key,
+// which make it an HTTP service. They are those of the daybook binary, with the same flags,
 // settings, JSON and exit statuses.
 //
 //	func main() {

@@ -117,3 +117,27 @@ func TestFollowerResumesAStreamThatEndsAtAnyByte(t *testing.T) {
 		})
 	}
 }
+
+func TestClientTradesAgainSoonAfterAFailover(t *testing.T) {
+	for _, code := range []string{"no_majority", "starting", "stopping", "a proxy's", "cut"} {
+		synctest.Test(t, func(t *testing.T) {
+			back := time.Now().Add(1500 * time.Millisecond)
+			must.Get(scripted(t, func(_ int32, w http.ResponseWriter, _ *http.Request) {
+				switch {
+				case !time.Now().Before(back):
+					reply(w, 200, `{"seq":1}`)
+				case code == "cut":
+					panic(http.ErrAbortHandler)
+				case code == "a proxy's":
+					reply(w, 502, "Bad gateway")
+				default:
+					w.Header().Set("Retry-After", "1")
+					reply(w, 503, `{"retryable":true,"outcome":"unknown","code":"`+code+`"}`)
+				}
+			}).Submit(t.Context(), []byte("a")))
+			if late := time.Since(back); late > 101*time.Millisecond {
+				t.Errorf("after %s errors, the client came %v after the service was back", code, late)
+			}
+		})
+	}
+}

@@ -111,7 +111,7 @@ func TestOutcomeFollowsFromTheAnswers(t *testing.T) {
 				attempts = attempt
 				reply(w, c.status, c.body)
 			}).Submit(ctx, []byte("a"))
-			backedOff := attempts > 30 && attempts < 70
+			backedOff := attempts > 30 && attempts < 130
 			if err == nil || errors.Is(err, daybook.ErrUnknownOutcome) != c.unknown || errors.Is(err, context.DeadlineExceeded) != c.retries ||
 				c.retries && !backedOff || !c.retries && attempts != 1 {
 				t.Errorf("%d %s gives %v after %d attempts", c.status, c.body, err, attempts)

@@ -1,5 +1,6 @@
 # Alert rules for Daybook. docs/operations.md has the remedy for each.
 # The thresholds suit the default settings, and the first two rules a job named daybook.
+# In a cluster, only the leader reports on timers, cursors, the bucket and the other members.
 groups:
   - name: daybook
     rules:
@@ -43,7 +44,7 @@ groups:
           summary: The machine of {{ $labels.instance }} has failed on an input.
 
       - alert: DaybookTimerOverdue
-        expr: daybook_timer_overdue_seconds > 10
+        expr: daybook_timer_overdue_seconds > 10 unless on (job, instance) daybook_cluster_leader == 0
         for: 1m
         labels: {severity: warning}
         annotations:
@@ -105,29 +106,78 @@ groups:
           summary: The {{ $labels.log }} log of {{ $labels.instance }} grows faster than it is archived.
 
       - alert: DaybookCursorStuck
-        expr: daybook_cursor_lag_events > 0 and changes(daybook_cursor_seq[5m]) == 0
+        expr: daybook_cursor_lag_events > 0 and changes(daybook_cursor_seq[5m]) == 0 unless on (job, instance) daybook_cluster_leader == 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The cursor {{ $labels.cursor }} of {{ $labels.instance }} has events to read, and stands still.
 
       - alert: DaybookSafePointHeld
-        expr: daybook_safe_point_held{holder=~"cursor:.*"} == 1
+        expr: daybook_safe_point_held{holder=~"cursor:.*"} == 1 unless on (job, instance) daybook_cluster_leader == 0
         for: 1h
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.holder }} keeps the event log of {{ $labels.instance }} from being archived."
 
       - alert: DaybookBucketBehind
-        expr: daybook_bucket_pending_segments > 0
+        expr: daybook_bucket_pending_segments > 0 unless on (job, instance) daybook_cluster_leader == 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has archives that the bucket lacks."
 
       - alert: DaybookBucketLagging
-        expr: daybook_bucket_lag_seconds > 30
+        expr: daybook_bucket_lag_seconds > 30 unless on (job, instance) daybook_cluster_leader == 0
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has inputs that are not reaching its bucket, and would be lost with its disk."
+
+      - alert: DaybookNoLeader
+        expr: daybook_cluster_leader_known == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} knows of no leader, so it takes no inputs."
+
+      - alert: DaybookMemberDown
+        expr: daybook_cluster_member_up == 0 and on (job, instance) daybook_cluster_leader == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The leader {{ $labels.instance }} cannot reach the member {{ $labels.member }}."
+
+      - alert: DaybookMemberBehind
+        expr: daybook_cluster_member_lag_inputs > 100000 and daybook_cluster_member_up == 1 and on (job, instance) daybook_cluster_leader == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The member {{ $labels.member }} is far behind its leader {{ $labels.instance }}."
+
+      - alert: DaybookMemberNotVoting
+        expr: daybook_cluster_member_role{role="learner"} == 1 and on (job, instance) daybook_cluster_leader == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The member {{ $labels.member }} does not count towards the majority of {{ $labels.instance }}."
+
+      - alert: DaybookFrequentElections
+        expr: increase(daybook_cluster_elections_total[15m]) > 6
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The leader of {{ $labels.instance }} keeps changing."
+
+      - alert: DaybookHistoryIncomplete
+        expr: daybook_cluster_history_missing_records > 0 and delta(daybook_cluster_history_missing_records[10m]) >= 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} lacks history, and is not getting it from its peers."
+
+      - alert: DaybookDamageNotRepaired
+        expr: daybook_cluster_history_damaged_segments > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has damage that it has not repaired from its peers."

@@ -271,3 +271,119 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: daybook, instance: sick}
             exp_annotations: {summary: "A timer of sick is due, and has not fired."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_leader_known{job="daybook", instance="sick"}', values: 1 0x5}
+      - {series: 'daybook_cluster_leader_known{job="daybook", instance="election"}', values: 1 1 0 1x3}
+    alert_rule_test:
+      - {alertname: DaybookNoLeader, eval_time: 1m}
+      - alertname: DaybookNoLeader
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: daybook, instance: sick}
+            exp_annotations: {summary: "sick knows of no leader, so it takes no inputs."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_leader{job="daybook", instance="sick"}', values: 1x5}
+      - {series: 'daybook_cluster_leader{job="daybook", instance="follower"}', values: 0x5}
+      - {series: 'daybook_cluster_member_up{job="daybook", instance="sick", member="b"}', values: 1 0x4}
+      - {series: 'daybook_cluster_member_up{job="daybook", instance="follower", member="b"}', values: 1 0x4}
+      - {series: 'daybook_cluster_member_up{job="daybook", instance="sick", member="upgraded"}', values: 1 1 1 0 1}
+    alert_rule_test:
+      - {alertname: DaybookMemberDown, eval_time: 2m}
+      - alertname: DaybookMemberDown
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: sick, member: b}
+            exp_annotations: {summary: "The leader sick cannot reach the member b."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_leader{job="daybook", instance="sick"}', values: 1x9}
+      - {series: 'daybook_cluster_leader{job="daybook", instance="follower"}', values: 0x9}
+      - {series: 'daybook_cluster_member_lag_inputs{job="daybook", instance="sick", member="b"}', values: 0 200000x8}
+      - {series: 'daybook_cluster_member_up{job="daybook", instance="sick", member="b"}', values: 1x9}
+      - {series: 'daybook_cluster_member_lag_inputs{job="daybook", instance="sick", member="down"}', values: 0 200000x8}
+      - {series: 'daybook_cluster_member_up{job="daybook", instance="sick", member="down"}', values: 0x9}
+    alert_rule_test:
+      - {alertname: DaybookMemberBehind, eval_time: 5m}
+      - alertname: DaybookMemberBehind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: sick, member: b}
+            exp_annotations: {summary: "The member b is far behind its leader sick."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_leader{job="daybook", instance="sick"}', values: 1x31}
+      - {series: 'daybook_cluster_leader{job="daybook", instance="follower"}', values: 0x31}
+      - {series: 'daybook_cluster_member_role{job="daybook", instance="sick", member="b", role="learner"}', values: 1x31}
+      - {series: 'daybook_cluster_member_role{job="daybook", instance="sick", member="c", role="follower"}', values: 1x31}
+    alert_rule_test:
+      - {alertname: DaybookMemberNotVoting, eval_time: 29m}
+      - alertname: DaybookMemberNotVoting
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: sick, member: b, role: learner}
+            exp_annotations: {summary: "The member b does not count towards the majority of sick."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_elections_total{job="daybook", instance="sick"}', values: 1x20 9x10}
+      - {series: 'daybook_cluster_elections_total{job="daybook", instance="upgraded"}', values: 1x20 4x10}
+    alert_rule_test:
+      - {alertname: DaybookFrequentElections, eval_time: 25m}
+      - alertname: DaybookFrequentElections
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: sick}
+            exp_annotations: {summary: "The leader of sick keeps changing."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_history_missing_records{job="daybook", instance="sick"}', values: 500x15}
+      - {series: 'daybook_cluster_history_missing_records{job="daybook", instance="filling"}', values: 500-10x15}
+    alert_rule_test:
+      - {alertname: DaybookHistoryIncomplete, eval_time: 10m}
+      - alertname: DaybookHistoryIncomplete
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: daybook, instance: sick}
+            exp_annotations: {summary: "sick lacks history, and is not getting it from its peers."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_history_damaged_segments{job="daybook", instance="sick"}', values: 0 1x15}
+      - {series: 'daybook_cluster_history_damaged_segments{job="daybook", instance="repaired"}', values: 0 1 1 0x12}
+    alert_rule_test:
+      - {alertname: DaybookDamageNotRepaired, eval_time: 10m}
+      - alertname: DaybookDamageNotRepaired
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: daybook, instance: sick}
+            exp_annotations: {summary: "sick has damage that it has not repaired from its peers."}
+
+  # A follower leaves these to its leader.
+  - interval: 1m
+    input_series:
+      - {series: 'daybook_cluster_leader{job="daybook", instance="follower"}', values: 0x70}
+      - {series: 'daybook_cluster_leader{job="daybook", instance="leader"}', values: 1x70}
+      - {series: 'daybook_bucket_lag_seconds{job="daybook", instance="leader"}', values: 60x70}
+      - {series: 'daybook_bucket_lag_seconds{job="daybook", instance="follower"}', values: 60x70}
+      - {series: 'daybook_bucket_pending_segments{job="daybook", instance="follower"}', values: 1x70}
+      - {series: 'daybook_timer_overdue_seconds{job="daybook", instance="follower"}', values: 60x70}
+      - {series: 'daybook_cursor_lag_events{job="daybook", instance="follower", cursor="kafka"}', values: 9x70}
+      - {series: 'daybook_cursor_seq{job="daybook", instance="follower", cursor="kafka"}', values: 1x70}
+      - {series: 'daybook_safe_point_held{job="daybook", instance="follower", log="events", holder="cursor:kafka"}', values: 1x70}
+    alert_rule_test:
+      - {alertname: DaybookBucketBehind, eval_time: 70m}
+      - {alertname: DaybookTimerOverdue, eval_time: 70m}
+      - {alertname: DaybookCursorStuck, eval_time: 70m}
+      - {alertname: DaybookSafePointHeld, eval_time: 70m}
+      - alertname: DaybookBucketLagging
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: daybook, instance: leader}
+            exp_annotations: {summary: "leader has inputs that are not reaching its bucket, and would be lost with its disk."}

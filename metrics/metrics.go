@@ -12,8 +12,10 @@
 package metrics
 
 import (
+	"context"
 	"maps"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -21,6 +23,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/cluster"
 )
 
 // maxScrapes is how many the handler serves at once. More get 503.
@@ -40,6 +43,8 @@ type Metrics struct {
 	journal *daybook.Journal
 	sampler *sampler
 	tasks   map[string]func() error
+	// cluster is nil unless the journal is a node.
+	cluster func(context.Context) cluster.Status
 }
 
 // New returns metrics that have no journal yet. Give them one with [Metrics.Watch].
@@ -75,7 +80,7 @@ func (m *Metrics) Close() { m.watch(nil, nil) }
 func (m *Metrics) watch(j *daybook.Journal, s *sampler) {
 	m.mu.Lock()
 	old := m.sampler
-	m.journal, m.sampler = j, s
+	m.journal, m.sampler, m.cluster = j, s, nil
 	m.mu.Unlock()
 	if old != nil {
 		old.close()
@@ -101,7 +106,7 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 	}
 	descs <- journalUp
 	descs <- taskStopped
-	for _, d := range statusGauges {
+	for _, d := range slices.Concat(statusGauges, clusterGauges) {
 		descs <- d
 	}
 }
@@ -110,12 +115,15 @@ func (m *Metrics) Describe(descs chan<- *prometheus.Desc) {
 // status, and otherwise reports the previous one.
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	m.mu.Lock()
-	journal, sampler, tasks := m.journal, m.sampler, maps.Clone(m.tasks)
+	journal, sampler, tasks, node := m.journal, m.sampler, maps.Clone(m.tasks), m.cluster
 	m.mu.Unlock()
 	g := gauges(out)
 	if journal != nil {
 		g.sample(sampler.sample())
 		g.flag(journalUp, journal.Err() == nil)
+	}
+	if node != nil {
+		m.collectCluster(g, node)
 	}
 	for name, stopped := range tasks {
 		g.flag(taskStopped, stopped() != nil, name)

@@ -296,6 +296,7 @@ func TestATaskThatHasGivenUp(t *testing.T) {
 func everything(t *testing.T) *Metrics {
 	r := newRig(t)
 	r.metrics.WatchTask("kafka", func() error { return nil })
+	r.metrics.cluster = ledBy("a")
 	r.metrics.sampler.read = func(context.Context, daybook.StatusOptions) (daybook.Status, error) {
 		return daybook.Status{
 			Machine: "not \xff \"text\"\n", Cursors: map[string]uint64{"ahead": 9},

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"math"
@@ -16,7 +17,8 @@ func newCursor(app *App) *cobra.Command {
 		Use:   "cursor",
 		Short: "Set or drop a reader's position in the event log",
 		Long: `A cursor says that a reader is done with the events up to a seq. Later ones are not
-archived until it moves or is dropped. Both commands work beside a running writer.`,
+archived until it moves or is dropped. Both commands work beside a running writer.
+In a cluster, they call any running node with --url.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			return Usagef("say `cursor set NAME SEQ` or `cursor drop NAME`")
@@ -38,29 +40,51 @@ func (a *App) completeCursor(cmd *cobra.Command, args []string, _ string) (names
 	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
+// A cursorStore is where the commands change cursors: a [*daybook.Reader], or a running server.
+type cursorStore interface {
+	Cursor(ctx context.Context, name string) (uint64, error)
+	SetCursor(ctx context.Context, name string, seq uint64) error
+	DropCursor(ctx context.Context, name string) error
+}
+
+// onCursors completes a command that works on the folder, or with --url through a server. That is no
+// setting, since a forgotten variable would then change another journal than --dir names.
+func (a *App) onCursors(cmd *cobra.Command, run func(ctx context.Context, cursors cursorStore, args []string) error) *cobra.Command {
+	server := addServerFlags(cmd.Flags(), "", "make the change through the server at this `URL`, as a cluster requires")
+	cmd.ValidArgsFunction = a.completeCursor
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		switch flags := cmd.Flags(); {
+		case flags.Changed("url") && flags.Changed("dir"):
+			return Usagef("give either --url or --dir")
+		case flags.Changed("url"):
+			return run(cmd.Context(), servedCursors{server}, args)
+		}
+		reader, err := a.OpenReader(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), reader, args)
+	}
+	return cmd
+}
+
 func newCursorSet(app *App) *cobra.Command {
-	return &cobra.Command{
+	var seq uint64
+	return app.onCursors(&cobra.Command{
 		Use:   "set NAME SEQ",
 		Short: "Keep the events after SEQ live",
-		Args:  Args("NAME", "SEQ"),
-
-		ValidArgsFunction: app.completeCursor,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			name := args[0]
-			seq, err := parseNumber[uint64](args[1], 0, math.MaxUint64)
-			if err != nil {
+		Args: cobra.MatchAll(Args("NAME", "SEQ"), func(_ *cobra.Command, args []string) (err error) {
+			if seq, err = parseNumber[uint64](args[1], 0, math.MaxUint64); err != nil {
 				return Usagef("invalid seq %q: %w", args[1], err)
 			}
-			reader, err := app.OpenReader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if err := reader.SetCursor(cmd.Context(), name, seq); err != nil {
-				return err
-			}
-			return app.Print(cursorSet{Cursor: name, Seq: seq})
-		},
-	}
+			return nil
+		}),
+	}, func(ctx context.Context, cursors cursorStore, args []string) error {
+		if err := cursors.SetCursor(ctx, args[0], seq); err != nil {
+			return err
+		}
+		return app.Print(cursorSet{Cursor: args[0], Seq: seq})
+	})
 }
 
 type cursorSet struct {
@@ -73,28 +97,21 @@ func (r cursorSet) WriteText(w io.Writer) {
 }
 
 func newCursorDrop(app *App) *cobra.Command {
-	return &cobra.Command{
+	return app.onCursors(&cobra.Command{
 		Use:   "drop NAME",
 		Short: "Delete a cursor, which releases what it held",
 		Args:  Args("NAME"),
-
-		ValidArgsFunction: app.completeCursor,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			reader, err := app.OpenReader(cmd.Context())
-			if err != nil {
-				return err
-			}
-			result := cursorDropped{Dropped: args[0]}
-			// A damaged cursor can be dropped too.
-			if seq, err := reader.Cursor(cmd.Context(), args[0]); err == nil {
-				result.Seq = &seq
-			}
-			if err := reader.DropCursor(cmd.Context(), args[0]); err != nil {
-				return err
-			}
-			return app.Print(result)
-		},
-	}
+	}, func(ctx context.Context, cursors cursorStore, args []string) error {
+		result := cursorDropped{Dropped: args[0]}
+		// A damaged cursor can be dropped too.
+		if seq, err := cursors.Cursor(ctx, args[0]); err == nil {
+			result.Seq = &seq
+		}
+		if err := cursors.DropCursor(ctx, args[0]); err != nil {
+			return err
+		}
+		return app.Print(result)
+	})
 }
 
 type cursorDropped struct {

@@ -28,7 +28,7 @@ import (
 type Constructor func(*App) *cobra.Command
 
 // operatorCommands are in the order that help shows.
-var operatorCommands = []Constructor{newStatus, newCat, newArchive, newVerify, newCheck, newCursor, newBackup, newRepair, newRestore}
+var operatorCommands = []Constructor{newStatus, newCat, newArchive, newVerify, newCheck, newCursor, newBackup, newRepair, newRestore, newCluster}
 
 // A Program is a binary that runs one kind of machine.
 type Program struct {

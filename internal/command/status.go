@@ -73,6 +73,9 @@ func (s statusResult) WriteText(w io.Writer) {
 		where = "as its bucket has it"
 	}
 	section(w, "journal", fmt.Sprintf("%s (%s), %s", s.Journal, cmp.Or(s.Machine, "unknown machine"), where))
+	if s.Node != "" {
+		section(w, "node", s.Node+", a member of a cluster")
+	}
 	if s.Parent != "" {
 		section(w, "parent", s.Parent+", up to input "+Count(*s.Fork))
 	}

@@ -218,7 +218,11 @@ func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 	if err := s.extension.AfterOpen(link.AllowStale(ctx), journal); err != nil {
 		return nil, errors.Join(err, journal.Close())
 	}
-	s.metrics.Watch(journal)
+	if s.node != nil {
+		s.metrics.WatchNode(s.node)
+	} else {
+		s.metrics.Watch(journal)
+	}
 	at := journal.Durable()
 	s.log.Info("opened the journal", "dir", s.app.Dir, "inputs", at.Input, "events", at.Event,
 		"replayed", journal.Recovery().Replayed, "took", time.Since(began).Round(time.Millisecond))

@@ -33,13 +33,22 @@ const (
 
 func newDemo(app *command.App) *cobra.Command {
 	d := &demo{app: app, commands: demoCommands, seed: 1}
+	var onCluster bool
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Trade, archive, restart and replay a simulated market",
 		Long: `Trade, archive, restart and replay a simulated market, and print what that measures.
-It works in a temporary folder. With --dir, the journal is kept there to look at.`,
+It works in a temporary folder. With --dir, the journal is kept there to look at.
+
+With --cluster it trades on three processes, kills the leader, and checks that nothing is lost.`,
 		Args: command.Args(),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if onCluster && cmd.Flags().Changed("seed") {
+				return command.Usagef("--seed has no effect with --cluster")
+			}
+			if onCluster && !cmd.Flags().Changed("commands") {
+				d.commands = clusterDemoOrders
+			}
 			// A variable or a settings file names a real journal, so only the flag counts.
 			if cmd.Flags().Changed("dir") {
 				d.dir, d.report.Dir = app.Dir, app.Dir
@@ -50,11 +59,15 @@ It works in a temporary folder. With --dir, the journal is kept there to look at
 			if err != nil {
 				return err
 			}
+			if onCluster {
+				return runClusterDemo(cmd.Context(), app, d.dir, clusterDemoReport{Dir: d.report.Dir, Orders: d.commands})
+			}
 			return d.run(cmd.Context())
 		},
 	}
 	cmd.Flags().Var(command.Number(&d.commands, minDemoCommands, math.MaxInt32), "commands", "how many commands to trade")
 	cmd.Flags().Var(command.Number(&d.seed, 0, math.MaxUint64), "seed", "the same seed gives the same market")
+	cmd.Flags().BoolVar(&onCluster, "cluster", false, "run three nodes, and kill the leader under load")
 	return cmd
 }
 
