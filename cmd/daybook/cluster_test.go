@@ -323,11 +323,11 @@ func TestTheLeaderSimulatesAndPublishesAndItsSuccessorGoesOn(t *testing.T) {
 func TestAClusterWithRealOrdersRefusesASimulatedMarket(t *testing.T) {
 	c := newTrio(t).start(trioNames...)
 	c.nodes["c"].stop()
-	c.nodes["a"].submit(listX, bid(1))
-	// Its own folder cannot tell, so it starts. It must find out before it trades.
+	// The orders come after its start, so it must find them when it begins to lead.
 	late := c.launch("c", "--simulate")
 	late.awaitReadyz(http.StatusOK)
 	late.settled(3)
+	c.nodes["a"].submit(listX, bid(1))
 	late.call(0, "cluster", "transfer", "c")
 	late.submit(bid(2))
 	late.stop()
