@@ -183,7 +183,7 @@ type rawEventSchema struct {
 
 type resultSchema struct {
 	Seq    uint64        `json:"seq" doc:"The input's place in the input log."`
-	Time   time.Time     `json:"time,omitempty" doc:"The input's time, in the raw form."`
+	Time   time.Time     `json:"time,omitzero" doc:"The input's time, in the raw form."`
 	Events []eventSchema `json:"events" nullable:"false"`
 }
 

@@ -141,7 +141,8 @@ func TestItWorksInsideAnotherServer(t *testing.T) {
 	web.EnableHTTP2 = true
 	web.StartTLS()
 	defer web.Close()
-	stream := must.Get(web.Client().Get(web.URL + "/journal/v1/events/stream"))
+	stream, err := web.Client().Get(web.URL + "/journal/v1/events/stream")
+	noError(t, err)
 	defer stream.Body.Close()
 	must.Equal(t, "the stream's status", fmt.Sprint(stream.StatusCode, " ", stream.Proto), "200 HTTP/2.0")
 

@@ -33,7 +33,7 @@ type eventSchema struct {
 	Price        string    `json:"price,omitempty"`
 	Qty          string    `json:"qty,omitempty" doc:"In reduced and cancelled, what is or was left."`
 	TIF          string    `json:"tif,omitempty" enum:"gtc,ioc,fok"`
-	Expires      time.Time `json:"expires,omitempty"`
+	Expires      time.Time `json:"expires,omitzero"`
 	Reason       string    `json:"reason,omitempty" enum:"requested,unfilled,self_trade,expired,already_listed,unknown_symbol,unknown_order,duplicate_id,halted,bad_price,bad_qty,too_many_orders,not_due"`
 	MakerAccount string    `json:"maker_account,omitempty" doc:"A trader is shown only its own side of a trade."`
 	MakerID      uint64    `json:"maker_id,omitempty"`
