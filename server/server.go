@@ -42,6 +42,8 @@ type Options struct {
 	// Program is the name of the program's command line, for messages: the machine's name unless set.
 	// Version is for the API's description.
 	Program, Version string
+	// Dir is the journal's folder, for the commands that the console suggests to an operator.
+	Dir string
 	// Logger gets the server's own failures: [slog.Default] unless set.
 	Logger *slog.Logger
 }

@@ -62,7 +62,7 @@ func (s *Server) draftSegments(ctx context.Context, c caller, brief daybook.Stat
 	}
 	if n > s.maxListed {
 		return draft{}, problemf(http.StatusRequestEntityTooLarge,
-			"there are %d segments, and the server lists at most %d: run `%s status --segments`", n, s.maxListed, s.opts.Program)
+			"there are %d segments, and the server lists at most %d: run `%s status --segments` on its folder", n, s.maxListed, s.opts.Program)
 	}
 	release, err := s.reserve(c, len(marshal(brief))+n*segmentBytes)
 	if err != nil {

@@ -185,7 +185,7 @@ func (s *service) open(ctx context.Context) (*daybook.Journal, error) {
 func (s *service) serve(signalled context.Context, journal *daybook.Journal, listener net.Listener, url string) error {
 	opts := server.Options{
 		Service: s.machine.Service, Keys: s.door.serverKeys(), TLS: s.door.tls(), MaxConnections: s.maxConnections,
-		Metrics: s.metrics.Handler(), Program: s.app.Name(), Version: s.cmd.Root().Version, Logger: s.log,
+		Metrics: s.metrics.Handler(), Program: s.app.Name(), Dir: s.app.Dir, Version: s.cmd.Root().Version, Logger: s.log,
 	}
 	publisher, err := s.newPublisher(signalled, journal)
 	if err != nil {

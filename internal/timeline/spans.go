@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"math"
@@ -18,26 +19,35 @@ const (
 	// maxUnfolded is how many spans gather during a walk before they are folded. It is well
 	// above the number that stand alone around all the marks.
 	maxUnfolded = 4096
+	// missing is the place of a gap.
+	missing = "missing"
 )
 
 // A Span is one segment, or several that follow one another.
 type Span struct {
 	FirstSeq    uint64 `json:"first_seq"`
 	LastSeq     uint64 `json:"last_seq" doc:"Below first_seq if there is no record yet."`
-	Where       string `json:"where" enum:"live,archive,remote,mixed" doc:"mixed only if the place changes too often to show."`
+	Where       string `json:"where" enum:"live,archive,remote,missing,mixed" doc:"missing is a gap, and has no segments. mixed only if the place changes too often to show."`
+	Damaged     string `json:"damaged,omitempty" doc:"The file of a segment in it that is among the status's problems."`
 	Segments    int    `json:"segments"`
 	Bytes       int64  `json:"bytes"`
 	StoredBytes int64  `json:"stored_bytes"`
 }
 
 // spansOf sums up a log in at most maxSpans. Segments stand alone where something is
-// happening: at the safe point, at the end and at the marks, which come in order of
+// happening: at damage, at the safe point, at the end and at the marks, which come in order of
 // importance. The quiet runs between them are folded as they go by, so a history of any
 // length takes the same memory.
-func spansOf(log daybook.LogStatus, segments iter.Seq2[daybook.Segment, error], marks []uint64) ([]Span, error) {
+func spansOf(log daybook.LogStatus, segments iter.Seq2[daybook.Segment, error], marks []uint64, problems []daybook.Problem) ([]Span, error) {
+	damaged := map[string]bool{}
+	for _, p := range problems {
+		damaged[p.File] = true
+	}
 	marks = append([]uint64{log.SafePoint, log.LastSeq}, marks...)
 	marks = marks[:min(len(marks), maxSpans)]
 	spans := []Span{}
+	// before is the last segment. The end of a damaged one is not known for sure.
+	var before Span
 	for s, err := range segments {
 		if err != nil {
 			return nil, err
@@ -45,13 +55,21 @@ func spansOf(log daybook.LogStatus, segments iter.Seq2[daybook.Segment, error], 
 		if s.FirstSeq > log.LastSeq+1 {
 			break // it was begun after the status was read
 		}
-		if len(spans) == maxUnfolded {
+		if len(spans) >= maxUnfolded {
 			spans = foldBetween(spans, cutsOf(spans, marks, math.MaxInt))
 		}
-		spans = append(spans, Span{
+		// A gap that the status does not know of is a segment that has moved during the walk.
+		if s.FirstSeq > before.LastSeq+1 && len(problems) > 0 && before.Damaged == "" {
+			spans = append(spans, Span{FirstSeq: before.LastSeq + 1, LastSeq: s.FirstSeq - 1, Where: missing})
+		}
+		before = Span{
 			FirstSeq: s.FirstSeq, LastSeq: min(s.LastSeq, log.LastSeq), // it may have records that are not yet durable
 			Where: s.Where, Segments: 1, Bytes: s.Bytes, StoredBytes: s.StoredBytes,
-		})
+		}
+		if damaged[s.File] {
+			before.Damaged = s.File
+		}
+		spans = append(spans, before)
 	}
 	return slices.Clone(foldBetween(spans, cutsOf(spans, marks, maxSpans))), nil
 }
@@ -66,6 +84,13 @@ func cutsOf(spans []Span, marks []uint64, limit int) []int {
 		}
 	}
 	cut(0)
+	// Damage and gaps get up to a quarter of the cuts, the oldest first.
+	for i := 0; i < len(spans) && len(cuts) < maxSpans/4; i++ {
+		if spans[i].Damaged != "" || spans[i].Where == missing {
+			cut(i)
+			cut(i + 1)
+		}
+	}
 	// Changes of place get up to half of the timeline's cuts, the newest first.
 	for i := len(spans) - 1; i > 0 && len(cuts) < maxSpans/2; i-- {
 		if spans[i].Where != spans[i-1].Where {
@@ -97,6 +122,7 @@ func foldBetween(spans []Span, cuts []int) []Span {
 		if s.Where != sum.Where {
 			sum.Where = "mixed"
 		}
+		sum.Damaged = cmp.Or(sum.Damaged, s.Damaged)
 		sum.LastSeq = s.LastSeq
 		sum.Segments += s.Segments
 		sum.Bytes += s.Bytes

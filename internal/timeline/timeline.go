@@ -25,6 +25,9 @@ type Timeline struct {
 	Events      []Span           `json:"events" nullable:"false" doc:"The same for the event log."`
 	Samples     []Sample         `json:"samples" nullable:"false" doc:"At most 121, from the server's start. The last is of this status."`
 	LastFailure *daybook.Failure `json:"last_failure,omitempty" doc:"The newest failure that a sample has met, even if it is over."`
+	// Program and Dir are left to the server.
+	Program string `json:"program" doc:"The name of the command line that operates this journal."`
+	Dir     string `json:"dir,omitempty" doc:"The journal's folder on the server."`
 }
 
 // A Recorder makes timelines, and keeps the last. The zero value is ready.
@@ -60,10 +63,10 @@ func timelineOf(status daybook.Status, inputs, events iter.Seq2[daybook.Segment,
 		inputMarks, eventMarks = append(inputMarks, snapshot.InputSeq), append(eventMarks, snapshot.EventSeq)
 	}
 	eventMarks = append(eventMarks, slices.Sorted(maps.Values(status.Cursors))...)
-	if t.Input, err = spansOf(status.Input, inputs, inputMarks); err != nil {
+	if t.Input, err = spansOf(status.Input, inputs, inputMarks, status.Problems); err != nil {
 		return Timeline{}, err
 	}
-	if t.Events, err = spansOf(status.Events, events, eventMarks); err != nil {
+	if t.Events, err = spansOf(status.Events, events, eventMarks, status.Problems); err != nil {
 		return Timeline{}, err
 	}
 	status.Problems = slices.Clone(status.Problems[:min(len(status.Problems), maxSpans)])
