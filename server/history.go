@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"reflect"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -17,8 +18,12 @@ import (
 	"github.com/daybook/daybook/internal/timestamp"
 )
 
-// maxEntryEvents bounds the events in an entry. One input can have a million.
-const maxEntryEvents = 100
+const (
+	// maxEntryEvents bounds the events in an entry. One input can have a million.
+	maxEntryEvents = 100
+	// maxText bounds the text of one record.
+	maxText = 16 << 10
+)
 
 // historyRequest has strings, so that a seq of 0 differs from none.
 type historyRequest struct {
@@ -29,22 +34,25 @@ type historyRequest struct {
 
 // An entry is one input with its events.
 type entry struct {
-	Journal string        `json:"journal"`
-	Input   servedInput   `json:"input"`
-	Events  []servedEvent `json:"events" nullable:"false" doc:"At most 100."`
-	Next    uint64        `json:"next,omitempty" doc:"The input's next event, if it has more. Ask for it by event."`
+	Journal  string        `json:"journal"`
+	Input    servedInput   `json:"input"`
+	Events   []servedEvent `json:"events" nullable:"false" doc:"At most 100."`
+	Next     uint64        `json:"next,omitempty" doc:"The input's next event, if it has more. Ask for it by event."`
+	Previous uint64        `json:"previous,omitempty" doc:"The input's event before these, if it has one."`
 }
 
 type servedInput struct {
 	Where  string    `json:"where" enum:"live,archive,remote"`
 	File   string    `json:"file"`
 	Record inputJSON `json:"record"`
+	Text   string    `json:"text" doc:"The first 16 KiB of the record's JSON, for a reader whose parser would round its numbers."`
 }
 
 type servedEvent struct {
 	Where  string    `json:"where" enum:"live,archive,remote"`
 	File   string    `json:"file"`
 	Record eventJSON `json:"record"`
+	Text   string    `json:"text" doc:"As for the input."`
 }
 
 // inputJSON and eventJSON are records as `cat` prints them.
@@ -120,12 +128,14 @@ func (s *Server) getHistory(ctx context.Context, c caller, in *historyRequest) (
 
 	place, err := s.findInput(ctx, j)
 	if errors.Is(err, daybook.ErrPastEnd) {
-		return entry{}, problemf(http.StatusNotFound, "%v of history", err)
+		return entry{}, s.pastEnd(j, err)
 	} else if err != nil {
 		return entry{}, err
 	}
 	e := entry{Journal: s.info.Journal, Input: servedInput{Where: place.Where, File: place.File}, Events: []servedEvent{}}
-	if e.Input.Record, err = s.readInput(ctx, place.Seq); err != nil || place.Seq == 0 {
+	e.Input.Record, err = s.readInput(ctx, place.Seq)
+	e.Input.Text = textOf(e.Input.Record.RawMessage)
+	if err != nil || place.Seq == 0 {
 		return e, err
 	}
 	// The newest input can be read a moment before its events can. A view waits for both.
@@ -134,6 +144,25 @@ func (s *Server) getHistory(ctx context.Context, c caller, in *historyRequest) (
 	}
 	err = s.addEventsOf(ctx, &e, place.Seq, j.event)
 	return e, err
+}
+
+// pastEnd says where the end is.
+func (s *Server) pastEnd(j jump, err error) error {
+	noun, last := "input", s.journal.Durable().Input
+	if j.event != 0 {
+		noun, last = "event", s.journal.Durable().Event
+	}
+	if last == 0 {
+		return NotFound("%v of history: there is no %s yet", err, noun)
+	}
+	return NotFound("%v of history: the last %s is %d", err, noun, last)
+}
+
+func textOf(record []byte) string {
+	if len(record) > maxText {
+		return strings.ToValidUTF8(string(record[:maxText]), "") + "…"
+	}
+	return string(record)
 }
 
 func (s *Server) findInput(ctx context.Context, j jump) (daybook.Placement, error) {
@@ -165,19 +194,20 @@ func (s *Server) readInput(ctx context.Context, seq uint64) (inputJSON, error) {
 	return inputJSON{}, fmt.Errorf("input %d is %w", seq, daybook.ErrPastEnd)
 }
 
-// addEventsOf adds an input's events from its first on, or from wanted on if that one
-// would not be among them.
+// addEventsOf adds the page of an input's events that has wanted, or else the first. Pages are
+// counted from the input's first event, so they are the same whichever way one turns them.
 func (s *Server) addEventsOf(ctx context.Context, e *entry, input, wanted uint64) error {
 	place, err := s.reader.SearchEvents(ctx, input)
 	if err == nil && wanted >= place.Seq+maxEntryEvents {
-		place, err = s.reader.LocateEvent(ctx, wanted)
+		e.Previous = wanted - (wanted-place.Seq)%maxEntryEvents - 1
+		place, err = s.reader.LocateEvent(ctx, e.Previous+1)
 	}
 	if errors.Is(err, daybook.ErrPastEnd) {
 		return nil // neither this input nor a later one has an event
 	} else if err != nil {
 		return err
 	}
-	bytes := 0
+	bytes, end := 0, place.Seq+maxEntryEvents
 	for event, err := range s.reader.Events(ctx, place.Seq) {
 		if err == nil && event.Seq == place.NextSegment {
 			place, err = s.reader.LocateEvent(ctx, event.Seq)
@@ -185,15 +215,21 @@ func (s *Server) addEventsOf(ctx context.Context, e *entry, input, wanted uint64
 		if err != nil || event.Input != input {
 			return err
 		}
-		e.Events = append(e.Events, servedEvent{Where: place.Where, File: place.File, Record: eventJSON{recordjson.AppendEvent(nil, &event, s.def.EventJSON)}})
+		record := recordjson.AppendEvent(nil, &event, s.def.EventJSON)
+		e.Events = append(e.Events, servedEvent{Where: place.Where, File: place.File, Record: eventJSON{record}, Text: textOf(record)})
 		if event.Last {
 			break
 		}
 		bytes += len(event.Data)
-		if len(e.Events) == maxEntryEvents || bytes >= maxPageBytes && event.Seq >= wanted {
+		if event.Seq+1 < end && bytes < maxPageBytes {
+			continue
+		}
+		if event.Seq >= wanted {
 			e.Next = event.Seq + 1
 			break
 		}
+		// Large events have filled the page before it has reached wanted.
+		e.Events, e.Previous, bytes = e.Events[:0], event.Seq, 0
 	}
 	return nil
 }

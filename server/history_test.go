@@ -29,7 +29,7 @@ type entryAsRead struct {
 		Where, File string
 		Record      exchangeEvent
 	}
-	Next uint64
+	Next, Previous uint64
 }
 
 func (c client) history(query string, args ...any) entryAsRead {
@@ -72,6 +72,17 @@ func TestHistoryJumps(t *testing.T) {
 		}
 	}
 	f.get("/v1/history?time="+sweep.Add(1).Format(time.RFC3339Nano)).is(http.StatusNotFound, "past the end")
+}
+
+func TestHistoryPagesAreTheSameBothWays(t *testing.T) {
+	f := startWithSweep(t)
+	for _, want := range []struct{ asked, first, previous, next uint64 }{{502, 452, 451, 0}, {451, 352, 351, 452}, {351, 252, 0, 352}} {
+		if e := f.history("event=%d", want.asked); e.Events[0].Record.Seq != want.first || e.Previous != want.previous || e.Next != want.next {
+			t.Errorf("got events from %d between %d and %d, want %+v", e.Events[0].Record.Seq, e.Previous, e.Next, want)
+		}
+	}
+	f.get("/v1/history?event=503").is(http.StatusNotFound, "the last event is 502")
+	f.get("/v1/history?input=253").is(http.StatusNotFound, "the last input is 252")
 }
 
 func TestHistoryPagesThroughAnInputsEvents(t *testing.T) {

@@ -31,7 +31,13 @@ func TestAnyInputIsLoggedAsItIsAndShownOnOneLine(t *testing.T) {
 		if m := stream.message(); !strings.HasSuffix(m["data"], c.shown) || len(m) != 2 {
 			t.Errorf("%q is streamed as %v", c.input, m)
 		}
-		f.get(fmt.Sprint("/v1/history?input=", seq)).is(200, c.shown+`},"events"`, c.shown+"}]")
+		entry := decoded[struct {
+			Input  struct{ Text string }
+			Events []struct{ Text string }
+		}](f.get(fmt.Sprint("/v1/history?input=", seq)).is(200, c.shown+`,"text":`))
+		if !strings.HasSuffix(entry.Input.Text, c.shown) || !strings.HasSuffix(entry.Events[0].Text, c.shown) {
+			t.Errorf("%q is in the history as %+v", c.input, entry)
+		}
 		must.Equal(t, "the raw event", string(decoded[rawAnswer](f.get(fmt.Sprint("/v1/events?form=raw&from=", seq))).Events[0].Base64), c.input)
 	}
 	f.submit("malformed").is(400, `"code":"invalid"`, `"retryable":false`, notApplied, "it is malformed")
