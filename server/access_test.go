@@ -24,7 +24,7 @@ func (f *fixture) operations() (all []*huma.Operation) {
 
 func TestEveryRouteChecksItsCaller(t *testing.T) {
 	f := start(t, rigging{traders: []string{"A"}})
-	forTraders := []string{inputsPath, batchPath, commandsPath, "/v1/me", "/v1/symbols", "/v1/books/{symbol}", "/v1/orders", "/v1/events", "/v1/events/stream"}
+	forTraders := []string{inputsPath, batchPath, commandsPath, "/v1/me", "/v1/pulse", "/v1/symbols", "/v1/books/{symbol}", "/v1/orders", "/v1/events", "/v1/events/stream"}
 	_, key := keys.New("")
 	for _, op := range f.operations() {
 		path := strings.NewReplacer("{", "", "}", "").Replace(op.Path)

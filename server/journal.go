@@ -20,6 +20,7 @@ type journal interface {
 	Recall(ctx context.Context, caller, key string) ([]daybook.Result, error)
 	View(context.Context, func(daybook.Machine, daybook.Position)) error
 	Snapshot(context.Context) (daybook.Snapshot, error)
+	WriterStatus() daybook.WriterStatus
 }
 
 // errStalled spares clients a long wait each, and an unknown outcome, while the disk hangs or

@@ -21,6 +21,7 @@ func (s *Server) addRoutes() error {
 	s.addInputs()
 	s.addRecall()
 	s.addIdentity()
+	s.addPulse()
 	s.addEvents()
 	s.addStream()
 	s.addStatus()
