@@ -16,6 +16,10 @@ import (
 // the safe points.
 var consoleFlags = []string{"--segment-size", "4KiB", "--keep-snapshots", "1", "--snapshot-interval", "24h"}
 
+// outageNoise matches what Chromium says of requests during an outage, and of the look-up
+// of an input that did not arrive.
+const outageNoise = `net::ERR_|status of 503|/v1/inputs\?key=.*status of 404`
+
 // fillSegments lists ACME and rests 300 offers from 200.00 up, which is some segments of
 // each log. Input and event n+1 are the order n.
 func fillSegments(s *service) {
@@ -32,9 +36,30 @@ func fillSegments(s *service) {
 
 func (b *browser) buy(qty, price string) {
 	b.t.Helper()
-	b.sees("#symbol", "ACME")
-	b.fill("#price", price)
-	b.fill("#qty", qty+kb.Enter)
+	b.prepare(qty, price)
+	b.keys(kb.Enter)
+}
+
+// prepare fills in the ticket, once it is done with the last order.
+func (b *browser) prepare(qty, price string) {
+	b.t.Helper()
+	b.sees("#place:not([aria-disabled])", "ACME")
+	b.fill("#price", kb.Backspace+price)
+	b.fill("#qty", qty)
+}
+
+// newTokens writes a keys file, and returns a token for each list of flags.
+func (j journal) newTokens(file string, flags ...[]string) (tokens []string) {
+	j.t.Helper()
+	var keys string
+	for _, f := range flags {
+		p := j.start(append([]string{"key"}, f...)...)
+		keys += p.wait(0)
+		words := strings.Fields(p.stderr.String())
+		tokens = append(tokens, words[len(words)-1])
+	}
+	must(j.t, os.WriteFile(file, []byte(keys), 0o600))
+	return tokens
 }
 
 func (b *browser) jump(by, to string) {
@@ -49,13 +74,12 @@ func TestConsole(t *testing.T) {
 	s := j.serve(consoleFlags...)
 	b := openBrowser(t, s.url)
 	b.sees("#symbol-note", "No symbol is listed yet")
-	b.fill("#qty", "1"+kb.Enter)
-	b.sees("#ticket-outcome", "No symbol is listed yet")
+	b.sees("#verdict", "Your history is safe on this disk")
 	fillSegments(s)
 
 	t.Log("an order is placed, trades in part, and is cancelled")
 	b.buy("12", "200.50")
-	b.sees("#ticket-outcome", "accepted: 5 traded, 7 on the book")
+	b.sees("#ticket-outcome", "Buy 12 ACME at 200.50 was accepted", "5 traded at 200, 7 on the book")
 	b.sees("#trades", "Buy", "200.00")
 	b.sees("#book-title", "ACME")
 	b.sees("#bids", "200.50", "7")
@@ -65,11 +89,11 @@ func TestConsole(t *testing.T) {
 	s.call(http.MethodPost, "/v1/commands", `{"type": "order", "account": "maker", "id": 9007199254740991, "symbol": "ACME", "side": "sell", "qty": "3"}`)
 	b.until(query("#orders tr")+".cells[3].innerText", "4")
 	b.keys(kb.Enter)
-	b.sees("#cancel-outcome", "cancelled, with 4 left")
+	b.sees("#cancel-outcome", "is done, with 4 left")
 	b.seesNo("#orders tr")
 	b.sees("#spread", "no bids")
 	b.buy("1", "200.001")
-	b.sees("#ticket-outcome", "Rejected: the price is not a multiple of the tick")
+	b.sees("#ticket-outcome", "rejected: the price is not a multiple of the tick")
 
 	t.Log("a snapshot turns a segment from live to archived, but for what a cursor holds")
 	s.call(http.MethodPut, "/v1/cursors/audit", `{"seq": 7}`)
@@ -104,21 +128,22 @@ func TestConsole(t *testing.T) {
 	b.until("innerWidth + ' ' + (document.documentElement.scrollWidth <= innerWidth)", "360 true")
 
 	t.Log("the page outlasts a restart")
-	b.expectFailedRequests(`net::ERR_|status of 503`)
+	b.expectFailedRequests(outageNoise)
 	s.stop()
 	b.sees("#outage", "The server could not be reached")
 	b.press("#later")
 	b.sees("#history-error", "could not be reached")
 	b.buy("2", "199")
-	b.sees("#ticket-outcome", "The order may have arrived")
+	b.sees("#ticket-outcome", "may have arrived")
 	s = j.serve(consoleFlags...)
 	b.sees("#connection", "Connected")
 	b.sees("#entry .input", "Input 3", "order 2 of maker")
-	b.press("#place")
+	b.sees("#ticket-outcome", "has not arrived")
+	b.press("#ticket-outcome button")
 	b.sees("#orders", "Buy ACME", "199")
 	b.sees("#input-log .log-heading", "306 inputs")
 	b.until(query("#outage")+".innerText + "+query("#history-error")+".innerText === ''", "true")
-	b.seesNo("#swap-note")
+	b.seesNo("#fork-note")
 
 	t.Log("it says so when another journal takes the address, and keeps nothing of the last")
 	b.sees("#ticket-outcome", "accepted")
@@ -127,7 +152,7 @@ func TestConsole(t *testing.T) {
 	b.expectFailedRequests(`/v1/books/ACME.*status of 404`)
 	j.dir = t.TempDir()
 	j.serve(consoleFlags...)
-	b.sees("#swap-note", "another journal")
+	b.sees("#fork-note", "another journal")
 	b.sees("#entry .input", "Input 0")
 	b.seesNo("#orders tr, #trades tr, .span.archive, .outcome:not(:empty)")
 }
@@ -142,16 +167,9 @@ func TestConsoleOpensOnArchiving(t *testing.T) {
 
 func TestConsoleAsksForAToken(t *testing.T) {
 	j := newJournal(t)
-	var keys string
-	newToken := func(flags ...string) string {
-		p := j.start(append([]string{"key"}, flags...)...)
-		keys += p.wait(0)
-		words := strings.Fields(p.stderr.String())
-		return words[len(words)-1]
-	}
-	trader, operator := newToken("--account", "alice"), newToken("--operator")
 	file := filepath.Join(t.TempDir(), "keys.toml")
-	must(t, os.WriteFile(file, []byte(keys), 0o600))
+	tokens := j.newTokens(file, []string{"--account", "alice"}, []string{"--operator"})
+	trader, operator := tokens[0], tokens[1]
 	s := j.serve(consoleFlags...)
 	fillSegments(s)
 	s.stop()
@@ -166,7 +184,7 @@ func TestConsoleAsksForAToken(t *testing.T) {
 	b.sees("#sign-in-error", "does not know that token")
 
 	b.fill("#token", trader+kb.Enter)
-	b.sees("#trader-note", "alice", "only an operator's token")
+	b.sees("#account-note", "alice", "only an operator's token")
 	b.seesNo("#journal")
 	b.buy("6", "200")
 	b.sees("#orders-title", "alice")
@@ -205,12 +223,13 @@ func TestConsoleKeepsTextAsText(t *testing.T) {
 
 	b := openBrowser(t, s.url)
 	b.press("#snapshot")
-	b.sees("#troubles .error", "Archiving failed", markup)
-	b.expectFailedRequests(`/v1/history.*status of 400`)
+	b.sees("#troubles", "Archiving failed", markup)
+	b.sees("#verdict", "needs attention", "archiving is failing")
 	b.jump("input", markup)
 	b.sees("#history-error", markup)
 	b.until("'images: ' + document.querySelectorAll('main img').length", "images: 0")
 
 	must(t, os.Rename(obstacle, filepath.Join(t.TempDir(), "aside")))
-	b.sees("#troubles", "No error now", "Archiving failed earlier", markup)
+	b.sees("#verdict", "Your history is safe")
+	b.seesNo("#troubles li")
 }

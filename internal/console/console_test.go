@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func fetch(method, target, etag string) *httptest.ResponseRecorder {
@@ -67,5 +68,27 @@ func TestNothingElseIsServed(t *testing.T) {
 	}
 	if w := fetch(http.MethodPost, "/", ""); w.Code != http.StatusMethodNotAllowed {
 		t.Errorf("POST: status %d", w.Code)
+	}
+}
+
+func TestAMachineAddsItsOwnPages(t *testing.T) {
+	handler := Handler("<ledger>", fstest.MapFS{
+		"page.html": {Data: []byte(`<p id="own"></p>`)}, "main.js": {}, "parts/more.js": {}, "secret.go": {},
+	})
+	get := func(target string) *httptest.ResponseRecorder {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, target, nil))
+		return w
+	}
+	page := get("/").Body.String()
+	for text, want := range map[string]bool{"<title>&lt;ledger&gt;": true, `<p id="own">`: true, "data-script": true, "machine/style.css": false} {
+		if strings.Contains(page, text) != want {
+			t.Errorf("whether the page has %q should be %v", text, want)
+		}
+	}
+	for file, want := range map[string]int{"main.js": 200, "parts/more.js": 200, "secret.go": 404, "page.html": 404, "none.js": 404} {
+		if got := get("/console/machine/" + file).Code; got != want {
+			t.Errorf("%s: status %d, want %d", file, got, want)
+		}
 	}
 }

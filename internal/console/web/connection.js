@@ -1,23 +1,94 @@
-// Says whether the page is in touch with the server, and which journal that has.
+// Takes the server's pulse: whether it answers, whether it takes inputs, and whether it
+// still has the history that this page has shown.
 
-import { byId, setText, showOutcome } from './dom.js';
+import { get } from './api.js';
+import { byId, setText } from './dom.js';
+import { count, sentence } from './format.js';
+import { refreshNow, watch } from './poll.js';
+import { reportConcerns } from './safety.js';
+import { nameOf, recall, remember } from './session.js';
 
-// showConnection takes the error that says that it is not, or null.
-export function showConnection(error) {
-  const state = error ? 'lost' : 'connected';
+// With a second between requests, a server that hangs is noticed within 3.5 seconds.
+const lateAfter = 2500;
+
+const forkListeners = [];
+let healthy = false;
+let clockOffset = 0;
+
+// onFork calls listener whenever seqs and results that the page has shown may no longer hold.
+export const onFork = listener => forkListeners.push(listener);
+
+// takesInputs says whether the server answered last time, and was not refusing inputs.
+export const takesInputs = () => healthy;
+
+// serverTime is Date.now by the server's clock.
+export const serverTime = () => Date.now() + clockOffset;
+
+// watchConnection takes the words with which the banner begins while inputs are refused.
+export function watchConnection(user, stopped) {
+  let seen = recall('pulse');
+  watch(async () => {
+    const pulse = await get('pulse', seen?.position && { seen: seen.position });
+    if (nameOf(pulse) !== nameOf(user)) return location.reload();
+    const wasLost = document.body.dataset.connection === 'lost';
+    clockOffset = Date.parse(pulse.time) - Date.now();
+    showConnected(pulse.refusing && sentence(`${stopped}: ${pulse.refusing}`));
+    byId('journal-id').title = pulse.journal;
+    setText(byId('journal-id'), `journal ${pulse.journal.slice(0, 8)}`);
+    const fork = seen && describeFork(seen, pulse);
+    seen = pulse;
+    remember('pulse', pulse);
+    if (fork) showFork(fork);
+    if (fork || wasLost) refreshNow();
+  }, {
+    onError: error => showLost('Reconnecting', error.message),
+    onLate: () => showLost('Stale', 'The server has stopped answering.'),
+    lateAfter,
+    longestPause: 1000,
+  });
+}
+
+export function showConnected(refusal = '') {
+  healthy = !refusal;
+  show(refusal ? 'refusing' : 'connected', refusal ? 'Refusing inputs' : 'Connected', refusal);
+  reportConcerns('connection', refusal ? [{ level: 'warning', text: 'new inputs are refused' }] : []);
+}
+
+export function showLost(label, cause) {
+  healthy = false;
+  show('lost', label, `${cause} This page shows what it last saw, and keeps trying.`);
+  reportConcerns('connection', [{ level: 'unknown', text: 'the server does not answer' }]);
+}
+
+function show(state, label, banner) {
   byId('connection').dataset.state = document.body.dataset.connection = state;
-  setText(byId('connection'), error ? 'Reconnecting' : 'Connected');
-  setText(byId('outage'), error ? `${error.message} This page shows what it last saw, and keeps trying.` : '');
+  setText(byId('connection'), label);
+  setText(byId('outage'), banner);
 }
 
-// showJournal tells the user if the journal is not the last one, whose seqs and orders
-// mean nothing in it.
-export function showJournal(id) {
-  const label = byId('journal-id');
-  if (label.title && label.title !== id) {
-    setText(byId('swap-note'), `The server now has another journal, ${id.slice(0, 8)}. Until now this page showed ${label.title.slice(0, 8)}.`);
-    document.querySelectorAll('.outcome').forEach(outcome => showOutcome(outcome, ''));
+// describeFork gives nothing if now continues the history that the page saw before.
+function describeFork(before, now) {
+  const [was, is] = [before.journal.slice(0, 8), now.journal.slice(0, 8)];
+  const shared = now.fork?.last_shared_event;
+  const shorter = now.last_input < before.last_input;
+  const end = shorter ? ` It now ends at input ${count(now.last_input)}, and this page had seen input ${count(before.last_input)}.` : '';
+  if (now.journal === before.journal) {
+    if (!now.fork && !shorter) return '';
+    return `The history has forked: the folder of journal ${is} was replaced by an older copy.${end} Records that this page showed are gone.`;
   }
-  label.title = id;
-  setText(label, `journal ${id.slice(0, 8)}`);
+  if (now.parent !== before.journal && now.fork && shared === 0) {
+    return `The server now has another journal, ${is}. Until now this page showed ${was}.`;
+  }
+  const loss = now.fork ? ` The events after ${count(shared)} that this page showed are gone.` : '';
+  return `The history has forked: the server now has journal ${is} in place of ${was}, as after a restore or a start from a backup.${end}${loss}`;
 }
+
+function showFork(text) {
+  byId('fork-note').hidden = false;
+  setText(byId('fork-text'), text);
+  forkListeners.forEach(listener => listener());
+}
+
+byId('fork-dismiss').addEventListener('click', () => {
+  byId('fork-note').hidden = true;
+});

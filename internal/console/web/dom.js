@@ -55,3 +55,25 @@ export async function oneAtATime(button, work) {
     button.ariaDisabled = null;
   }
 }
+
+// Presses that follow one another within so many milliseconds are taken as one.
+const repeatTime = 1000;
+const lastPress = new WeakMap();
+
+// isRepeat notes a press on node, and says whether it only continues the last: the second
+// half of a double-click, or a key that is held down.
+export function isRepeat(node) {
+  const last = lastPress.get(node);
+  lastPress.set(node, performance.now());
+  return performance.now() - last < repeatTime;
+}
+
+// onSubmit runs work once each time that the user means to send a valid form.
+export function onSubmit(form, work) {
+  form.noValidate = true;
+  form.addEventListener('input', () => lastPress.delete(form));
+  form.addEventListener('submit', event => {
+    event.preventDefault();
+    if (!isRepeat(form) && form.reportValidity()) oneAtATime(form.querySelector('button.primary'), work);
+  });
+}

@@ -1,4 +1,4 @@
-// Bytes saved, disk use over time, and commands a second.
+// Bytes saved, disk use over time, and inputs a second.
 
 import { byId, setText } from './dom.js';
 import { bytes, count, duration } from './format.js';
@@ -9,18 +9,23 @@ const rateWindow = 4000;
 // recent holds the samples that this page has seen within that window, and one before.
 let recent = [];
 
-export function showFigures({ status, samples }) {
+export function showFigures({ status, samples, input, events }) {
   const timed = samples.map(sample => ({ ...sample, time: Date.parse(sample.time) }));
-  showSaved(status);
+  showSaved(status, [...input, ...events].some(span => span.where === 'missing'));
   showDiskUse(timed, status.free_bytes);
   showRate(timed);
 }
 
-function showSaved({ input, events }) {
+function showSaved({ input, events, writer }, gap) {
   const sum = field => [input.archive, input.remote, events.archive, events.remote].reduce((n, totals) => n + totals[field], 0);
   const [before, after] = [sum('bytes'), sum('stored_bytes')];
   setText(byId('saved'), bytes(Math.max(before - after, 0)));
-  setText(byId('saved-note'), after > 0 ? `Archives are ${(before / after).toFixed(1)} times smaller.` : 'Nothing is archived yet.');
+  const notes = [
+    after > 0 && `Archives are ${(before / after).toFixed(1)} times smaller.`,
+    gap && 'Missing segments are not counted.',
+    !writer.archiving && 'Archiving is off.',
+  ];
+  setText(byId('saved-note'), notes.filter(Boolean).join(' ') || 'Nothing is archived yet.');
 }
 
 function showDiskUse(samples, free) {

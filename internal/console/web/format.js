@@ -28,6 +28,18 @@ export function duration(milliseconds) {
 // The server's times are UTC to the nanosecond, which a Date would round.
 export const clock = time => time.slice(11, 19);
 export const moment = time => time.replace('T', ' ').replace('Z', ' UTC');
+export const toSecond = time => time.replace(/\.\d+/, '');
+
+// asTime fills in what people leave out of RFC 3339. The server judges the rest.
+export function asTime(text) {
+  const parts = /^(\d{4}-\d\d-\d\d)(?:[T ](\d?\d:\d\d)(:\d\d(?:\.\d+)?)?)? ?(?:Z|UTC|([+-]\d\d:\d\d))?$/i.exec(text);
+  if (!parts) return text;
+  const [, day, minute = '00:00', second = ':00', zone = 'Z'] = parts;
+  return `${day}T${minute.padStart(5, '0')}${second}${zone}`;
+}
+
+// sentence capitalises only a plain first word, since a path must stay as it is.
+export const sentence = text => text.replace(/^[a-z](?=[a-z']*[ ,])/, letter => letter.toUpperCase()) + (text.endsWith('.') ? '' : '.');
 
 // places are where a segment can live, in the order that they lie on a strip.
 export const places = {

@@ -1,37 +1,48 @@
 // The journal: both logs, the figures beside them, and the snapshot button.
 
 import { get, post } from './api.js';
+import { onFork } from './connection.js';
 import { byId, oneAtATime, setText, showOutcome } from './dom.js';
 import { showFigures } from './figures.js';
 import { count } from './format.js';
+import { showHealth } from './health.js';
+import { followJournal, openRecord } from './history.js';
+import { showWriter } from './inputs.js';
 import { Log } from './log.js';
-import { showTroubles } from './troubles.js';
+import { refreshNow, watch } from './poll.js';
+import { reportConcerns } from './safety.js';
 
-export class Journal {
-  #input;
-  #events;
+const outcome = byId('snapshot-outcome');
 
-  // onOpen gets "input" or "event", and a seq. onChange follows a snapshot.
-  constructor({ onOpen, onChange }) {
-    this.#input = new Log(byId('input-log'), { title: 'Input log', about: 'every command, in order', noun: 'input', onOpen });
-    this.#events = new Log(byId('events-log'), { title: 'Event log', about: 'what came of them', noun: 'event', onOpen });
-    const button = byId('snapshot');
-    button.addEventListener('click', () => oneAtATime(button, () => takeSnapshot().then(onChange)));
-  }
+// snapshotFailedAt is when the button last got an error, if that is still shown.
+let snapshotFailedAt;
 
-  // refresh resolves to the journal's status.
-  async refresh() {
+export function startJournal() {
+  const input = new Log(byId('input-log'), { title: 'Input log', about: 'every input, in order', noun: 'input', onOpen: openRecord });
+  const events = new Log(byId('events-log'), { title: 'Event log', about: 'what came of them', noun: 'event', onOpen: openRecord });
+  const doubt = text => reportConcerns('timeline', [{ level: 'unknown', text }]);
+  watch(async () => {
     const timeline = await get('timeline');
     const { status } = timeline;
     const cursors = Object.entries(status.cursors).map(([name, seq]) => ({ name, seq }));
-    const bucket = Boolean(status.bucket);
-    this.#input.show({ ...status.input, bucket, spans: timeline.input, snapshots: status.snapshots.map(s => s.input_seq), cursors: [] });
-    this.#events.show({ ...status.events, bucket, spans: timeline.events, snapshots: status.snapshots.map(s => s.event_seq), cursors });
+    input.show({ ...status.input, spans: timeline.input, snapshots: status.snapshots.map(s => s.input_seq), cursors: [] }, timeline);
+    events.show({ ...status.events, spans: timeline.events, snapshots: status.snapshots.map(s => s.event_seq), cursors }, timeline);
     showLineage(status);
     showFigures(timeline);
-    showTroubles(timeline);
-    return status;
-  }
+    showHealth(timeline);
+    showWriter(timeline);
+    reportConcerns('timeline', []);
+    clearSnapshotError(status);
+    followJournal(status);
+  }, {
+    errorLine: byId('journal-error'),
+    onError: () => doubt('its status cannot be read'),
+    onLate: () => doubt('its status is overdue'),
+    lateAfter: 10_000,
+  });
+  const button = byId('snapshot');
+  button.addEventListener('click', () => oneAtATime(button, takeSnapshot));
+  onFork(() => showOutcome(outcome, ''));
 }
 
 function showLineage({ parent, fork }) {
@@ -42,12 +53,23 @@ function showLineage({ parent, fork }) {
 }
 
 async function takeSnapshot() {
-  const outcome = byId('snapshot-outcome');
+  snapshotFailedAt = undefined;
   showOutcome(outcome, 'Writing it…');
   try {
     const { input_seq: seq } = await post('snapshots');
     showOutcome(outcome, seq ? `Taken at input ${count(seq)}.` : 'There is no input to take one of yet.');
   } catch (error) {
     showOutcome(outcome, error.message, true);
+    snapshotFailedAt = performance.now();
+  }
+  refreshNow();
+}
+
+// clearSnapshotError leaves the error for as long as its cause lasts, and long enough to be read.
+function clearSnapshotError({ failures = [], writer }) {
+  const lasts = writer.refusing || failures.some(failure => failure.task === 'snapshot');
+  if (!lasts && performance.now() - snapshotFailedAt > 4000) {
+    snapshotFailedAt = undefined;
+    showOutcome(outcome, '');
   }
 }

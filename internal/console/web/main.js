@@ -1,61 +1,55 @@
-// Finds out who the user is, and runs the parts of the page that are theirs.
+// Finds out who the user is, and starts the parts of the page that are theirs. For another
+// user the page is loaded afresh.
 
 import { get } from './api.js';
-import { showConnection } from './connection.js';
+import { showConnected, showLost, watchConnection } from './connection.js';
 import { byId, setText } from './dom.js';
-import { describeWith, followJournal, openRecord } from './history.js';
-import { Journal } from './journal.js';
-import { Poller } from './poll.js';
+import { startHistory } from './history.js';
+import { startInputs } from './inputs.js';
+import { startJournal } from './journal.js';
+import { claimSession } from './session.js';
 import { askForToken, closePrompt } from './signin.js';
-
-let pollers = [];
-const hurry = () => pollers.forEach(poller => poller.hurry());
-const journal = new Journal({ onOpen: openRecord, onChange: hurry });
-const machine = 'script' in byId('machine').dataset ? await import('./machine/main.js') : {};
-const market = machine.Market && new machine.Market({ onChange: hurry });
-describeWith(machine.describe);
 
 async function identify() {
   for (;;) {
     try {
       return await get('me');
     } catch (error) {
-      showConnection(error.status === 401 ? null : error);
-      await (error.status === 401 ? askForToken() : new Promise(resolve => setTimeout(resolve, 1000)));
+      if (error.status === 401) {
+        showConnected();
+        await askForToken();
+      } else {
+        showLost('Reconnecting', error.message);
+        await new Promise(resolve => setTimeout(resolve, 1000));
+      }
     }
   }
 }
 
-function showFor(user) {
-  byId('journal').hidden = byId('history').hidden = !user?.operator;
-  byId('machine').hidden = !user;
-  byId('trader-note').hidden = !user || user.operator;
-  setText(byId('trader'), user?.account ?? '');
+// withoutMachine leaves the journal's sections working when the machine's own script fails.
+function withoutMachine(error) {
+  setText(byId('machine-error'), `The machine's own part of this page did not start: ${error.message}. Reload to try again.`);
+  return {};
 }
 
-// watch resolves when the server no longer takes the user for who they were, as after a
-// restart with other keys.
-function watch(user) {
-  return new Promise(resolve => {
-    const poll = (refresh, errorLine) => new Poller(refresh, error => {
-      if (error?.status === 401 || error?.status === 403) return resolve();
-      showConnection(error?.unreachable ? error : null);
-      setText(errorLine, error && !error.unreachable ? error.message : '');
-    });
-    pollers = market ? [poll(() => market.refresh(), byId('market-error'))] : [];
-    if (user.operator) pollers.push(poll(async () => followJournal(await journal.refresh()), byId('journal-error')));
-  });
+const user = await identify();
+closePrompt();
+claimSession(user);
+const machine = 'script' in byId('machine').dataset ? await import('./machine/main.js').catch(withoutMachine) : {};
+
+// A form is shown only once its script is there to take it.
+setText(byId('account-name'), user.account ?? '');
+byId('account-note').hidden = user.operator;
+for (const id of ['safety', 'journal', 'history', 'inputs']) byId(id).hidden = !user.operator;
+if (user.operator) {
+  startHistory(machine.describe);
+  startInputs();
+  startJournal();
 }
-
-document.addEventListener('visibilitychange', hurry);
-
-for (;;) {
-  const user = await identify();
-  closePrompt();
-  market?.setUser(user);
-  showFor(user);
-  await watch(user);
-  pollers.forEach(poller => poller.stop());
-  showFor(null);
-  await new Promise(resolve => setTimeout(resolve, 1000));
+watchConnection(user, machine.stopped ?? 'Inputs are refused');
+try {
+  byId('machine').hidden = byId('machine-error').textContent !== '';
+  await machine.start?.(user);
+} catch (error) {
+  withoutMachine(error);
 }

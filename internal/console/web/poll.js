@@ -1,41 +1,48 @@
-// Keeps a part of the page up to date.
+// Keeps the parts of the page up to date.
+
+import { setText } from './dom.js';
 
 const shortestPause = 1000;
-const longestPause = 10_000;
 
-// A Poller calls refresh again and again, never twice at once and not while the tab is
-// hidden. It tells report of each outcome: an error, or null.
-export class Poller {
-  #refresh;
-  #report;
-  #stopped = false;
+const pollers = [];
+
+// watch calls refresh about once a second, never twice at once and not while the tab is
+// hidden. errorLine shows why the last call failed, until one succeeds. onLate is called
+// when one has taken lateAfter milliseconds and still runs.
+export function watch(refresh, options = {}) {
+  pollers.push(new Poller(refresh, options));
+}
+
+// refreshNow asks every part for a refresh that begins after now, and soon.
+export const refreshNow = () => pollers.forEach(poller => poller.hurry());
+
+document.addEventListener('visibilitychange', refreshNow);
+
+class Poller {
   #hurried = false;
   #wake = () => {};
 
-  constructor(refresh, report) {
-    this.#refresh = refresh;
-    this.#report = report;
-    this.#loop();
+  constructor(refresh, options) {
+    this.#loop(refresh, options);
   }
 
-  // hurry asks for a refresh that begins after now, and soon.
   hurry() {
     this.#hurried = true;
     this.#wake();
   }
 
-  stop() {
-    this.#stopped = true;
-    this.#wake();
-  }
-
-  async #loop() {
-    while (!this.#stopped) {
+  async #loop(refresh, { errorLine, onError, onLate, lateAfter, longestPause = 10_000 }) {
+    for (;;) {
       const began = performance.now();
       this.#hurried = false;
       if (!document.hidden) {
-        const error = await this.#refresh().then(() => null, error => error);
-        if (!this.#stopped) this.#report(error);
+        const late = onLate && setTimeout(onLate, lateAfter);
+        const error = await refresh().then(() => null, error => error);
+        clearTimeout(late);
+        // The token is no longer good. Only a new page is sure to hold nothing of its owner's.
+        if (error?.status === 401) return location.reload();
+        if (error) onError?.(error);
+        if (errorLine) setText(errorLine, error?.message ?? '');
       }
       // A server that is slow to answer is asked less often.
       if (!this.#hurried) await this.#sleep(Math.min(Math.max(shortestPause, 2 * (performance.now() - began)), longestPause));

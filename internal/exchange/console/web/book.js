@@ -7,7 +7,9 @@ import { byId, element, setText, syncList } from '../dom.js';
 const depth = 5;
 
 export async function refreshBook(listing) {
-  const { bids, asks } = listing ? await get(`books/${encodeURIComponent(listing.symbol)}`, { depth }) : { bids: [], asks: [] };
+  // An old journal may have a symbol that a browser takes for a step in the path.
+  const unreadable = ['.', '..'].includes(listing?.symbol);
+  const { bids, asks } = listing && !unreadable ? await get(`books/${encodeURIComponent(listing.symbol)}`, { depth }) : { bids: [], asks: [] };
   const largest = [...bids, ...asks].reduce((most, level) => (units(level.qty) > most ? units(level.qty) : most), 1n);
   // Each side always has all its rows, so that the middle stays still.
   const rows = levels => Array.from({ length: depth }, (_, i) => levels[i]);
@@ -15,7 +17,7 @@ export async function refreshBook(listing) {
   setText(byId('book-title'), listing ? `Book of ${listing.symbol}` : 'Book');
   showSide(byId('asks'), 'Ask', rows(asks).reverse(), listing, largest);
   showSide(byId('bids'), 'Bid', rows(bids), listing, largest);
-  setText(byId('spread'), describeSpread(bids[0], asks[0], listing));
+  setText(byId('spread'), unreadable ? 'A browser cannot ask for a book of this name.' : describeSpread(bids[0], asks[0], listing));
 }
 
 function showSide(body, side, levels, listing, largest) {

@@ -13,6 +13,9 @@ export function fromUnits(n) {
   return `${digits.slice(0, -maxPlaces)}.${digits.slice(-maxPlaces)}`.replace(/\.?0*$/, '');
 }
 
+// shortest drops the zeros that say nothing. It leaves alone what is no plain decimal.
+export const shortest = text => (/^\d+(\.\d{0,8})?$/.test(text) ? fromUnits(units(text)) : text);
+
 // padLike gives a decimal as many places as step has, so that a column lines up.
 export function padLike(decimal, step) {
   const [whole, fraction = ''] = decimal.split('.');

@@ -1,57 +1,121 @@
-// The order ticket.
+// The order ticket. What it holds survives a reload.
 
-import { post } from '../api.js';
-import { fromUnits, units } from './decimal.js';
-import { byId, oneAtATime, showOutcome } from '../dom.js';
+import { serverTime } from '../connection.js';
+import { byId, onSubmit, setText } from '../dom.js';
+import { asTime, moment, toSecond } from '../format.js';
+import { refreshNow } from '../poll.js';
+import { Sender } from '../sender.js';
+import { recall, remember } from '../session.js';
+import { fromUnits, shortest, units } from './decimal.js';
+import { fieldsOf, inWordsOf } from './form.js';
 import { reason } from './words.js';
 
 const form = byId('ticket');
-const outcome = byId('ticket-outcome');
+const fields = form.elements;
 
-let lastId = 0;
-// doubtful is the last order, if it is not known whether it arrived. Sent again under the
-// same id, it is refused if it is open or within the id window.
-let doubtful;
+const unitMilliseconds = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
 
-export function watchTicket(symbol, onSent) {
-  form.addEventListener('submit', event => {
-    event.preventDefault();
-    if (!symbol()) return showOutcome(outcome, 'No symbol is listed yet.', true);
-    oneAtATime(byId('place'), () => place(read(symbol())).then(onSent));
-  });
-}
+export class Ticket {
+  #sender;
+  #symbol;
+  #lastId = 0;
+  // #tif is what the user last chose. A market order cannot follow it if it is "gtc".
+  #tif;
 
-// read leaves out an empty price or tif, and the server fills in what that means.
-function read(symbol) {
-  const fields = [...new FormData(form)].map(([name, value]) => [name, value.trim()]).filter(([, value]) => value !== '');
-  return { type: 'order', symbol, ...Object.fromEntries(fields) };
-}
+  // onOpen gets the event of an order that was accepted, and is still on the book.
+  constructor(user, onOpen) {
+    const draft = recall('ticket') ?? {};
+    for (const [name, value] of Object.entries(draft)) fields[name].value = value;
+    this.#tif = draft.tif ?? 'gtc';
+    fields.account.readOnly = !user.operator;
+    if (!user.operator) fields.account.value = user.account;
 
-async function place(order) {
-  const terms = JSON.stringify(order);
-  const again = doubtful?.terms === terms;
-  // The time in milliseconds does not repeat after a reload, and is far below 2^53.
-  const id = again ? doubtful.id : (lastId = Math.max(Date.now(), lastId + 1));
-  showOutcome(outcome, 'Sending…');
-  try {
-    const { events } = await post('commands', { ...order, id });
-    doubtful = null;
-    if (events[0].type !== 'rejected') showOutcome(outcome, summarize(id, events));
-    else if (again && events[0].reason === 'duplicate_id') showOutcome(outcome, `Order ${id} had arrived the first time, and was not placed twice.`);
-    else showOutcome(outcome, `Rejected: ${reason(events[0])}.`, true);
-  } catch (error) {
-    const unknown = error.outcome !== 'not_applied' && (error.status === 0 || error.status >= 500);
-    if (unknown) doubtful = { terms, id };
-    showOutcome(outcome, error.message + (unknown ? ' The order may have arrived. Sent again unchanged it keeps its id, which is refused if it was used lately.' : ''), true);
+    this.#sender = new Sender(byId('ticket-outcome'), {
+      summarize,
+      explain: inWordsOf(form),
+      onAnswer(_, { events }) {
+        if (events[0].type === 'accepted' && leftOf(events) > 0n && !cancellationOf(events)) onOpen(events[0]);
+      },
+    });
+    form.addEventListener('input', event => {
+      if (event.target === fields.tif) this.#tif = fields.tif.value;
+      this.#update();
+    });
+    fields.account.addEventListener('change', refreshNow);
+    onSubmit(form, () => this.#place());
+    this.#update();
+  }
+
+  get account() {
+    return fields.account.value.trim();
+  }
+
+  setSymbol(symbol) {
+    this.#symbol = symbol;
+    fields.place.disabled = !symbol;
+    this.#name();
+  }
+
+  #update() {
+    const keep = fields.tif.querySelector('[value="gtc"]');
+    keep.hidden = keep.disabled = fields.price.value.trim() === '';
+    fields.tif.value = this.#tif === 'gtc' && keep.disabled ? 'ioc' : this.#tif;
+    remember('ticket', { ...fieldsOf(form), tif: this.#tif });
+    this.#name();
+  }
+
+  #order() {
+    return { type: 'order', symbol: this.#symbol, ...fieldsOf(form) };
+  }
+
+  #name() {
+    setText(byId('ticket-title'), this.#symbol ? `Order ticket for ${this.#symbol}` : 'Order ticket');
+    setText(fields.place, this.#symbol ? labelOf(this.#order()) : 'No symbol is listed');
+  }
+
+  async #place() {
+    const order = this.#order();
+    const terms = termsOf(order);
+    // The time in milliseconds does not repeat after a reload, and is far below 2^53.
+    const id = this.#lastId = Math.max(Date.now(), this.#lastId + 1);
+    const body = JSON.stringify({ ...order, id, expires: order.expires && expiryOf(order.expires) });
+    const answer = await this.#sender.send({ path: 'commands', body, terms, label: labelOf(order) });
+    // Without a quantity, no stray press can place the order a second time.
+    if (answer?.events[0].type === 'accepted' && termsOf(this.#order()) === terms) {
+      fields.qty.value = '';
+      this.#update();
+    }
   }
 }
 
-function summarize(id, [accepted, ...rest]) {
-  const traded = rest.filter(event => event.type === 'trade').reduce((sum, trade) => sum + units(trade.qty), 0n);
-  const left = units(accepted.qty) - traded;
-  const cancelled = rest.find(event => event.type === 'cancelled');
+const labelOf = ({ side, qty, symbol, price }) => [side === 'buy' ? 'Buy' : 'Sell', qty, symbol, 'at', price ?? 'market'].filter(Boolean).join(' ');
+
+// termsOf is equal for two orders that ask for the same, however their numbers are written.
+const termsOf = order => JSON.stringify({ ...order, price: order.price && shortest(order.price), qty: order.qty && shortest(order.qty) });
+
+// expiryOf takes a time, or a span such as "10m" that counts from now by the server's clock.
+function expiryOf(text) {
+  const [, amount, unit] = /^(\d{1,6}) ?([smhd])$/i.exec(text) ?? [];
+  return unit ? new Date(serverTime() + amount * unitMilliseconds[unit.toLowerCase()]).toISOString() : asTime(text);
+}
+
+const leftOf = events => events.filter(event => event.type === 'trade').reduce((left, trade) => left - units(trade.qty), units(events[0].qty));
+
+const cancellationOf = events => events.find(event => event.type === 'cancelled');
+
+function summarize({ label }, { events }) {
+  const [first] = events;
+  if (first.type === 'rejected') return { text: `${label} was rejected: ${reason(first)}.`, failed: true };
+  const left = leftOf(events);
+  const cancelled = cancellationOf(events);
   const parts = [];
-  if (traded > 0n) parts.push(`${fromUnits(traded)} traded`);
-  if (left > 0n) parts.push(`${fromUnits(left)} ${cancelled ? `cancelled, as ${reason(cancelled)}` : 'on the book'}`);
-  return `Order ${id} accepted: ${parts.join(', ')}.`;
+  if (left < units(first.qty)) parts.push(`${fromUnits(units(first.qty) - left)} traded at ${pricesOf(events)}`);
+  if (cancelled) parts.push(`${fromUnits(left)} cancelled, as ${reason(cancelled)}`);
+  else if (left > 0n) parts.push(`${fromUnits(left)} on the book${first.expires ? ` until ${moment(toSecond(first.expires))}` : ''}`);
+  return { text: `${label} was accepted as order ${first.id}: ${parts.join(', ')}.` };
+}
+
+function pricesOf(events) {
+  const prices = events.filter(event => event.type === 'trade').map(trade => trade.price);
+  return prices[0] === prices.at(-1) ? prices[0] : `${prices[0]} to ${prices.at(-1)}`;
 }

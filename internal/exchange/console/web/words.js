@@ -3,6 +3,8 @@
 const reasons = {
   requested: 'as requested',
   unfilled: 'it could not fill',
+  expired: 'it had expired',
+  not_due: 'it is not due to expire',
   self_trade: 'it met an order of its own account',
   already_listed: 'the symbol is listed already',
   unknown_symbol: 'the symbol is not listed',
@@ -17,7 +19,7 @@ const reasons = {
 export const reason = event => reasons[event.reason] ?? event.reason;
 
 const order = r => `order ${r.id} of ${r.account}`;
-const terms = r => `${r.side} ${r.qty} ${r.symbol} at ${r.price ?? 'market'}, ${r.tif}`;
+const terms = r => `${r.side} ${r.qty} ${r.symbol} at ${r.price ?? 'market'}, ${r.tif}${r.expires ? `, until ${r.expires}` : ''}`;
 const steps = r => `${r.symbol}, with tick ${r.tick} and lot ${r.lot}`;
 
 const sentences = {
@@ -27,6 +29,7 @@ const sentences = {
   reduce: r => `${order(r)}, by ${r.qty}`,
   replace: r => `${order(r)}, with ${r.qty} at ${r.price}`,
   cancel: order,
+  expire: r => `${order(r)}, and any others that are due`,
   halt: r => r.symbol,
   execute: r => `${r.side} ${r.qty} ${r.symbol} at ${r.price}, against order ${r.maker_id} of ${r.maker_account}`,
   resume: r => r.symbol,
@@ -42,5 +45,5 @@ const sentences = {
   resumed: r => r.symbol,
 };
 
-// describe says what follows a record's type.
-export const describe = record => sentences[record.type]?.(record) ?? JSON.stringify(record);
+// describe says what follows a record's type. A record that it does not know is shown as JSON.
+export const describe = record => sentences[record.type]?.(record);
