@@ -261,7 +261,7 @@ func (s *service) whileLeading(ctx context.Context, work func(context.Context)) 
 func (s *service) serve(signalled context.Context, journal *daybook.Journal, listener net.Listener, opened func()) error {
 	opts := server.Options{
 		Service: s.machine.Service, Keys: s.door.serverKeys(), TLS: s.door.tls(), MaxConnections: s.maxConnections,
-		Metrics: s.metrics.Handler(), Program: s.app.Name(), Version: s.cmd.Root().Version, Logger: s.log,
+		Metrics: s.metrics.Handler(), Program: s.app.Name(), Dir: s.app.Dir, Version: s.cmd.Root().Version, Logger: s.log,
 		Failure: s.publication.failure, Node: s.node, Drain: s.peers.drain,
 	}
 	publish, err := s.preparePublishing(signalled, journal.Reader())
