@@ -137,6 +137,19 @@ func (r *Reader) Info(ctx context.Context) (Info, error) {
 	}, err
 }
 
+// End returns the seqs of the last input and the last event that can be read now. Beside a writer,
+// the events of the last inputs may be still to come.
+func (r *Reader) End(ctx context.Context) (end Position, err error) {
+	h, err := r.history(ctx)
+	if err != nil {
+		return end, err
+	}
+	if end.Event, err = h.Events.LastSeq(ctx); err == nil {
+		end.Input, err = h.Inputs.LastSeq(ctx)
+	}
+	return end, err
+}
+
 // Events yields the events from the seq from on, until it has caught up. An error
 // ends the sequence. An event's Data is valid until the next step.
 //

@@ -94,6 +94,18 @@ func (r *Reader) CheckpointAt(ctx context.Context, seq uint64) (Checkpoint, erro
 	return Checkpoint(c), err
 }
 
+// InputCheckpointAt is [Reader.CheckpointAt] for the input log. It is not for [Reader.Subscribe]: a
+// reader of inputs asks for it again later, and has the same history if it gets the same value.
+func (r *Reader) InputCheckpointAt(ctx context.Context, seq uint64) (Checkpoint, error) {
+	if end, _ := r.folder().Inputs.Limit.Known(); seq >= end {
+		if err := r.sync(ctx); err != nil {
+			return Checkpoint{}, err
+		}
+	}
+	c, err := subscription.InputCheckpointAt(ctx, r.folder().History(), seq)
+	return Checkpoint(c), err
+}
+
 // Subscribe follows the events after a checkpoint, until ctx is done. It gives a [*ForkError]
 // unless the checkpoint is in this journal's history, which includes what it shares with its
 // ancestors.

@@ -1,5 +1,5 @@
 // Package cli gives a program the operator's commands for its own machine: status,
-// cat, archive, verify, check, cursor, backup, repair, restore and cluster, and serve and key,
+// cat, export, archive, verify, check, cursor, backup, repair, restore and cluster, and serve and key,
 // which make it an HTTP service. They are those of the daybook binary, with the same flags,
 // settings, JSON and exit statuses.
 //
@@ -24,6 +24,7 @@ import (
 	"github.com/daybook/daybook/internal/command"
 	"github.com/daybook/daybook/internal/recordjson"
 	"github.com/daybook/daybook/internal/serve"
+	"github.com/daybook/daybook/parquet"
 	"github.com/daybook/daybook/server"
 )
 
@@ -42,6 +43,10 @@ type Options struct {
 	// Commands are the program's own commands. Each replaces any operator's command of
 	// the same name, so a later release that adds a command breaks no program.
 	Commands []Command
+
+	// InputTable and EventTable declare the columns that export writes. Without them, a record
+	// is one JSON column.
+	InputTable, EventTable parquet.Table
 
 	// Service is the machine's own part of serve: its routes, and what accounts may submit and see.
 	Service server.Service
@@ -70,6 +75,7 @@ func Main(def daybook.Definition, opts Options) int {
 		Version:    opts.Version,
 		Args:       opts.Args,
 		Definition: recordjson.GuardAll(def),
+		Tables:     command.Tables{Definition: def, Input: opts.InputTable, Events: opts.EventTable},
 	}
 	if def.Name == "" || def.New == nil {
 		fmt.Fprintf(os.Stderr, "%s: cli.Main needs a Definition with a Name and New\n", program.Name)

@@ -13,7 +13,7 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Main(definition, cli.Options{Service: service, Commands: []cli.Command{
+	os.Exit(cli.Main(definition, cli.Options{Service: service, EventTable: eventTable, Commands: []cli.Command{
 		{Name: "post", Summary: "Submit the inputs on standard input, one a line", Writes: true, Run: post},
 		{Name: "report", Summary: "Bring each account's activity up to date, and print it", Reads: true, Flags: reportFlags, Run: report},
 	}}))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/recordjson"
+	"github.com/daybook/daybook/internal/span"
 )
 
 func newCat(app *App) *cobra.Command {
@@ -19,39 +20,35 @@ func newCat(app *App) *cobra.Command {
 		Args:      Args("input or events"),
 		ValidArgs: []string{"input", "events"},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !cmd.Flags().Changed("to") {
-				c.to = math.MaxUint64
+			if err := c.settle(cmd.Flags(), args[0]); err != nil {
+				return err
 			}
 			return c.run(cmd.Context(), args[0])
 		},
 	}
 	flags := cmd.Flags()
-	flags.Var(Number(&c.from, 0, math.MaxUint64), "from", "the first `SEQ` to print")
-	flags.Var(Number(&c.to, 0, math.MaxUint64), "to", "the last `SEQ` to print")
+	c.add(flags, "print", 0)
 	flags.BoolVarP(&c.follow, "follow", "f", false, "at the end of the log, wait for new records")
 	return AllowBucket(cmd)
 }
 
 type cat struct {
-	app      *App
-	from, to uint64
-	follow   bool
+	app *App
+	rangeFlags
+	follow bool
 
 	reader *daybook.Reader
 	out    *lineBuffer
 	// def is zero for a machine that this program does not know.
 	def  daybook.Definition
 	line []byte
+
+	wanted span.Span
+	// lastAtStart is where the log ended when a follower with --until began.
+	lastAtStart uint64
 }
 
 func (c *cat) run(ctx context.Context, log string) (err error) {
-	printLog := map[string]func(context.Context) error{"input": c.inputs, "events": c.events}[log]
-	switch {
-	case printLog == nil:
-		return Usagef("there is no log named %q: use input or events", log)
-	case c.from > c.to:
-		return Usagef("--from %d lies after --to %d", c.from, c.to)
-	}
 	if c.reader, err = c.app.OpenReader(ctx); err != nil {
 		return err
 	}
@@ -60,8 +57,9 @@ func (c *cat) run(ctx context.Context, log string) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	c.out = newLineBuffer(c.app.Stdout, cancel)
-	if err = c.begin(ctx, log == "input" && c.from == 0); err == nil && c.to > 0 {
-		err = printLog(ctx)
+	c.wanted = span.New(c.from, c.to, c.since, c.until)
+	if err = c.begin(ctx, log == "input" && c.from == 0 && c.since.IsZero()); err == nil && !c.wanted.IsEmpty() {
+		err = c.printLog(ctx, log == "events")
 	}
 	if errOut := c.out.close(); errOut != nil && (err == nil || errors.Is(err, context.Canceled)) {
 		err = errOut
@@ -72,18 +70,12 @@ func (c *cat) run(ctx context.Context, log string) (err error) {
 	return err
 }
 
-// begin reads the setup, to keep this program's decoders away from the records of
-// another machine.
 func (c *cat) begin(ctx context.Context, printSetup bool) error {
-	info, err := c.reader.Info(ctx)
-	_, damaged := errors.AsType[*daybook.DamageError](err)
-	if damaged && !printSetup {
-		// Damage at the start must not hide the rest of history.
-		c.app.Logger.Warn("cannot tell which machine made this journal, so it is assumed to be "+c.app.Definition.Name, "error", err)
-	} else if err != nil {
+	info, ours, err := c.app.identify(ctx, c.reader, printSetup)
+	if err != nil {
 		return err
 	}
-	if damaged || info.Machine == c.app.Definition.Name {
+	if ours {
 		c.def = c.app.Definition
 	}
 	if printSetup {
@@ -92,33 +84,63 @@ func (c *cat) begin(ctx context.Context, printSetup bool) error {
 	return nil
 }
 
-func (c *cat) inputs(ctx context.Context) error {
+func (c *cat) printLog(ctx context.Context, events bool) error {
+	c.lastAtStart = math.MaxUint64
+	if c.follow && !c.until.IsZero() {
+		end, err := c.reader.End(ctx)
+		if err != nil {
+			return err
+		}
+		c.lastAtStart = end.Input
+		if events {
+			c.lastAtStart = end.Event
+		}
+	}
+	start, err := c.wanted.Start(ctx, c.reader, events)
+	switch {
+	case err != nil || start > c.to:
+		return err
+	case events:
+		return c.events(ctx, start)
+	}
+	return c.inputs(ctx, start)
+}
+
+// endsAt reports whether a record is the last to read. Asking for one more could decode another
+// block, or wait for ever. A time after --until ends only a follower that has read the history,
+// in which an importer's times may go back.
+func (c *cat) endsAt(seq uint64, nanos int64) bool {
+	return seq == c.to || seq >= c.lastAtStart && nanos > c.wanted.Until
+}
+
+func (c *cat) inputs(ctx context.Context, start uint64) error {
 	read := c.reader.Inputs
 	if c.follow {
 		read = c.reader.FollowInputs
 	}
-	for input, err := range read(ctx, c.from) {
-		if err != nil {
-			return err
+	for input, err := range read(ctx, start) {
+		nanos := input.Time.UnixNano()
+		if err == nil && c.wanted.Has(input.Seq, nanos) {
+			err = c.print(recordjson.AppendInput(c.line[:0], input, c.def.InputJSON))
 		}
-		// Asking for one more could decode another block, or wait for ever.
-		if err := c.print(recordjson.AppendInput(c.line[:0], input, c.def.InputJSON)); err != nil || input.Seq == c.to {
+		if err != nil || c.endsAt(input.Seq, nanos) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *cat) events(ctx context.Context) error {
+func (c *cat) events(ctx context.Context, start uint64) error {
 	read := c.reader.Events
 	if c.follow {
 		read = c.reader.FollowEvents
 	}
-	for event, err := range read(ctx, max(c.from, 1)) {
-		if err != nil {
-			return err
+	for event, err := range read(ctx, start) {
+		nanos := event.Time.UnixNano()
+		if err == nil && c.wanted.Has(event.Seq, nanos) {
+			err = c.print(recordjson.AppendEvent(c.line[:0], &event, c.def.EventJSON))
 		}
-		if err := c.print(recordjson.AppendEvent(c.line[:0], &event, c.def.EventJSON)); err != nil || event.Seq == c.to {
+		if err != nil || c.endsAt(event.Seq, nanos) {
 			return err
 		}
 	}

@@ -28,12 +28,15 @@ import (
 type Constructor func(*App) *cobra.Command
 
 // operatorCommands are in the order that help shows.
-var operatorCommands = []Constructor{newStatus, newCat, newArchive, newVerify, newCheck, newCursor, newBackup, newRepair, newRestore, newCluster}
+var operatorCommands = []Constructor{
+	newStatus, newCat, newExport, newArchive, newVerify, newCheck, newCursor, newBackup, newRepair, newRestore, newCluster,
+}
 
 // A Program is a binary that runs one kind of machine.
 type Program struct {
 	Name, Summary, Version string
 	Definition             daybook.Definition
+	Tables                 Tables
 	// Commands are the program's own. The operator's are added to them, but for any
 	// whose name is taken.
 	Commands []Constructor
@@ -55,6 +58,7 @@ type App struct {
 	Logger *slog.Logger
 
 	name   string
+	tables Tables
 	stderr *console
 	s3     s3.Options
 	// source is set if Dir is the URL of a bucket.
@@ -86,6 +90,7 @@ func (p Program) Main() int {
 		Logger:     slog.New(&logHandler{program: p.Name, console: stderr}),
 		name:       p.Name,
 		stderr:     stderr,
+		tables:     p.Tables,
 	}
 	return app.exit(p.execute(ctx, app))
 }

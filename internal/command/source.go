@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"os/signal"
 	"regexp"
 	"syscall"
@@ -63,7 +64,7 @@ func (a *App) locateSource(cmd *cobra.Command) error {
 	}
 	if use != readsBucket {
 		return Advise(Usagef("`%s` needs the journal's folder, and --dir is a URL", cmd.CommandPath()),
-			"status, cat, verify, check, backup and restore can read a bucket. To write to its journal,\n"+
+			"status, cat, export, verify, check, backup and restore can read a bucket. To write to its journal,\n"+
 				"give a writer an empty folder as --dir, with --remote s3://BUCKET/PREFIX --resume.")
 	}
 	at, err := locate("dir", a.Dir, settingText(flags, "s3-endpoint"))
@@ -83,6 +84,17 @@ func (a *App) OpenReader(ctx context.Context) (*daybook.Reader, error) {
 		return a.openBucket(ctx, a.source)
 	}
 	return daybook.OpenReader(a.Dir, daybook.ReadOptions{Connect: a.Connector()})
+}
+
+// identify reads the setup, to keep this program's decoders away from the records of another
+// machine. Unless the setup is needed, damage at the start must not hide the rest of history.
+func (a *App) identify(ctx context.Context, reader *daybook.Reader, needSetup bool) (_ daybook.Info, ours bool, _ error) {
+	info, err := reader.Info(ctx)
+	if _, damaged := errors.AsType[*daybook.DamageError](err); damaged && !needSetup {
+		a.Logger.Warn("cannot tell which machine made this journal, so it is assumed to be "+a.Definition.Name, "error", err)
+		return info, true, nil
+	}
+	return info, info.Machine == a.Definition.Name, err
 }
 
 func (a *App) openBucket(ctx context.Context, from daybook.Remote) (*daybook.Reader, error) {

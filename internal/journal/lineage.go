@@ -50,6 +50,16 @@ func (l Lineage) WriterOf(event uint64) string {
 	return l.Journal
 }
 
+// WriterOfInput is [Lineage.WriterOf] for an input.
+func (l Lineage) WriterOfInput(input uint64) string {
+	for _, a := range l.Ancestors {
+		if input <= a.Input {
+			return a.Journal
+		}
+	}
+	return l.Journal
+}
+
 // Child returns the lineage of a new journal, without its id, which shares this one's history
 // up to an input and its last event.
 func (l Lineage) Child(input, event uint64) Lineage {

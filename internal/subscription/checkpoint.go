@@ -30,29 +30,40 @@ func (e *ForkError) Error() string {
 
 // CheckpointAt returns the checkpoint after the event seq.
 func CheckpointAt(ctx context.Context, h journal.History, seq uint64) (Checkpoint, error) {
+	return checkpointIn(ctx, h, h.Events, "event", seq, journal.Lineage.WriterOf)
+}
+
+// InputCheckpointAt returns the checkpoint after the input seq.
+func InputCheckpointAt(ctx context.Context, h journal.History, seq uint64) (Checkpoint, error) {
+	return checkpointIn(ctx, h, h.Inputs, "input", seq, journal.Lineage.WriterOfInput)
+}
+
+func checkpointIn(ctx context.Context, h journal.History, log *history.Log, noun string, seq uint64,
+	writerOf func(journal.Lineage, uint64) string,
+) (Checkpoint, error) {
 	if seq == 0 {
 		return Checkpoint{}, nil
 	}
-	crc, err := checksumThrough(ctx, h, seq)
+	crc, err := checksumThrough(ctx, log, seq)
 	if errors.Is(err, history.ErrShort) {
-		err = fmt.Errorf("event %d is %w", seq, journal.ErrPastEnd)
+		err = fmt.Errorf("%s %d is %w", noun, seq, journal.ErrPastEnd)
 	}
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	// The lineage is read last, since a fork writes it before any event.
+	// The lineage is read last, since a fork writes it before any record.
 	lineage, err := h.Lineage(ctx)
 	if err != nil {
 		return Checkpoint{}, err
 	}
-	return Checkpoint{Journal: lineage.WriterOf(seq), Seq: seq, Checksum: crc}, nil
+	return Checkpoint{Journal: writerOf(lineage, seq), Seq: seq, Checksum: crc}, nil
 }
 
-func checksumThrough(ctx context.Context, h journal.History, seq uint64) (uint32, error) {
-	if next, known := h.Events.Limit.Known(); known && seq >= next || seq+1 == 0 {
+func checksumThrough(ctx context.Context, log *history.Log, seq uint64) (uint32, error) {
+	if next, known := log.Limit.Known(); known && seq >= next || seq+1 == 0 {
 		return 0, history.ErrShort
 	}
-	return h.Events.ChecksumBefore(ctx, seq+1)
+	return log.ChecksumBefore(ctx, seq+1)
 }
 
 // checkIDs gives a [*ForkError] if the lineage alone shows that c is of another history.

@@ -93,7 +93,7 @@ func (s *Subscription) start() (err error) {
 		return err
 	}
 	if from.Seq > 0 {
-		switch crc, err := checksumThrough(s.ctx, h, from.Seq); {
+		switch crc, err := checksumThrough(s.ctx, h.Events, from.Seq); {
 		case errors.Is(err, history.ErrShort):
 			return s.judgeShortLog()
 		case err != nil:

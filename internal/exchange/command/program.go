@@ -14,6 +14,7 @@ func Program(version string) command.Program {
 		Summary:    "Run an exchange on a journal that keeps, compresses and replays its whole history",
 		Version:    version,
 		Definition: exchange.Definition(),
+		Tables:     command.Tables{Definition: exchange.Definition(), Input: exchange.InputTable(), Events: exchange.EventTable()},
 		Commands: append([]command.Constructor{
 			command.WithoutJournal(newDemo), newLoad, command.WithoutJournal(newSimulate),
 		}, serveCommands()...),

@@ -31,6 +31,7 @@ var layers = []string{
 	"seglog", ".", "client", "internal/peerfs", "internal/heal", "internal/peer", "internal/raftlog", "internal/consensus", "internal/quorum", "cluster",
 	"internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
 	"internal/recordjson", "internal/tomlfile", "internal/keys", "internal/connlimit", "internal/loopback", "internal/quota", "internal/tail",
+	"internal/span", "internal/parquetfile", "parquet",
 	"internal/timeline", "server", "internal/command", "internal/serve", "cli",
 	"internal/exchange", "internal/golden", "cmd", "examples", "packaging",
 }
@@ -95,7 +96,7 @@ func TestExportedTypesAreOurOwn(t *testing.T) {
 		if file.Name.Name == "main" || strings.HasPrefix(name, "internal/") {
 			continue
 		}
-		allowed := map[string]bool{"prometheus": file.Name.Name == "metrics", "daybook": true, "server": true, "cluster": true}
+		allowed := map[string]bool{"prometheus": file.Name.Name == "metrics", "daybook": true, "server": true, "cluster": true, "parquet": true}
 		for _, spec := range file.Imports {
 			if imported := must.Get(strconv.Unquote(spec.Path.Value)); !strings.Contains(imported, ".") {
 				allowed[path.Base(imported)] = true

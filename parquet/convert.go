@@ -1,0 +1,199 @@
+package parquet
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/daybook/daybook/internal/parquetfile"
+	"github.com/daybook/daybook/internal/timestamp"
+)
+
+// largeRecord is the size above which a record, or its JSON, is not copied into a row group with others.
+const largeRecord = 1 << 20
+
+// A converter turns the data of records into the values of rows.
+type converter struct {
+	// decode is nil for a machine that has no JSON.
+	decode func(dst, data []byte) ([]byte, error)
+	fill   func(*Row, []byte) error
+	row    Row
+	// byField gives the index of a declared column.
+	byField map[string]int
+
+	// object is the JSON of the record in hand, values holds its value for each declared column,
+	// and unquoted its strings that had escapes.
+	object, unquoted []byte
+	values           [][]byte
+	// next is the column after that of the last field. Most records have their fields in order.
+	next int
+}
+
+func newConverter(t Table, decode func(dst, data []byte) ([]byte, error), columns int) *converter {
+	c := &converter{decode: decode, fill: t.Fill, byField: map[string]int{}, values: make([][]byte, len(t.Columns))}
+	c.row.first = columns - len(t.Columns) - 1
+	for i, declared := range t.Columns {
+		c.row.declared = append(c.row.declared, declared.column)
+		c.byField[declared.column.Name] = i
+	}
+	return c
+}
+
+// prepare takes a record in hand, and reports whether it is too large to be copied.
+func (c *converter) prepare(data []byte) (large bool) {
+	c.row.misfit = nil
+	if c.fill != nil && len(data) <= largeRecord {
+		return false
+	}
+	c.toJSON(data)
+	return max(len(data), len(c.object)) > largeRecord
+}
+
+// convert sets the values of the record in hand, and says why it does not fit, if so.
+func (c *converter) convert(rows *parquetfile.Rows, data []byte) (misfit error) {
+	c.row.rows = rows
+	if c.fill != nil && !rows.Borrow {
+		if err := c.callFill(data); err != nil || c.row.misfit != nil {
+			c.row.misfit = cmp.Or(c.row.misfit, err)
+			c.toJSON(data)
+		}
+	} else {
+		for i, value := range c.values {
+			if value != nil && value[0] != 'n' && !c.setValue(i, value) {
+				c.row.refuse(i)
+			}
+		}
+	}
+	if c.row.misfit != nil || len(c.values) == 0 {
+		rows.SetBytes(c.row.first+len(c.values), c.object)
+	}
+	return c.row.misfit
+}
+
+func recoverInto(err *error) {
+	if v := recover(); v != nil {
+		*err = fmt.Errorf("panic: %v", v)
+	}
+}
+
+func (c *converter) callFill(data []byte) (err error) {
+	defer recoverInto(&err)
+	return c.fill(&c.row, data)
+}
+
+func (c *converter) callDecode(data []byte) (err error) {
+	defer recoverInto(&err)
+	// With room for a record that is JSON already, a large one is not grown in steps.
+	c.object = slices.Grow(c.object[:0], len(data))
+	decoded, err := c.decode(c.object, data)
+	if err == nil {
+		// A decoder may return its argument, which is not ours to write into later.
+		c.object = append(c.object[:0], decoded...)
+	}
+	return err
+}
+
+var errNoObject = errors.New("its JSON is not one object in UTF-8")
+
+// toJSON sets object and values.
+func (c *converter) toJSON(data []byte) {
+	clear(c.values)
+	c.unquoted, c.next = c.unquoted[:0], 0
+	if c.decode != nil {
+		earlier, err := c.row.misfit, c.callDecode(data)
+		if err == nil && scanObject(c.object, c.takeField) {
+			return
+		}
+		clear(c.values)
+		c.row.misfit = cmp.Or(earlier, err, errNoObject)
+	}
+	c.object = appendUndecoded(c.object[:0], data)
+}
+
+func (c *converter) takeField(quoted, value []byte) {
+	if len(c.values) == 0 {
+		return
+	}
+	name, _ := unquote(quoted, &c.unquoted)
+	i, known := c.next, true
+	if i == len(c.values) || c.row.declared[i].Name != string(name) {
+		i, known = c.byField[string(name)]
+	}
+	switch {
+	case known && c.values[i] == nil:
+		c.values[i], c.next = value, i+1
+	case c.row.misfit != nil:
+	case known:
+		c.row.misfit = fmt.Errorf("the field %q occurs twice", name)
+	default:
+		c.row.misfit = fmt.Errorf("the field %.80q has no column", name)
+	}
+}
+
+// setValue reports whether a column can hold a value that is not null.
+func (c *converter) setValue(i int, value []byte) bool {
+	column := &c.row.declared[i]
+	switch column.Kind {
+	case parquetfile.JSON:
+		return c.row.rows.SetBytes(c.row.first+i, value)
+	case parquetfile.Bool:
+		if value[0] != 't' && value[0] != 'f' {
+			return false
+		}
+		c.row.Bool(i, value[0] == 't')
+		return true
+	}
+	text, isString := unquote(value, &c.unquoted)
+	switch {
+	case column.Kind == parquetfile.Text:
+		return isString && c.row.rows.SetBytes(c.row.first+i, text)
+	case column.Kind == parquetfile.Time:
+		return isString && c.setTime(i, text)
+	case !isString:
+		text = value
+	}
+	if len(text) == 0 || numberEnd(text, 0) != len(text) {
+		return false
+	}
+	if column.Kind == parquetfile.Float {
+		f, err := strconv.ParseFloat(string(text), 64)
+		if err == nil {
+			c.row.Float(i, f)
+		}
+		return err == nil
+	}
+	magnitude, negative, ok := scaleNumber(text, column.Scale)
+	n := int64(magnitude)
+	if negative {
+		n = -n
+	}
+	switch {
+	case !ok, column.Kind == parquetfile.Uint && negative, column.Kind != parquetfile.Uint && (n < 0) != negative:
+		return false
+	case column.Kind == parquetfile.Decimal:
+		c.row.Decimal(i, n)
+	default:
+		c.row.set(i, column.Kind, n)
+	}
+	return true
+}
+
+var finerThanNanos = regexp.MustCompile(`[.,]\d{9}0*[1-9]`)
+
+func (c *converter) setTime(i int, text []byte) bool {
+	const longest = 100
+	if len(text) > longest || len(text) > len("2006-01-02T15:04:05.000000000Z") && finerThanNanos.Match(text) {
+		return false
+	}
+	t, err := timestamp.ParseBytes(text)
+	if err != nil || t.Before(time.Unix(0, math.MinInt64)) || t.After(time.Unix(0, math.MaxInt64)) {
+		return false
+	}
+	c.row.Time(i, t.UnixNano())
+	return true
+}
