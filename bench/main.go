@@ -46,6 +46,7 @@ var sections = []struct {
 	{"http", (*bench).serving},
 	{"restart", (*bench).restart},
 	{"memory", (*bench).memory},
+	{"export", (*bench).exporting},
 	{"remote", (*bench).remote},
 	{"tail", (*bench).tail},
 	{"cluster/orders", (*bench).clusterOrders},

@@ -140,7 +140,8 @@ func (c *converter) setValue(i int, value []byte) bool {
 	column := &c.row.declared[i]
 	switch column.Kind {
 	case parquetfile.JSON:
-		return c.row.rows.SetBytes(c.row.first+i, value)
+		c.row.rows.SetBytes(c.row.first+i, value)
+		return true
 	case parquetfile.Bool:
 		if value[0] != 't' && value[0] != 'f' {
 			return false
@@ -151,7 +152,10 @@ func (c *converter) setValue(i int, value []byte) bool {
 	text, isString := unquote(value, &c.unquoted)
 	switch {
 	case column.Kind == parquetfile.Text:
-		return isString && c.row.rows.SetBytes(c.row.first+i, text)
+		if isString {
+			c.row.rows.SetBytes(c.row.first+i, text)
+		}
+		return isString
 	case column.Kind == parquetfile.Time:
 		return isString && c.setTime(i, text)
 	case !isString:

@@ -194,7 +194,7 @@ func (p *pass) publish(ctx context.Context, o *openDay) (err error) {
 	o.close()
 	p.open = slices.DeleteFunc(p.open, func(other *openDay) bool { return other == o })
 	info, err := os.Lstat(o.draft.path)
-	p.files[o.day] = dayFile{n, info}
+	p.files[o.day], p.index.Days[o.day] = dayFile{n, info}, n.summary
 	return err
 }
 

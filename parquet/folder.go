@@ -45,17 +45,19 @@ type note struct {
 	Log Log `json:"log"`
 	Day day `json:"day"`
 	// Decoded is false if the program had no JSON for the machine.
-	Decoded bool     `json:"decoded"`
-	Holds   coverage `json:"holds"`
+	Decoded bool `json:"decoded"`
 	summary
 }
 
-// A summary gives the number of a file's rows, their lowest seq, and the checkpoint at their highest.
+// A summary says which records a file holds and how many, their lowest seq, and the checkpoint at their highest.
 type summary struct {
+	Holds coverage           `json:"holds"`
 	Rows  uint64             `json:"rows"`
 	First uint64             `json:"first"`
 	Last  daybook.Checkpoint `json:"last"`
 }
+
+func (s summary) equal(t summary) bool { return s.Last == t.Last && slices.Equal(s.Holds, t.Holds) }
 
 // An index saves a run from reading the history that earlier ones have. A folder is right without it.
 type index struct {
@@ -196,7 +198,7 @@ func (f *folder) loadFile(d day) (file dayFile, err error) {
 func (f *folder) checkHistory(ctx context.Context) error {
 	var others []string
 	for _, d := range slices.Sorted(maps.Keys(f.files)) {
-		if listed, ok := f.index.Days[d]; ok && listed == f.files[d].summary {
+		if listed, ok := f.index.Days[d]; ok && listed.equal(f.files[d].summary) {
 			continue
 		}
 		ours, err := f.isOurs(ctx, f.files[d].Last)
@@ -218,12 +220,12 @@ func (f *folder) checkHistory(ctx context.Context) error {
 	return nil
 }
 
-// forgetLostDays makes the run go back for each wanted day whose file has been deleted, or
-// replaced by an older one.
+// forgetLostDays makes the run go back for each wanted day whose file is not as the index has it:
+// deleted, replaced by an older one, or extended by a run that was killed.
 func (f *folder) forgetLostDays(ctx context.Context) error {
 	before := len(f.index.Days)
 	for d, listed := range f.index.Days {
-		if f.files[d].Rows < listed.Rows && !f.wanted.Intersect(d.span()).IsEmpty() {
+		if !listed.equal(f.files[d].summary) && !f.wanted.Intersect(d.span()).IsEmpty() {
 			f.index.Done = f.index.Done.within(span.New(1, listed.First-1, time.Time{}, time.Time{}))
 			delete(f.index.Days, d)
 		}
@@ -242,7 +244,7 @@ func (f *folder) saveIndex(ctx context.Context, done ...span.Span) (err error) {
 	}
 	in.Done = in.Done[max(len(in.Done)-maxIndexSpans, 0):]
 	for d, file := range f.files {
-		if file.Rows >= in.Days[d].Rows {
+		if _, listed := in.Days[d]; !listed {
 			in.Days[d] = file.summary
 		}
 	}

@@ -24,7 +24,7 @@ const maxDecimal = 1e18 - 1
 
 // Text sets a [Text] column to a copy of v.
 func (r *Row) Text(column int, v []byte) {
-	if !r.accepts(column, parquetfile.Text) || !r.rows.SetBytes(r.first+column, v) {
+	if !r.accepts(column, parquetfile.Text) || !r.rows.SetText(r.first+column, v) {
 		r.refuse(column)
 	}
 }

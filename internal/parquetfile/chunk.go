@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"hash/crc32"
 	"slices"
 
@@ -15,10 +16,13 @@ import (
 
 // An Encoder holds the buffers that pages pass through. Files that are written in turn can share one.
 type Encoder struct {
-	levels, encoded, page, compressed []byte
+	levels, encoded, page, compressed, piece []byte
 }
 
 var compact = new(thrift.CompactProtocol)
+
+// pieceSize is how much of a borrowed value is compressed at a time.
+const pieceSize = 64 << 10
 
 // maxBound is the longest string that is worth keeping in the footer as a minimum or a maximum.
 const maxBound = 64
@@ -32,9 +36,6 @@ func (e *Encoder) writeChunk(f *File, c *values, rows int, borrowed bool) (_ for
 		Encoding: []format.Encoding{format.RLE}, Statistics: c.bounds(),
 	}
 	meta.Statistics.NullCount = int64(nulls)
-	if borrowed {
-		meta.Codec = format.Uncompressed // which needs no copy
-	}
 
 	if words := len(c.words.entries); words > 0 {
 		meta.DictionaryPageOffset, meta.Encoding = f.layout.DataEnd, append(meta.Encoding, format.Plain)
@@ -98,22 +99,41 @@ func (e *Encoder) appendValues(c *values) (encoding format.Encoding, err error) 
 	return encoding, err
 }
 
-// writePage writes a page of body and then rest, which only an uncompressed page may have.
-func (e *Encoder) writePage(f *File, meta *format.ColumnMetaData, header format.PageHeader, body, rest []byte) error {
-	header.UncompressedPageSize = int32(len(body) + len(rest))
-	if meta.Codec == format.Snappy {
-		e.compressed = s2.EncodeSnappy(slices.Grow(e.compressed[:0], s2.MaxEncodedLen(len(body))), body)
-		body = e.compressed
+// writePage writes a page of body and then borrowed. The header needs the compressed size, so
+// a borrowed value is compressed twice, which spares a buffer as large as itself.
+func (e *Encoder) writePage(f *File, meta *format.ColumnMetaData, header format.PageHeader, body, borrowed []byte) error {
+	header.UncompressedPageSize = int32(len(body) + len(borrowed))
+	length := binary.AppendUvarint(nil, uint64(header.UncompressedPageSize))
+	start := snappyElements(&e.compressed, body)
+	size, crc := len(length)+len(start), crc32.Update(crc32.ChecksumIEEE(length), crc32.IEEETable, start)
+	for piece := range slices.Chunk(borrowed, pieceSize) {
+		piece = snappyElements(&e.piece, piece)
+		size, crc = size+len(piece), crc32.Update(crc, crc32.IEEETable, piece)
 	}
-	header.CompressedPageSize = int32(len(body) + len(rest))
-	header.CRC = int32(crc32.Update(crc32.ChecksumIEEE(body), crc32.IEEETable, rest))
+	header.CompressedPageSize, header.CRC = int32(size), int32(crc)
 	head, err := thrift.Marshal(compact, &header)
 	if err != nil {
 		return err
 	}
 	meta.TotalUncompressedSize += int64(len(head)) + int64(header.UncompressedPageSize)
-	meta.TotalCompressedSize += int64(len(head)) + int64(header.CompressedPageSize)
-	return f.write(head, body, rest)
+	meta.TotalCompressedSize += int64(len(head) + size)
+	if err := f.write(head, length, start); err != nil {
+		return err
+	}
+	for piece := range slices.Chunk(borrowed, pieceSize) {
+		if err := f.write(snappyElements(&e.piece, piece)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// snappyElements compresses data in buf, and leaves out the length that a Snappy block begins
+// with. What remains can be joined to more of the same.
+func snappyElements(buf *[]byte, data []byte) []byte {
+	*buf = s2.EncodeSnappy(slices.Grow((*buf)[:0], s2.MaxEncodedLen(len(data))), data)
+	_, lengthBytes := binary.Uvarint(*buf)
+	return (*buf)[lengthBytes:]
 }
 
 // bounds returns the minimum and the maximum, by which a query skips row groups.

@@ -19,18 +19,34 @@ type dictionary struct {
 	entries []entry
 	// slots is a hash table with linear probing, of indexes plus one. It is at most half full.
 	slots []int32
+	// recent holds the index of the last string with each fingerprint. Most columns repeat a few words.
+	recent [256]int32
 }
 
 type entry struct{ start, end uint32 }
 
 // entryCost is about the memory that a string takes besides its bytes.
-const entryCost = 24
+const entryCost = 20
 
 func (d *dictionary) word(e entry) []byte { return d.plain[e.start:e.end] }
 
-// index returns the number of v, and by how much the dictionary has grown. ok is false if v
-// is not UTF-8.
-func (d *dictionary) index(v []byte) (index int32, grown int, ok bool) {
+func (d *dictionary) size() int { return len(d.plain) + entryCost*len(d.entries) }
+
+func fingerprint(v []byte) byte {
+	if len(v) == 0 {
+		return 0
+	}
+	return v[0]*29 + v[len(v)/2]*11 + v[len(v)-1] + byte(len(v))<<5
+}
+
+// recall is a quick try at index, which changes nothing.
+func (d *dictionary) recall(v []byte) (index int32, ok bool) {
+	index = d.recent[fingerprint(v)]
+	return index, int(index) < len(d.entries) && string(d.word(d.entries[index])) == string(v)
+}
+
+// index returns the number of v, which it adds if need be. ok is false if v is not UTF-8.
+func (d *dictionary) index(v []byte) (index int32, ok bool) {
 	if 2*len(d.entries) >= len(d.slots) {
 		d.slots = make([]int32, max(2*len(d.slots), 16))
 		for i, e := range d.entries {
@@ -40,13 +56,14 @@ func (d *dictionary) index(v []byte) (index int32, grown int, ok bool) {
 	slot := d.find(v)
 	if *slot == 0 {
 		if !utf8.Valid(v) {
-			return 0, 0, false
+			return 0, false
 		}
 		d.plain = appendPlain(d.plain, v)
 		d.entries = append(d.entries, entry{uint32(len(d.plain) - len(v)), uint32(len(d.plain))})
-		*slot, grown = int32(len(d.entries)), len(v)+entryCost
+		*slot = int32(len(d.entries))
 	}
-	return *slot - 1, grown, true
+	d.recent[fingerprint(v)] = *slot - 1
+	return *slot - 1, true
 }
 
 // find returns the slot of v, or the empty one where it belongs.

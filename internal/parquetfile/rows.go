@@ -51,9 +51,27 @@ func (r *Rows) SetInt(column int, v int64) {
 	r.size += 8
 }
 
-// SetBytes sets a Text or JSON value. It refuses Text that is not UTF-8, unless that is borrowed.
-func (r *Rows) SetBytes(column int, v []byte) bool {
+// SetText copies a Text value into rows that do not borrow. It refuses one that is not UTF-8.
+func (r *Rows) SetText(column int, v []byte) bool {
 	c := &r.columns[column]
+	index, ok := c.words.recall(v)
+	if !ok {
+		before := c.words.size()
+		if index, ok = c.words.index(v); !ok {
+			return false
+		}
+		r.size += c.words.size() - before
+	}
+	c.levels[r.count] = 1
+	c.indexes = append(c.indexes, index)
+	r.size += 4
+	return true
+}
+
+// SetBytes sets a Text or JSON value, which must be UTF-8.
+func (r *Rows) SetBytes(column int, v []byte) {
+	c := &r.columns[column]
+	c.levels[r.count] = 1
 	switch {
 	case r.Borrow:
 		c.borrowed = v
@@ -61,15 +79,8 @@ func (r *Rows) SetBytes(column int, v []byte) bool {
 		c.plain = appendPlain(c.plain, v)
 		r.size += lengthSize + len(v)
 	default:
-		index, grown, ok := c.words.index(v)
-		if !ok {
-			return false
-		}
-		c.indexes = append(c.indexes, index)
-		r.size += 4 + grown
+		r.SetText(column, v)
 	}
-	c.levels[r.count] = 1
-	return true
 }
 
 // EndRow finishes a row, and begins the next.
