@@ -70,8 +70,17 @@ func TestExport(t *testing.T) {
 		part := strings.Join(market[i*len(market)/parts:(i+1)*len(market)/parts], "")
 		j.run("load", writeFile(t, "part.jsonl", strings.ReplaceAll(part, `"time":"2025-01-06`, `"time":"2025-01-`+day)))
 		p := j.start("export", "events", "--out", days)
-		time.Sleep(rand.N(150 * time.Millisecond)) // any moment is right
+		await(t, "the export to begin a file", func() error {
+			if drafts, _ := filepath.Glob(days + ".*.parquet.daybook-tmp"); len(drafts) == 0 && p.running() {
+				return os.ErrNotExist
+			}
+			return nil
+		})
+		time.Sleep(rand.N(30 * time.Millisecond)) // any moment is right
 		p.kill()
+		if i%2 == 1 {
+			j.run("export", "events", "--out", days)
+		}
 	}
 	j.run("load", writeFile(t, "extremes.jsonl", extremes))
 	t.Log(j.run("export", "events", "--out", days))

@@ -26,7 +26,7 @@ func debian(pkg string) source { return source{pkg, "apt-get", fetchDebian, "usr
 
 var sources = map[string]source{
 	"docker-compose": conda("docker-compose=5.5.1"),
-	"duckdb":         conda("duckdb-cli=1.5.3"),
+	"duckdb":         conda("duckdb-cli=1.5.1"),
 	"weed":           conda("seaweedfs=4.18"),
 	// conda-forge's Prometheus has no promtool.
 	"prometheus": debian("prometheus"),
