@@ -26,10 +26,12 @@ type converter struct {
 	// byField gives the index of a declared column.
 	byField map[string]int
 
-	// object is the JSON of the record in hand, values holds its value for each declared column,
-	// and unquoted its strings that had escapes.
-	object, unquoted []byte
-	values           [][]byte
+	// object is the JSON of the record in hand if decoded is set, and values holds its value for each
+	// declared column. A large record's values are not copied, but read as its row group is written.
+	object         []byte
+	decoded, large bool
+	values         [][]byte
+	scratch        []byte
 	// next is the column after that of the last field. Most records have their fields in order.
 	next int
 }
@@ -44,20 +46,20 @@ func newConverter(t Table, decode func(dst, data []byte) ([]byte, error), column
 	return c
 }
 
-// prepare takes a record in hand, and reports whether it is too large to be copied.
+// prepare takes a record in hand, and reports whether it needs a row group of its own.
 func (c *converter) prepare(data []byte) (large bool) {
-	c.row.misfit = nil
-	if c.fill != nil && len(data) <= largeRecord {
-		return false
+	c.row.misfit, c.large = nil, len(data) > largeRecord
+	if c.fill == nil || c.large {
+		c.toJSON(data)
+		c.large = c.large || c.decoded && len(c.object) > largeRecord
 	}
-	c.toJSON(data)
-	return max(len(data), len(c.object)) > largeRecord
+	return c.large
 }
 
 // convert sets the values of the record in hand, and says why it does not fit, if so.
 func (c *converter) convert(rows *parquetfile.Rows, data []byte) (misfit error) {
 	c.row.rows = rows
-	if c.fill != nil && !rows.Borrow {
+	if c.fill != nil && !c.large {
 		if err := c.callFill(data); err != nil || c.row.misfit != nil {
 			c.row.misfit = cmp.Or(c.row.misfit, err)
 			c.toJSON(data)
@@ -69,10 +71,25 @@ func (c *converter) convert(rows *parquetfile.Rows, data []byte) (misfit error) 
 			}
 		}
 	}
-	if c.row.misfit != nil || len(c.values) == 0 {
-		rows.SetBytes(c.row.first+len(c.values), c.object)
+	switch column := len(c.values); {
+	case c.row.misfit == nil && column > 0:
+	case c.decoded:
+		c.setJSON(column, c.object)
+	case c.large:
+		rows.SetLarge(c.row.first+column, undecodedPieces(data, &c.scratch))
+	default:
+		c.object = appendUndecoded(c.object[:0], data)
+		c.setJSON(column, c.object)
 	}
 	return c.row.misfit
+}
+
+func (c *converter) setJSON(column int, value []byte) {
+	if c.large {
+		c.row.rows.SetLarge(c.row.first+column, slices.Values([][]byte{value}))
+	} else {
+		c.row.rows.SetJSON(c.row.first+column, value)
+	}
 }
 
 func recoverInto(err *error) {
@@ -100,26 +117,31 @@ func (c *converter) callDecode(data []byte) (err error) {
 
 var errNoObject = errors.New("its JSON is not one object in UTF-8")
 
-// toJSON sets object and values.
+// toJSON sets object, decoded and values.
 func (c *converter) toJSON(data []byte) {
+	if c.decode == nil {
+		return
+	}
 	clear(c.values)
-	c.unquoted, c.next = c.unquoted[:0], 0
-	if c.decode != nil {
-		earlier, err := c.row.misfit, c.callDecode(data)
-		if err == nil && scanObject(c.object, c.takeField) {
-			return
-		}
+	c.next = 0
+	earlier, err := c.row.misfit, c.callDecode(data)
+	c.decoded = err == nil && scanObject(c.object, c.takeField)
+	if !c.decoded {
 		clear(c.values)
 		c.row.misfit = cmp.Or(earlier, err, errNoObject)
 	}
-	c.object = appendUndecoded(c.object[:0], data)
 }
 
 func (c *converter) takeField(quoted, value []byte) {
 	if len(c.values) == 0 {
 		return
 	}
-	name, _ := unquote(quoted, &c.unquoted)
+	name := quoted // one that is too long to be a column's is not worth unquoting
+	if len(quoted) <= escapedRuneSize*(maxName+1) {
+		if text, ok := unquote(quoted, &c.scratch); ok {
+			name = text
+		}
+	}
 	i, known := c.next, true
 	if i == len(c.values) || c.row.declared[i].Name != string(name) {
 		i, known = c.byField[string(name)]
@@ -140,7 +162,7 @@ func (c *converter) setValue(i int, value []byte) bool {
 	column := &c.row.declared[i]
 	switch column.Kind {
 	case parquetfile.JSON:
-		c.row.rows.SetBytes(c.row.first+i, value)
+		c.setJSON(i, value)
 		return true
 	case parquetfile.Bool:
 		if value[0] != 't' && value[0] != 'f' {
@@ -149,13 +171,18 @@ func (c *converter) setValue(i int, value []byte) bool {
 		c.row.Bool(i, value[0] == 't')
 		return true
 	}
-	text, isString := unquote(value, &c.unquoted)
+	if len(value) > pieceSize && c.large {
+		pieces, ok := unquoteLarge(value, &c.scratch)
+		if ok && column.Kind == parquetfile.Text {
+			c.row.rows.SetLarge(c.row.first+i, pieces)
+			return true
+		}
+		return false
+	}
+	text, isString := unquote(value, &c.scratch)
 	switch {
 	case column.Kind == parquetfile.Text:
-		if isString {
-			c.row.rows.SetBytes(c.row.first+i, text)
-		}
-		return isString
+		return isString && c.row.rows.SetText(c.row.first+i, text)
 	case column.Kind == parquetfile.Time:
 		return isString && c.setTime(i, text)
 	case !isString:

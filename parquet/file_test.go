@@ -125,11 +125,11 @@ func TestWhatFillGetsWrongIsKeptInData(t *testing.T) {
 }
 
 func TestLargeRecordsKeepTheirPlaceAndValues(t *testing.T) {
-	long := strings.Repeat("x", largeRecord)
+	long := strings.Repeat("xé", largeRecord/3+1)
 	misfit := `{"s":"` + long + `","i":0.5}`
-	rows, _ := exportValues(t, echo, everyType, `{"s":"a"}`, `{"s":"\t`+long+`","i":2,"b":true}`, misfit, "\x00"+long, `{"s":"b"}`)
+	rows, _ := exportValues(t, echo, everyType, `{"s":"a"}`, `{"s":"\t`+long+`","i":2,"b":true}`, misfit, "\x00"+long, `"`+long, `{"s":"b"}`)
 	encoded := base64.StdEncoding.EncodeToString([]byte("\x00" + long))
-	for i, want := range []string{"s:a", "b:true i:2 s:\t" + long, "data:" + misfit + " s:" + long, `data:{"base64":"` + encoded + `"}`, "s:b"} {
+	for i, want := range []string{"s:a", "b:true i:2 s:\t" + long, "data:" + misfit + " s:" + long, `data:{"base64":"` + encoded + `"}`, `data:{"text":"\"` + long + `"}`, "s:b"} {
 		if rows[i] != want {
 			t.Errorf("row %d is %.60q, want %.60q", i, rows[i], want)
 		}

@@ -2,11 +2,9 @@ package parquet
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
+	"iter"
 	"math"
-	"slices"
-	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -179,38 +177,59 @@ func escapedRune(text []byte) (r rune) {
 	return r
 }
 
-// unquote returns the text of a valid value, which is added to scratch if it has escapes. ok is false
-// unless the value is a string that UTF-8 can hold, as it cannot half of a surrogate pair.
+// pieceSize is how much of a large value is converted at a time.
+const pieceSize = 48 << 10
+
+// unquote returns the text of a valid value, in scratch if it has escapes. ok is false unless the
+// value is a string that UTF-8 can hold, as it cannot half of a surrogate pair.
 func unquote(value []byte, scratch *[]byte) (text []byte, ok bool) {
 	if value[0] != '"' {
 		return nil, false
 	}
-	rest := value[1 : len(value)-1]
-	i := bytes.IndexByte(rest, '\\')
-	if i < 0 {
-		return rest, true
+	text = value[1 : len(value)-1]
+	if bytes.IndexByte(text, '\\') < 0 {
+		return text, true
 	}
-	out := slices.Grow(*scratch, len(rest))
-	for ; i >= 0; i = bytes.IndexByte(rest, '\\') {
-		out, rest = append(out, rest[:i]...), rest[i:]
-		r := escapedRune(rest)
-		if r < 0 {
-			out, rest = append(out, escapes[rest[1]]), rest[2:]
+	*scratch, _, ok = unescape((*scratch)[:0], text, math.MaxInt)
+	return *scratch, ok
+}
+
+// unquoteLarge is [unquote] in pieces.
+func unquoteLarge(value []byte, scratch *[]byte) (pieces iter.Seq[[]byte], ok bool) {
+	each := func(yield func([]byte) bool) (ok bool) {
+		for rest := value[1 : len(value)-1]; len(rest) > 0; {
+			if *scratch, rest, ok = unescape((*scratch)[:0], rest, pieceSize); !ok || !yield(*scratch) {
+				return false
+			}
+		}
+		return true
+	}
+	return func(yield func([]byte) bool) { each(yield) }, value[0] == '"' && each(func([]byte) bool { return true })
+}
+
+// unescape appends the inside of a valid string to dst, until that has about limit bytes.
+func unescape(dst, text []byte, limit int) (_, rest []byte, ok bool) {
+	for len(text) > 0 && len(dst) < limit {
+		if text[0] != '\\' {
+			run, _, _ := bytes.Cut(text[:min(len(text), limit)], []byte{'\\'})
+			dst, text = append(dst, run...), text[len(run):]
 			continue
 		}
-		rest = rest[escapedRuneSize:]
-		if utf16.IsSurrogate(r) {
-			r = utf16.DecodeRune(r, escapedRune(rest))
-			if r == utf8.RuneError {
-				return nil, false
-			}
-			rest = rest[escapedRuneSize:]
+		r := escapedRune(text)
+		if r < 0 {
+			dst, text = append(dst, escapes[text[1]]), text[2:]
+			continue
 		}
-		out = utf8.AppendRune(out, r)
+		text = text[escapedRuneSize:]
+		if utf16.IsSurrogate(r) {
+			if r = utf16.DecodeRune(r, escapedRune(text)); r == utf8.RuneError {
+				return dst, nil, false
+			}
+			text = text[escapedRuneSize:]
+		}
+		dst = utf8.AppendRune(dst, r)
 	}
-	out = append(out, rest...)
-	text, *scratch = out[len(*scratch):], out
-	return text, true
+	return dst, text, true
 }
 
 // scaleNumber returns a valid JSON number times 10^scale. ok is false unless that is whole, and its
@@ -260,33 +279,4 @@ func shift(n uint64, places int) (_ uint64, ok bool) {
 		n *= 10
 	}
 	return n, true
-}
-
-// escapeOf is the inverse of escapes, for the characters that text may have and that need it.
-var escapeOf = [256]byte{'"': '"', '\\': '\\', '\n': 'n', '\r': 'r', '\t': 't'}
-
-// appendUndecoded appends an object that gives back every byte of data, as text or in base64 like
-// `cat`. It allocates once, and at most twice the size of the data.
-func appendUndecoded(dst, data []byte) []byte {
-	size, isText := len(data), utf8.Valid(data)
-	for i := 0; isText && i < len(data); i++ {
-		if c := data[i]; escapeOf[c] != 0 {
-			size++
-		} else if c < ' ' || c == unicode.MaxASCII {
-			isText = false
-		}
-	}
-	const frame = len(`{"base64":""}`)
-	if !isText {
-		dst = append(slices.Grow(dst, frame+base64.StdEncoding.EncodedLen(len(data))), `{"base64":"`...)
-		return append(base64.StdEncoding.AppendEncode(dst, data), `"}`...)
-	}
-	dst = append(slices.Grow(dst, frame+size), `{"text":"`...)
-	for _, c := range data {
-		if escapeOf[c] != 0 {
-			dst, c = append(dst, '\\'), escapeOf[c]
-		}
-		dst = append(dst, c)
-	}
-	return append(dst, `"}`...)
 }

@@ -67,12 +67,11 @@ func (x *export) flush(o *output) error { return o.file.WriteGroup(o.rows, &x.en
 
 // add makes a row of a record. A large one is written at once, in a row group of its own.
 func (x *export) add(o *output, r *record) error {
-	rows := o.rows
-	if x.converter.prepare(r.data) {
+	rows, large := o.rows, x.converter.prepare(r.data)
+	if large {
 		if err := x.flush(o); err != nil {
 			return err
 		}
-		rows.Borrow = true
 	}
 	rows.SetInt(0, int64(r.seq))
 	if x.opts.Log == Events {
@@ -91,7 +90,7 @@ func (x *export) add(o *output, r *record) error {
 		o.first = r.seq
 	}
 	o.last = r.seq
-	if rows.Borrow {
+	if large {
 		return x.flush(o)
 	}
 	return nil

@@ -94,10 +94,7 @@ func (e *export) run(ctx context.Context, log parquet.Log) error {
 		write = parquet.WriteDays
 	}
 
-	// Nearly all the memory is buffers without pointers, so collecting sooner costs little.
-	if os.Getenv("GOGC") == "" {
-		defer debug.SetGCPercent(debug.SetGCPercent(25))
-	}
+	defer collectSooner()()
 	bar := exportBar{app: e.app, Progress: e.app.Progress("exporting", 0)}
 	opts.Progress = bar.show
 	report, err := write(ctx, reader, tables.Definition, e.out, opts)
@@ -111,6 +108,20 @@ func (e *export) run(ctx context.Context, log parquet.Log) error {
 		return e.advise(ctx, err, days)
 	}
 	return e.app.Print(exportResult{report, log, e.out, days})
+}
+
+// collectSooner keeps the garbage that large records leave from adding much to the peak memory. Nearly
+// all of it is buffers without pointers, so that costs little.
+func collectSooner() (undo func()) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return func() {}
+	}
+	percent, limit := debug.SetGCPercent(25), debug.SetMemoryLimit(-1)
+	debug.SetMemoryLimit(min(limit, 72<<20))
+	return func() {
+		debug.SetGCPercent(percent)
+		debug.SetMemoryLimit(limit)
+	}
 }
 
 func (e *export) advise(ctx context.Context, err error, days bool) error {

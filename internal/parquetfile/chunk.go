@@ -3,11 +3,10 @@ package parquetfile
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
-	"hash/crc32"
+	"fmt"
+	"math"
 	"slices"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/parquet-go/parquet-go/encoding/delta"
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -16,19 +15,18 @@ import (
 
 // An Encoder holds the buffers that pages pass through. Files that are written in turn can share one.
 type Encoder struct {
-	levels, encoded, page, compressed, piece []byte
+	levels, encoded, page []byte
+	// compressed holds a page, and piece and compressedPiece a part of one.
+	compressed, piece, compressedPiece []byte
 }
 
 var compact = new(thrift.CompactProtocol)
-
-// pieceSize is how much of a borrowed value is compressed at a time.
-const pieceSize = 64 << 10
 
 // maxBound is the longest string that is worth keeping in the footer as a minimum or a maximum.
 const maxBound = 64
 
 // writeChunk writes a column of a row group as one data page, after its dictionary if it has one.
-func (e *Encoder) writeChunk(f *File, c *values, rows int, borrowed bool) (_ format.ColumnChunk, err error) {
+func (e *Encoder) writeChunk(f *File, c *values, rows int) (_ format.ColumnChunk, err error) {
 	levels := c.levels[:rows]
 	nulls := bytes.Count(levels, []byte{0})
 	meta := format.ColumnMetaData{
@@ -41,7 +39,7 @@ func (e *Encoder) writeChunk(f *File, c *values, rows int, borrowed bool) (_ for
 		meta.DictionaryPageOffset, meta.Encoding = f.layout.DataEnd, append(meta.Encoding, format.Plain)
 		dictionary := format.DictionaryPageHeader{NumValues: int32(words), Encoding: format.Plain}
 		header := format.PageHeader{Type: format.DictionaryPage, DictionaryPageHeader: thrift.New(dictionary)}
-		if err := e.writePage(f, &meta, header, c.words.plain, nil); err != nil {
+		if err := e.writePage(f, &meta, header, c.words.plain, nil, nil); err != nil {
 			return format.ColumnChunk{}, err
 		}
 	}
@@ -56,25 +54,29 @@ func (e *Encoder) writeChunk(f *File, c *values, rows int, borrowed bool) (_ for
 	data := format.DataPageHeader{NumValues: int32(rows), DefinitionLevelEncoding: format.RLE, RepetitionLevelEncoding: format.RLE}
 	data.Statistics.NullCount = int64(nulls)
 	switch {
-	case nulls == rows:
-	case borrowed && meta.Type == format.ByteArray:
-		e.page = le.AppendUint32(e.page, uint32(len(c.borrowed)))
+	case nulls == rows, len(c.plain) > 0:
+	case c.large != nil:
+		size := 0
+		for piece := range c.large {
+			size += len(piece)
+		}
+		if size > math.MaxInt32/2 {
+			return format.ColumnChunk{}, fmt.Errorf("a value of %d bytes is too large for the Parquet column %q", size, c.Name)
+		}
+		e.page = le.AppendUint32(e.page, uint32(size))
 	default:
 		if data.Encoding, err = e.appendValues(c); err != nil {
 			return format.ColumnChunk{}, err
 		}
 	}
 	meta.DataPageOffset, meta.Encoding = f.layout.DataEnd, append(meta.Encoding, data.Encoding)
-	err = e.writePage(f, &meta, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(data)}, e.page, c.borrowed)
+	err = e.writePage(f, &meta, format.PageHeader{Type: format.DataPage, DataPageHeader: thrift.New(data)}, e.page, c.plain, c.large)
 	return format.ColumnChunk{MetaData: meta}, err
 }
 
 // appendValues adds a column's values to the page.
 func (e *Encoder) appendValues(c *values) (encoding format.Encoding, err error) {
 	switch c.Kind {
-	case JSON:
-		e.page = append(e.page, c.plain...)
-		return format.Plain, nil
 	case Float:
 		for _, v := range c.ints {
 			e.page = le.AppendUint64(e.page, uint64(v))
@@ -97,43 +99,6 @@ func (e *Encoder) appendValues(c *values) (encoding format.Encoding, err error) 
 	}
 	e.page = append(e.page, e.encoded...)
 	return encoding, err
-}
-
-// writePage writes a page of body and then borrowed. The header needs the compressed size, so
-// a borrowed value is compressed twice, which spares a buffer as large as itself.
-func (e *Encoder) writePage(f *File, meta *format.ColumnMetaData, header format.PageHeader, body, borrowed []byte) error {
-	header.UncompressedPageSize = int32(len(body) + len(borrowed))
-	length := binary.AppendUvarint(nil, uint64(header.UncompressedPageSize))
-	start := snappyElements(&e.compressed, body)
-	size, crc := len(length)+len(start), crc32.Update(crc32.ChecksumIEEE(length), crc32.IEEETable, start)
-	for piece := range slices.Chunk(borrowed, pieceSize) {
-		piece = snappyElements(&e.piece, piece)
-		size, crc = size+len(piece), crc32.Update(crc, crc32.IEEETable, piece)
-	}
-	header.CompressedPageSize, header.CRC = int32(size), int32(crc)
-	head, err := thrift.Marshal(compact, &header)
-	if err != nil {
-		return err
-	}
-	meta.TotalUncompressedSize += int64(len(head)) + int64(header.UncompressedPageSize)
-	meta.TotalCompressedSize += int64(len(head) + size)
-	if err := f.write(head, length, start); err != nil {
-		return err
-	}
-	for piece := range slices.Chunk(borrowed, pieceSize) {
-		if err := f.write(snappyElements(&e.piece, piece)); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// snappyElements compresses data in buf, and leaves out the length that a Snappy block begins
-// with. What remains can be joined to more of the same.
-func snappyElements(buf *[]byte, data []byte) []byte {
-	*buf = s2.EncodeSnappy(slices.Grow((*buf)[:0], s2.MaxEncodedLen(len(data))), data)
-	_, lengthBytes := binary.Uvarint(*buf)
-	return (*buf)[lengthBytes:]
 }
 
 // bounds returns the minimum and the maximum, by which a query skips row groups.

@@ -63,7 +63,7 @@ func (f *File) WriteGroup(r *Rows, e *Encoder) error {
 	defer r.reset()
 	group := format.RowGroup{NumRows: int64(r.count), FileOffset: f.layout.DataEnd, Ordinal: int16(min(f.layout.Groups, math.MaxInt16))}
 	for i := range r.columns {
-		chunk, err := e.writeChunk(f, &r.columns[i], r.count, r.Borrow)
+		chunk, err := e.writeChunk(f, &r.columns[i], r.count)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,9 @@
 package parquetfile
 
-import "slices"
+import (
+	"iter"
+	"slices"
+)
 
 // Rows collects the rows of one row group, column by column. A value that is not set is null,
 // and none may be set twice.
@@ -9,9 +12,6 @@ type Rows struct {
 	// count is the number of finished rows, and room that for which each column has a level.
 	count, room int
 	size        int
-	// Borrow makes SetBytes keep its argument in place of a copy. It is for a row group of one
-	// very large row, and ends with that group.
-	Borrow bool
 }
 
 // values are the values of one column that are not null.
@@ -21,10 +21,10 @@ type values struct {
 	levels []byte
 	ints   []int64
 	// plain holds a JSON column in Parquet's plain encoding, and words and indexes a Text column.
-	plain    []byte
-	words    dictionary
-	indexes  []int32
-	borrowed []byte
+	plain   []byte
+	words   dictionary
+	indexes []int32
+	large   iter.Seq[[]byte]
 }
 
 // NewRows returns an empty row group.
@@ -51,7 +51,7 @@ func (r *Rows) SetInt(column int, v int64) {
 	r.size += 8
 }
 
-// SetText copies a Text value into rows that do not borrow. It refuses one that is not UTF-8.
+// SetText copies a Text value. It refuses one that is not UTF-8.
 func (r *Rows) SetText(column int, v []byte) bool {
 	c := &r.columns[column]
 	index, ok := c.words.recall(v)
@@ -68,19 +68,19 @@ func (r *Rows) SetText(column int, v []byte) bool {
 	return true
 }
 
-// SetBytes sets a Text or JSON value, which must be UTF-8.
-func (r *Rows) SetBytes(column int, v []byte) {
+// SetJSON copies a JSON value.
+func (r *Rows) SetJSON(column int, v []byte) {
 	c := &r.columns[column]
 	c.levels[r.count] = 1
-	switch {
-	case r.Borrow:
-		c.borrowed = v
-	case c.Kind == JSON:
-		c.plain = appendPlain(c.plain, v)
-		r.size += lengthSize + len(v)
-	default:
-		r.SetText(column, v)
-	}
+	c.plain = appendPlain(c.plain, v)
+	r.size += lengthSize + len(v)
+}
+
+// SetLarge sets a Text or JSON value that is never held in memory as a whole, in a row that must be
+// alone in its group. Its pieces are asked for several times while that is written.
+func (r *Rows) SetLarge(column int, pieces iter.Seq[[]byte]) {
+	c := &r.columns[column]
+	c.levels[r.count], c.large = 1, pieces
 }
 
 // EndRow finishes a row, and begins the next.
@@ -104,10 +104,10 @@ func (r *Rows) reset() {
 	for i := range r.columns {
 		c := &r.columns[i]
 		clear(c.levels[:r.count])
-		c.ints, c.plain, c.indexes, c.borrowed = emptied(c.ints), emptied(c.plain), emptied(c.indexes), nil
+		c.ints, c.plain, c.indexes, c.large = emptied(c.ints), emptied(c.plain), emptied(c.indexes), nil
 		c.words.reset()
 	}
-	r.count, r.size, r.Borrow = 0, 0, false
+	r.count, r.size = 0, 0
 }
 
 // emptied keeps a buffer only if it was well used. Otherwise each column would come to hold
