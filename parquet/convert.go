@@ -14,8 +14,12 @@ import (
 	"github.com/daybook/daybook/internal/timestamp"
 )
 
-// largeRecord is the size above which a record, or its JSON, is not copied into a row group with others.
-const largeRecord = 1 << 20
+const (
+	// largeRecord is the size above which a record, or its JSON, is not copied into a row group with others.
+	largeRecord = 1 << 20
+	// usualLargest is a journal's default limit on a record.
+	usualLargest = 16 << 20
+)
 
 // A converter turns the data of records into the values of rows.
 type converter struct {
@@ -31,7 +35,8 @@ type converter struct {
 	object         []byte
 	decoded, large bool
 	values         [][]byte
-	scratch        []byte
+	// buffer is for the JSON of a record that comes without it.
+	buffer, scratch []byte
 	// next is the column after that of the last field. Most records have their fields in order.
 	next int
 }
@@ -47,22 +52,22 @@ func newConverter(t Table, decode func(dst, data []byte) ([]byte, error), column
 }
 
 // prepare takes a record in hand, and reports whether it needs a row group of its own.
-func (c *converter) prepare(data []byte) (large bool) {
-	c.row.misfit, c.large = nil, len(data) > largeRecord
+func (c *converter) prepare(r *record) (large bool) {
+	c.row.misfit, c.large = nil, len(r.data) > largeRecord
 	if c.fill == nil || c.large {
-		c.toJSON(data)
+		c.toJSON(r)
 		c.large = c.large || c.decoded && len(c.object) > largeRecord
 	}
 	return c.large
 }
 
 // convert sets the values of the record in hand, and says why it does not fit, if so.
-func (c *converter) convert(rows *parquetfile.Rows, data []byte) (misfit error) {
+func (c *converter) convert(rows *parquetfile.Rows, r *record) (misfit error) {
 	c.row.rows = rows
 	if c.fill != nil && !c.large {
-		if err := c.callFill(data); err != nil || c.row.misfit != nil {
+		if err := c.callFill(r.data); err != nil || c.row.misfit != nil {
 			c.row.misfit = cmp.Or(c.row.misfit, err)
-			c.toJSON(data)
+			c.toJSON(r)
 		}
 	} else {
 		for i, value := range c.values {
@@ -76,10 +81,10 @@ func (c *converter) convert(rows *parquetfile.Rows, data []byte) (misfit error) 
 	case c.decoded:
 		c.setJSON(column, c.object)
 	case c.large:
-		rows.SetLarge(c.row.first+column, undecodedPieces(data, &c.scratch))
+		rows.SetLarge(c.row.first+column, undecodedPieces(r.data, &c.scratch))
 	default:
-		c.object = appendUndecoded(c.object[:0], data)
-		c.setJSON(column, c.object)
+		c.buffer = appendUndecoded(c.buffer[:0], r.data)
+		c.setJSON(column, c.buffer)
 	}
 	return c.row.misfit
 }
@@ -103,28 +108,30 @@ func (c *converter) callFill(data []byte) (err error) {
 	return c.fill(&c.row, data)
 }
 
-func (c *converter) callDecode(data []byte) (err error) {
+// callDecode uses nothing of c that changes. A decoder may return its argument, so the result is only to be read.
+func (c *converter) callDecode(dst, data []byte) (_ []byte, err error) {
 	defer recoverInto(&err)
-	// With room for a record that is JSON already, a large one is not grown in steps.
-	c.object = slices.Grow(c.object[:0], len(data))
-	decoded, err := c.decode(c.object, data)
-	if err == nil {
-		// A decoder may return its argument, which is not ours to write into later.
-		c.object = append(c.object[:0], decoded...)
-	}
-	return err
+	return c.decode(dst, data)
 }
 
 var errNoObject = errors.New("its JSON is not one object in UTF-8")
 
 // toJSON sets object, decoded and values.
-func (c *converter) toJSON(data []byte) {
+func (c *converter) toJSON(r *record) {
 	if c.decode == nil {
 		return
 	}
 	clear(c.values)
 	c.next = 0
-	earlier, err := c.row.misfit, c.callDecode(data)
+	earlier, err := c.row.misfit, r.errDecode
+	c.object = r.object
+	if !r.decoded {
+		// Growing in steps would leave large garbage, while room that is not touched takes no memory.
+		if c.large && cap(c.buffer) <= len(r.data) {
+			c.buffer = make([]byte, 0, max(len(r.data), usualLargest)+pieceSize)
+		}
+		c.object, err = c.callDecode(c.buffer[:0], r.data)
+	}
 	c.decoded = err == nil && scanObject(c.object, c.takeField)
 	if !c.decoded {
 		clear(c.values)

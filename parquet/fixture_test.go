@@ -71,9 +71,9 @@ func readRows(t *testing.T, path string) (rows []map[string]string) {
 	fields := file.Schema().Fields()
 	for _, group := range file.RowGroups() {
 		reader, batch := group.Rows(), make([]parquetgo.Row, 100)
-		for n, err := 0, error(nil); !errors.Is(err, io.EOF); {
-			n, err = reader.ReadRows(batch)
-			if !errors.Is(err, io.EOF) {
+		for more := true; more; {
+			n, err := reader.ReadRows(batch)
+			if more = !errors.Is(err, io.EOF); more {
 				must.Succeed(t, err)
 			}
 			for _, values := range batch[:n] {

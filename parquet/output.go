@@ -67,7 +67,7 @@ func (x *export) flush(o *output) error { return o.file.WriteGroup(o.rows, &x.en
 
 // add makes a row of a record. A large one is written at once, in a row group of its own.
 func (x *export) add(o *output, r *record) error {
-	rows, large := o.rows, x.converter.prepare(r.data)
+	rows, large := o.rows, x.converter.prepare(r)
 	if large {
 		if err := x.flush(o); err != nil {
 			return err
@@ -78,7 +78,7 @@ func (x *export) add(o *output, r *record) error {
 		rows.SetInt(1, int64(r.input))
 	}
 	rows.SetInt(x.converter.row.first-1, r.nanos)
-	if err := x.converter.convert(rows, r.data); err != nil {
+	if err := x.converter.convert(rows, r); err != nil {
 		o.misfits++
 		if o.firstMisfit == nil {
 			o.firstMisfit = &Misfit{r.seq, err.Error()}

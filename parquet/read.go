@@ -12,48 +12,62 @@ type record struct {
 	seq, input uint64
 	nanos      int64
 	data       []byte
+	// decoded says that the machine's decoder has been called already, and gave object or errDecode.
+	decoded   bool
+	object    []byte
+	errDecode error
 }
 
-// progressEvery is the number of bytes of records between two reports of progress.
-const progressEvery = 256 << 10
+const (
+	// progressEvery is the number of bytes of records between two reports of progress.
+	progressEvery = 256 << 10
+	// recordCost is what a record counts for besides its data.
+	recordCost = 100
+)
 
-// read calls take with each record from a seq to the last wanted one, whatever its time.
+// read calls take with each record from a seq to the last wanted one. One that is not wanted may lack its data.
 func (x *export) read(ctx context.Context, from uint64, take func(*record) error) error {
 	if from > x.wanted.To {
 		return nil
 	}
-	var r record
+	scan := x.scan
+	if x.converter.fill == nil && x.converter.decode != nil {
+		scan = x.scanAhead
+	}
 	unreported := progressEvery
-	step := func() (done bool, _ error) {
-		done = r.seq == x.wanted.To
-		unreported += len(r.data) + 16
-		if unreported >= progressEvery || done {
+	return scan(ctx, from, func(r *record) error {
+		unreported += len(r.data) + recordCost
+		if unreported >= progressEvery || r.seq == x.wanted.To {
 			unreported = 0
 			x.progress(from, r.seq)
 			if err := ctx.Err(); err != nil {
-				return true, err
-			}
-		}
-		return done, take(&r)
-	}
-	if x.opts.Log == Events {
-		for e, err := range x.reader.Events(ctx, from) {
-			if err != nil {
 				return err
 			}
-			r.seq, r.input, r.nanos, r.data = e.Seq, e.Input, e.Time.UnixNano(), e.Data
-			if done, err := step(); done || err != nil {
+		}
+		return take(r)
+	})
+}
+
+func (x *export) scan(ctx context.Context, from uint64, take func(*record) error) error {
+	var r record
+	if x.opts.Log == Events {
+		for e, err := range x.reader.Events(ctx, from) {
+			if err == nil {
+				r.seq, r.input, r.nanos, r.data = e.Seq, e.Input, e.Time.UnixNano(), e.Data
+				err = take(&r)
+			}
+			if err != nil || e.Seq == x.wanted.To {
 				return err
 			}
 		}
 		return nil
 	}
 	for in, err := range x.reader.Inputs(ctx, from) {
-		if err != nil {
-			return err
+		if err == nil {
+			r.seq, r.nanos, r.data = in.Seq, in.Time.UnixNano(), in.Data
+			err = take(&r)
 		}
-		r.seq, r.nanos, r.data = in.Seq, in.Time.UnixNano(), in.Data
-		if done, err := step(); done || err != nil {
+		if err != nil || in.Seq == x.wanted.To {
 			return err
 		}
 	}

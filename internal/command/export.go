@@ -117,7 +117,7 @@ func collectSooner() (undo func()) {
 		return func() {}
 	}
 	percent, limit := debug.SetGCPercent(25), debug.SetMemoryLimit(-1)
-	debug.SetMemoryLimit(min(limit, 72<<20))
+	debug.SetMemoryLimit(min(limit, 56<<20))
 	return func() {
 		debug.SetGCPercent(percent)
 		debug.SetMemoryLimit(limit)
