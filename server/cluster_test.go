@@ -135,6 +135,7 @@ func TestANodeThatLagsReadsWhatAnotherHasAnswered(t *testing.T) {
 		func(seq int) { late.get("/v1/symbols").is(200, fmt.Sprint(`"last_event":`, seq)) },
 		func(seq int) { late.get("/v1/books/X").is(200, fmt.Sprint(`"seq":`, seq)) },
 		func(seq int) { late.get(fmt.Sprint("/v1/history?input=", seq)).is(200, `"accepted"`) },
+		func(seq int) { late.get("/v1/pulse").is(200, fmt.Sprint(`"last_input":`, seq)) },
 		func(int) { late.get("/v1/orders?account=A").is(200, fmt.Sprint(`"id":`, id)) },
 		func(int) { late.get(fmt.Sprint("/v1/inputs?key=key", id)).is(200) },
 		func(seq int) {
@@ -176,6 +177,7 @@ func TestANodeWithoutAMajorityRefusesAndStillShowsItsState(t *testing.T) {
 		for _, path := range []string{"/healthz", "/", "/v1/status", "/v1/timeline"} {
 			alone.get(path).is(200)
 		}
+		must.Eventually(t, "the pulse says why", func() bool { return strings.Contains(alone.get("/v1/pulse").is(200).body, "majority") })
 		alone.get("/v1/cluster").is(200, `"leader":""`, `"up":false`)
 	}
 	refuses()

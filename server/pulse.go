@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/cluster"
 )
 
 // pulsePatience is how long a pulse waits to read history. Its callers take a slow answer for a
@@ -29,7 +31,7 @@ type pulse struct {
 	Journal   string    `json:"journal"`
 	Parent    string    `json:"parent,omitempty" doc:"The journal that this one forked from."`
 	Refusing  string    `json:"refusing,omitempty" doc:"Why every input is refused now."`
-	LastInput *uint64   `json:"last_input,omitempty" doc:"For an operator: the last durable input."`
+	LastInput *uint64   `json:"last_input,omitempty" doc:"For an operator: the last durable input, unless a node cannot know it now."`
 	Position  string    `json:"position,omitempty" doc:"For a caller who may read events: the id of a recent one, as the stream gives it."`
 	Fork      *fork     `json:"fork,omitempty" doc:"Set if seen is not in this history."`
 }
@@ -52,12 +54,17 @@ func (p *pulses) get(ctx context.Context, c caller, in *pulseRequest) (pulse, er
 	if _, ok := parseEventID(in.Seen); !ok && in.Seen != "" {
 		return pulse{}, Invalid("query.seen: %.80q is not the position of a pulse", in.Seen)
 	}
-	durable := s.journal.Durable()
-	out := pulse{Operator: c.Operator, Account: c.Account, Journal: s.info.Journal, Parent: s.info.Parent, Refusing: s.refusal(c, durable.Input)}
-	if c.Operator {
+	ctx, cancel := context.WithTimeout(ctx, pulsePatience)
+	defer cancel()
+	out := pulse{Operator: c.Operator, Account: c.Account, Journal: s.info.Journal, Parent: s.info.Parent, Refusing: s.refusal(ctx, c)}
+	// A node that lags gives no position, which after another node's would pass for a rollback.
+	durable, err := s.journal.Sync(ctx)
+	if c.Operator && err == nil {
 		out.LastInput = &durable.Input
 	}
-	if s.watchers().admits(c) {
+	if err != nil {
+		out.Position = in.Seen
+	} else if s.watchers().admits(c) {
 		out.Position, out.Fork = p.advance(ctx, c, in.Seen, durable.Event)
 	}
 	out.Time = time.Now().UTC()
@@ -67,8 +74,6 @@ func (p *pulses) get(ctx context.Context, c caller, in *pulseRequest) (pulse, er
 // advance returns the id of the event last, and a fork if seen is not in the history before it. If it
 // cannot tell yet, it gives seen back, so that the next pulse is asked the same.
 func (p *pulses) advance(ctx context.Context, c caller, seen string, last uint64) (string, *fork) {
-	ctx, cancel := context.WithTimeout(ctx, pulsePatience)
-	defer cancel()
 	position, err := p.positionOf(ctx, c, last)
 	if err != nil || position == seen {
 		return seen, nil
@@ -106,14 +111,26 @@ func (p *pulses) positionOf(ctx context.Context, c caller, last uint64) (string,
 }
 
 // refusal says why every input would be refused now. Only an operator is told of the server's files.
-func (s *Server) refusal(c caller, durable uint64) string {
+func (s *Server) refusal(ctx context.Context, c caller) string {
 	reason := s.journal.WriterStatus().Refusing
+	lowDisk := strings.HasPrefix(reason, daybook.ErrLowDisk.Error())
+	if s.standing != nil {
+		if _, err := s.standing.get(); errors.Is(err, daybook.ErrNoMajority) {
+			return daybook.ErrNoMajority.Error()
+		}
+		// A follower passes inputs on, whatever room it has itself.
+		if lowDisk {
+			if status := s.opts.Node.Status(ctx); !slices.ContainsFunc(status.Members, func(m cluster.Member) bool { return m.Role == cluster.Leader && m.LowDisk }) {
+				return ""
+			}
+		}
+	}
 	switch {
-	case reason == "" && s.checkNotStalled(durable) != nil:
+	case reason == "" && s.checkNotStalled(s.journal.Durable().Input) != nil:
 		return errStalled.Detail
 	case reason == "" || c.Operator:
 		return reason
-	case strings.HasPrefix(reason, daybook.ErrLowDisk.Error()):
+	case lowDisk:
 		return daybook.ErrLowDisk.Error()
 	}
 	return daybook.ErrStopped.Error()

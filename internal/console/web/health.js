@@ -34,9 +34,9 @@ export function showHealth(timeline) {
   });
 }
 
-function copiesOf({ input, bucket }) {
-  const disk = { text: input.last_seq > 0 ? `The disk has it up to input ${count(input.last_seq)}.` : 'It has no input yet.' };
-  if (!bucket) return [disk, { text: 'There is no bucket, so only a backup would outlast this disk.' }];
+function copiesOf({ input, bucket, node }) {
+  const disk = { text: input.last_seq > 0 ? `${node ? "This node's" : 'The'} disk has it up to input ${count(input.last_seq)}.` : 'It has no input yet.' };
+  if (!bucket) return [disk, { text: node ? 'There is no bucket.' : 'There is no bucket, so only a backup would outlast this disk.' }];
   if (bucket.detached) return [disk, { text: 'The journal is detached from its bucket, and sends nothing there.' }];
   const behind = bucket.inputs_behind > 0 ? `, ${plural(bucket.inputs_behind, 'input')} behind` : '';
   const waiting = bucket.pending.segments > 0 ? `, with ${plural(bucket.pending.segments, 'archive')} still to upload` : '';
@@ -55,6 +55,10 @@ function damage(timeline) {
   if (!problems) return [];
   const gap = [...timeline.input, ...timeline.events].some(span => span.where === 'missing');
   const files = problems.length === 1 ? 'a file is damaged' : 'several files are damaged';
+  if (timeline.status.node) {
+    const healing = line('A node replaces damaged and missing files with those of its peers. If this lasts, run ', commandLine(timeline, 'verify'), ' on each node.');
+    return [{ level: 'warning', text: `on this node ${gap ? 'it has a gap' : files}`, details: [...nameFiles(problems), healing] }];
+  }
   const remedy = line(
     gap ? 'If the missing files were only moved, put them back. Otherwise run ' : 'Run ', commandLine(timeline, 'verify'),
     ' to find all the damage. To repair it, stop the server and run ', commandLine(timeline, 'repair'), ', which shows its plan first.');
@@ -82,6 +86,8 @@ function slowBucket({ bucket }) {
 function badMarkers(timeline) {
   const { warnings } = timeline.status;
   if (!warnings) return [];
-  const remedy = line('No history is lost. To replace bad files, stop the server and run ', commandLine(timeline, 'repair'), '.');
+  const remedy = timeline.status.node
+    ? line('No history is lost. A newer snapshot replaces a bad one, and a cursor can be set again through any node.')
+    : line('No history is lost. To replace bad files, stop the server and run ', commandLine(timeline, 'repair'), '.');
   return [{ level: 'warning', text: 'a snapshot or cursor file is bad', details: [...nameFiles(warnings), remedy] }];
 }

@@ -1,6 +1,7 @@
 // The journal: both logs, the figures beside them, and the snapshot button.
 
 import { get, post } from './api.js';
+import { showCluster } from './cluster.js';
 import { onFork } from './connection.js';
 import { byId, oneAtATime, setText, showOutcome } from './dom.js';
 import { showFigures } from './figures.js';
@@ -28,6 +29,7 @@ export function startJournal() {
     input.show({ ...status.input, spans: timeline.input, snapshots: status.snapshots.map(s => s.input_seq), cursors: [] }, timeline);
     events.show({ ...status.events, spans: timeline.events, snapshots: status.snapshots.map(s => s.event_seq), cursors }, timeline);
     showLineage(status);
+    showCluster(status);
     showFigures(timeline);
     showHealth(timeline);
     showWriter(timeline);

@@ -2,6 +2,7 @@
 // user the page is loaded afresh.
 
 import { get } from './api.js';
+import { startCluster } from './cluster.js';
 import { showConnected, showLost, watchConnection } from './connection.js';
 import { byId, setText } from './dom.js';
 import { startHistory } from './history.js';
@@ -44,6 +45,7 @@ for (const id of ['safety', 'journal', 'history', 'inputs']) byId(id).hidden = !
 if (user.operator) {
   startHistory(machine.describe);
   startInputs();
+  startCluster();
   startJournal();
 }
 watchConnection(user, machine.stopped ?? 'Inputs are refused');
