@@ -136,6 +136,20 @@ func TestANodeAnswersAndStopsWhileItWaitsForItsPeers(t *testing.T) {
 	wantText(t, stderr, "no answer from", "--url")
 }
 
+func TestADrainingNodeHasHandedOverAndStillServes(t *testing.T) {
+	c := newTrio(t, "--drain", "1h").start(trioNames...)
+	name := c.nodes["a"].settled(3).Leader
+	leader := c.nodes[name]
+	leader.settled(3)
+	leader.signal(syscall.SIGTERM)
+	leader.awaitReadyz(http.StatusServiceUnavailable)
+	if now := leader.settled(3).Leader; now == name {
+		t.Errorf("%s fails readyz, and still leads", name)
+	}
+	leader.submit(listX)
+	wantText(t, leader.ask("GET", "/v1/symbols", ""), `"X"`)
+}
+
 // No order has a key and none is sent twice, so any failure after a connection was made would show.
 func TestRollingRestartFailsNoRequest(t *testing.T) {
 	c := newTrio(t)
