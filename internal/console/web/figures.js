@@ -21,7 +21,7 @@ function showSaved({ input, events, writer }, gap) {
   const [before, after] = [sum('bytes'), sum('stored_bytes')];
   setText(byId('saved'), bytes(Math.max(before - after, 0)));
   const notes = [
-    after > 0 && `Archives are ${(before / after).toFixed(1)} times smaller.`,
+    after > 0 && after < before && `Archives are ${(before / after).toFixed(1)} times smaller.`,
     gap && 'Missing segments are not counted.',
     !writer.archiving && 'Archiving is off.',
   ];

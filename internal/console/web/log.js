@@ -61,7 +61,7 @@ function showPlaces(list, log, { bucket, writer }) {
 }
 
 function describeSize(place, totals, archivable, archiving) {
-  if (place !== 'live') return `${bytes(totals.stored_bytes)}, down from ${bytes(totals.bytes)}`;
+  if (place !== 'live') return `${bytes(totals.stored_bytes)}, ${totals.stored_bytes < totals.bytes ? 'down from' : 'for'} ${bytes(totals.bytes)}`;
   if (!archiving) return `${bytes(totals.bytes)}, and archiving is off`;
   return bytes(totals.bytes) + (archivable > 0 ? `, ${count(archivable)} due for archiving` : '');
 }
