@@ -6,9 +6,13 @@ import (
 	"github.com/daybook/daybook/internal/idempotency"
 )
 
-// HasKey reports whether a [Request] with this caller and key would be a repeat. Unlike
+// HasKey reports whether a [Request] with this caller and key would be a repeat. If the first
+// call is still in flight, it waits until that is durable, or gives [ErrUnknownOutcome]. Unlike
 // [Journal.Recall] it reads no history, so a server can tell the cheap calls from the costly.
 func (j *Journal) HasKey(ctx context.Context, caller, key string) (bool, error) {
-	_, known, err := j.sequencer.Find(ctx, idempotency.DigestOf(caller, key))
+	ticket, known, err := j.sequencer.Find(ctx, idempotency.DigestOf(caller, key))
+	if err == nil {
+		_, err = Pending{ticket}.Wait(ctx)
+	}
 	return known, err
 }

@@ -129,6 +129,10 @@ func (s *Server) recall(ctx context.Context, c caller, in *recallRequest) ([]day
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
 	defer cancel()
+	// The wait for a request that is still in flight must not hold a turn.
+	if _, err := s.journal.HasKey(ctx, scope, in.Key); err != nil {
+		return nil, err
+	}
 	if err := s.repeaters.Begin(ctx, c); err != nil {
 		return nil, err
 	}

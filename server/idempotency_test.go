@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"net/url"
@@ -114,6 +115,44 @@ func TestARepeatIsAnsweredWhileNewInputsAreStalled(t *testing.T) {
 	must.Eventually(t, "the repeat is answered", func() bool { return f.submit("a", keyHeader, "durable").body == first.body })
 	bucket.Set(nil)
 	must.Eventually(t, "the stuck input is answered", func() bool { return strings.HasPrefix(f.submit("b", keyHeader, "stuck").body, `{"seq":2,`) })
+}
+
+// stalled gives a server whose bucket has gone, after the key "durable" has reached it and before "stuck" has.
+func stalled(t *testing.T) (_ *fixture, first reply) {
+	bucket, opts := ackedByBucket(t)
+	f := start(t, rigging{machine: splitting, journal: opts})
+	first = f.submit("a", keyHeader, "durable").is(200)
+	bucket.Set(s3test.HangUp)
+	t.Cleanup(func() { bucket.Set(nil) })
+	ctx, cancel := context.WithCancel(t.Context())
+	var sender sync.WaitGroup
+	sender.Go(func() { _, _ = f.journal.SubmitOnce(ctx, "stuck", []byte("b")) })
+	must.Eventually(t, "the input is applied", func() bool { return f.journal.WriterStatus().Keys == 2 })
+	cancel()
+	sender.Wait()
+	return f, first
+}
+
+func TestRepeatsThatWaitForTheBucketHoldUpNoOther(t *testing.T) {
+	f, first := stalled(t)
+	for range maxRepeaters {
+		f.stallGet(inputsPath + "?key=stuck")
+		f.stall("POST /v1/inputs HTTP/1.1\r\nHost: localhost\r\nIdempotency-Key: stuck\r\nContent-Length: 1\r\n\r\nb")
+	}
+	must.Eventually(t, "the repeats have arrived", func() bool { return f.server.submitting.Load() == maxRepeaters })
+	for range 10 {
+		f.submit("a", keyHeader, "durable").repeats(first)
+		must.Equal(t, "the turns in use", f.server.repeaters.InUse(), 0)
+	}
+}
+
+func TestASnapshotThatWaitsForTheBucketHoldsUpNoRepeat(t *testing.T) {
+	f, first := stalled(t)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, err := f.journal.Snapshot(ctx) // which goes on in the background
+	must.Fail(t, err, context.DeadlineExceeded)
+	f.submit("a", keyHeader, "durable").repeats(first)
 }
 
 func TestRepeatsTakeTurnsAndTheirRefusalsClaimNothing(t *testing.T) {

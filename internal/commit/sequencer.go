@@ -218,6 +218,9 @@ func (s *Sequencer) View(ctx context.Context, see func(State)) error {
 	return err
 }
 
+// Flush waits until the inputs that have been applied so far have their answers. It holds up nobody.
+func (s *Sequencer) Flush(ctx context.Context) error { return s.queue.Flush(ctx) }
+
 // Durable returns the end of what has been committed.
 func (s *Sequencer) Durable() snapshot.Point {
 	s.mu.Lock()

@@ -48,6 +48,10 @@ func (s *snapshotter) write(ctx context.Context) (_ Snapshot, written bool, _ er
 	s.writing <- struct{}{}
 	defer func() { <-s.writing }()
 
+	// A view waits with the turn in hand. While the disk or the bucket hangs, that would hold up every repeat.
+	if err := s.sequencer.Flush(ctx); err != nil {
+		return Snapshot{}, false, err
+	}
 	last := s.newest()
 	var (
 		header    snapshot.Header
