@@ -58,6 +58,7 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 	if err != nil {
 		return nil, errors.Join(err, store.Close(), j.lock.Close())
 	}
+	j.opts.KeyWindow = started.State.Keys.Size()
 	started.Folder.FollowWriter(&started.Disk.InputHorizon, &started.Disk.EventHorizon, func() bool { return j.Err() == nil })
 	j.reader = newReader(started.Folder, ownWriter{j.background, j})
 	j.close = sync.OnceValue(func() error {

@@ -40,8 +40,9 @@ type Options struct {
 	// are what making room takes. There is no floor if it is negative.
 	MinFree int64
 
-	// KeyWindow is how many idempotency keys are remembered, the newest first: 1,048,576
-	// unless set. Each takes about 36 bytes of memory, and about 14 in a snapshot.
+	// KeyWindow is how many idempotency keys are remembered, the newest first. Unless set, it is
+	// 1,048,576, or as many as a snapshot holds if that is more. Each takes about 36 bytes of
+	// memory, and about 14 in a snapshot.
 	KeyWindow int
 	// NoClock fires [Timers] only by the times of inputs, and never by the wall clock. It is
 	// for a program that imports history.
@@ -125,7 +126,6 @@ func (o Options) resolve() (settings, error) {
 	s.SnapshotEvery = cmp.Or(o.SnapshotEvery, defaultSnapshotEvery)
 	s.SnapshotInterval = cmp.Or(o.SnapshotInterval, defaultSnapshotInterval)
 	s.KeepSnapshots = cmp.Or(o.KeepSnapshots, defaultKeepSnapshots)
-	s.KeyWindow = cmp.Or(o.KeyWindow, idempotency.DefaultWindow)
 	s.Logger = cmp.Or(o.Logger, slog.Default())
 
 	err := errors.Join(errSegment, errRecord, errCodec, o.Remote.check())

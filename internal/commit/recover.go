@@ -40,7 +40,7 @@ type Recovered struct {
 // RecoverOptions are the settings of [Recover].
 type RecoverOptions struct {
 	SegmentSize int64
-	// KeyWindow is how many idempotency keys to keep.
+	// KeyWindow is how many idempotency keys to keep, or 0 for [machine.WindowSize].
 	KeyWindow int
 	Logger    *slog.Logger
 }
@@ -204,8 +204,8 @@ func (r *recovery) checkMarkers(markers journal.Markers) error {
 
 // restore plans the replay from the best snapshot that the machine accepts, or else from input 1.
 func (r *recovery) restore(intact []*snapshot.File) machine.Plan {
-	p := r.program
-	plan := machine.Plan{LastLogged: r.eventTail.Next - 1, Ahead: intact, Rule: machine.MustNotContradict, Keys: idempotency.NewWindow(r.keyWindow)}
+	p, window := r.program, cmp.Or(r.keyWindow, machine.WindowSize(intact))
+	plan := machine.Plan{LastLogged: r.eventTail.Next - 1, Ahead: intact, Rule: machine.MustNotContradict, Keys: idempotency.NewWindow(window)}
 	// The newest is the quickest. After a change of version, the oldest puts the new code
 	// through the most history.
 	choices := slices.Clone(intact)
@@ -214,7 +214,7 @@ func (r *recovery) restore(intact []*snapshot.File) machine.Plan {
 	}
 	for _, s := range choices {
 		m, errMachine := p.Restore(p.Info.Setup, s)
-		keys, errKeys := machine.LoadKeys(s, r.keyWindow)
+		keys, errKeys := machine.LoadKeys(s, window)
 		err := cmp.Or(errMachine, errKeys)
 		if err == nil {
 			plan.From, plan.Machine, plan.Keys, plan.Ahead = s, m, keys, intact[slices.Index(intact, s)+1:]

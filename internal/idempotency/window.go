@@ -96,6 +96,9 @@ func NewWindow(size int) *Window {
 // Len returns how many keys it holds.
 func (w *Window) Len() int { return w.count }
 
+// Size returns how many it can hold.
+func (w *Window) Size() int { return w.size }
+
 func (w *Window) hash(d record.Digest) uint64 { return maphash.Comparable(w.seed, d) }
 
 func (w *Window) bucket(hash uint64) *bucket { return &w.buckets[hash&uint64(len(w.buckets)-1)] }

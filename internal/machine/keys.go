@@ -16,14 +16,14 @@ func LoadKeys(from *snapshot.File, size int) (*idempotency.Window, error) {
 	return keys, nil
 }
 
-// WindowLike returns an empty window for work that writes snapshots without knowing the writer's
-// settings. It holds as many keys as any of the journal's snapshots does, and at least the default.
-func WindowLike(snapshots []*snapshot.File) *idempotency.Window {
+// WindowSize returns the window for work that writes snapshots and has been given none, so that it does
+// not undo another writer's setting: as many keys as any of the snapshots holds, and at least the default.
+func WindowSize(snapshots []*snapshot.File) int {
 	size := idempotency.DefaultWindow
 	for _, s := range snapshots {
 		size = max(size, min(s.KeyCount, idempotency.MaxWindow))
 	}
-	return idempotency.NewWindow(size)
+	return size
 }
 
 // FreezeAll returns all that a snapshot holds, which can be written while the machine goes on.

@@ -64,7 +64,7 @@ func (p Program) Stream(ctx context.Context, events copies.Assessment, snapshots
 	s.checkpoints = slices.DeleteFunc(s.checkpoints, func(at segment.Position) bool { return at.Next <= 1 })
 	slices.SortFunc(s.checkpoints, func(a, b segment.Position) int { return cmp.Compare(a.Next, b.Next) })
 
-	replay, err := p.Replay(ctx, Plan{LastLogged: lastLogged, Ahead: snapshots, Rule: rule, Keys: WindowLike(snapshots)})
+	replay, err := p.Replay(ctx, Plan{LastLogged: lastLogged, Ahead: snapshots, Rule: rule, Keys: idempotency.NewWindow(WindowSize(snapshots))})
 	if err != nil {
 		return nil, err
 	}

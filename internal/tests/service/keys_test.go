@@ -14,6 +14,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/tests/sweep"
 	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
@@ -204,6 +205,27 @@ func TestTheWindowKeepsTheNewestKeys(t *testing.T) {
 		check(9)
 		r.wantRepeats(r.call("k0", inputsOf("a forgotten key is a new one")...))
 	}, func(r *rig) { r.opts.KeyWindow = 5 })
+}
+
+func TestAWriterWithNoWindowSetKeepsALargerOne(t *testing.T) {
+	sweep.OnlyInFull(t)
+	const senders, each = 1024, 1025
+	onRig(t, func(r *rig) {
+		first := r.send("first", "a")
+		var sending sync.WaitGroup
+		for s := range senders {
+			sending.Go(func() {
+				for i := range each {
+					must.Get(r.try("", fmt.Sprint(s, " ", i), "a"))
+				}
+			})
+		}
+		sending.Wait()
+		r.opts.KeyWindow = 0
+		r.restart(0)
+		must.Equal(r, "the window", r.writer().KeyWindow, senders*each+1)
+		wantAnswer(r, r.send("first", "a"), asRepeat(first))
+	}, largeSegments, func(r *rig) { r.opts.KeyWindow, r.opts.SnapshotEvery, r.opts.NoArchive = 2<<20, -1, true })
 }
 
 func TestTheWindowIsAMillionKeysUnlessSet(t *testing.T) {
