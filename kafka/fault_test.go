@@ -295,6 +295,15 @@ func TestAnUnpublishableEventStopsThePublisher(t *testing.T) {
 				return append(dst, event.Data...), nil
 			}
 		}, errValue},
+		"with a key that panics": {func(r *rig) {
+			key := r.opts.Key
+			r.opts.Key = func(dst []byte, event daybook.Event) ([]byte, error) {
+				if isBad(event.Data) {
+					panic("in the key")
+				}
+				return key(dst, event)
+			}
+		}, ErrUnpublishable},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

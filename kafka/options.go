@@ -73,7 +73,23 @@ func (o Options) withDefaults() Options {
 	if o.Value == nil {
 		o.Value = func(dst []byte, event daybook.Event) ([]byte, error) { return append(dst, event.Data...), nil }
 	}
+	o.Key, o.Value = guard(o.Key), guard(o.Value)
 	return o
+}
+
+type encoder = func(dst []byte, event daybook.Event) ([]byte, error)
+
+// guard turns a panic into an error. It would otherwise end the whole program, and again at each
+// start, since the event is in the log for good.
+func guard(encode encoder) encoder {
+	return func(dst []byte, event daybook.Event) (_ []byte, err error) {
+		defer func() {
+			if v := recover(); v != nil {
+				err = fmt.Errorf("the function for its key or value panicked: %v", v)
+			}
+		}()
+		return encode(dst, event)
+	}
 }
 
 func (o Options) clientOptions() ([]kgo.Opt, error) {
