@@ -120,6 +120,8 @@ func (a *App) judge(err error) (status int, advice string) {
 		return exitFailed, "Check the bucket and its server."
 	case err == nil, errors.Is(err, syscall.EPIPE): // whoever closed the pipe has read enough
 		return exitDone, ""
+	case errors.Is(err, daybook.ErrStopped) && errors.Is(err, daybook.ErrTooLarge): // the machine's fault, not the user's
+		return exitFailed, ""
 	case errors.Is(err, daybook.ErrNoCursor):
 		return exitUsage, "`" + a.name + " status` lists the cursors."
 	case errors.Is(err, daybook.ErrCursorName), errors.Is(err, daybook.ErrPastEnd),
