@@ -9,7 +9,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -112,11 +114,16 @@ type batchItem struct {
 
 var errItem = errors.New(`it must be an object with exactly one of the fields "base64", "text" and "json"`)
 
+// An arrayError is a fault of the body as a whole, and of none of its inputs.
+type arrayError string
+
+func (e arrayError) Error() string { return string(e) }
+
 // parseBatch reads an array of [batchItem].
 func parseBatch(body []byte, add func([]byte) error) error {
 	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(body, []byte("\uFEFF"))))
 	if token, _ := decoder.Token(); token != json.Delim('[') {
-		return errors.New(`the body must be a JSON array, as in [{"text": "first"}, {"base64": "AQI="}]`)
+		return arrayError(`the body must be a JSON array, as in [{"text": "first"}, {"base64": "AQI="}]`)
 	}
 	for decoder.More() {
 		input, err := parseItem(decoder)
@@ -128,10 +135,10 @@ func parseBatch(body []byte, add func([]byte) error) error {
 		}
 	}
 	if token, _ := decoder.Token(); token != json.Delim(']') {
-		return errors.New("the array has no closing bracket")
+		return arrayError("the array has no closing bracket")
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("there is more after the array")
+		return arrayError("there is more after the array")
 	}
 	return nil
 }
@@ -160,8 +167,33 @@ func parseItem(decoder *json.Decoder) (input []byte, err error) {
 		return nil, errItem
 	case value[0] != '"' || !utf8.Valid(value) || json.Unmarshal(value, &text) != nil:
 		return nil, fmt.Errorf("%q must be a string in UTF-8", field)
+	case hasLoneSurrogate(value):
+		return nil, fmt.Errorf("%q has half of a surrogate pair, which UTF-8 cannot hold", field)
 	case field == "text":
 		return []byte(text), nil
 	}
 	return base64.StdEncoding.DecodeString(text)
+}
+
+// hasLoneSurrogate finds, in a valid JSON string, the escapes that package json silently replaces.
+func hasLoneSurrogate(quoted []byte) bool {
+	// unit returns the code unit of a \u escape at the start of text, or 0.
+	unit := func(text []byte) rune {
+		if !bytes.HasPrefix(text, []byte(`\u`)) {
+			return 0
+		}
+		n, _ := strconv.ParseUint(string(text[2:6]), 16, 16)
+		return rune(n)
+	}
+	for at := bytes.IndexByte(quoted, '\\'); at >= 0; at = bytes.IndexByte(quoted, '\\') {
+		switch first := unit(quoted[at:]); {
+		case !utf16.IsSurrogate(first):
+			quoted = quoted[at+2:]
+		case utf16.DecodeRune(first, unit(quoted[at+6:])) == utf8.RuneError:
+			return true
+		default:
+			quoted = quoted[at+12:]
+		}
+	}
+	return false
 }

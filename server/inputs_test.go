@@ -57,23 +57,26 @@ func TestAnInputMayHaveNoEvents(t *testing.T) {
 func TestBatchCarriesAnyBytes(t *testing.T) {
 	f := start(t, rigging{machine: splitting})
 	batch := func(body string) reply { return f.do("POST", batchPath+"?form=raw", body) }
-	got := decoded[[]rawAnswer](batch("\uFEFF" + ` [{"base64":"AP8="}, {"text":"é\n"}, {"json": {"n": 12345678901234567890.10}}, {"text":""}]` + "\n").is(200))
-	for i, want := range []string{"\x00\xff", "é\n", `{"n": 12345678901234567890.10}`} {
+	got := decoded[[]rawAnswer](batch("\uFEFF" + ` [{"base64":"AP8="}, {"text":"é\n\ud83d\ude00\ufffd\\ud800"}, {"json": {"n": 12345678901234567890.10}}, {"text":""}]` + "\n").is(200))
+	for i, want := range []string{"\x00\xff", "é\n😀\ufffd\\ud800", `{"n": 12345678901234567890.10}`} {
 		must.Equal(t, "an event", string(got[i].Events[0].Base64), want)
 	}
 	batch("[]").is(200, "[]")
-	for _, item := range []string{`{}`, `"a"`, `{"text":1}`, `{"text":null}`, `{"base64":"!"}`, `{"text":"a","text":"b"}`, `{"data":"a"}`, "{\"text\":\"\xff\"}", `{"json":}`} {
+	for _, item := range []string{`{}`, `"a"`, `{"text":1}`, `{"text":null}`, `{"base64":"!"}`, `{"text":"a","text":"b"}`, `{"data":"a"}`, "{\"text\":\"\xff\"}", `{"json":}`,
+		`{"text":"\ud800"}`, `{"text":"\udc00\ud800"}`, `{"text":"\ud83d\u0041"}`, `{"text":"\ufffd\ud83dx"}`} {
 		batch(`[{"text":"a"},`+item+`]`).is(400, "input 2 of the array", notApplied)
 	}
 	for _, body := range []string{``, `{"text":"a"}`, `[{"text":"a"}`, `[{"text":"a"}] []`, `[{"text":"a"},{"text":"malformed"}]`} {
 		batch(body).is(400, `"code":"invalid"`, notApplied)
 	}
+	batch(`{"text":"a"}`).is(400, `"detail":"the body must be a JSON array`)
+	batch(`[{"text":"a"}] []`).is(400, `"detail":"there is more after the array`)
 	batch("["+strings.Repeat(`{"text":""},`, maxBatch)+`{"text":""}]`).is(413, "10000 inputs")
 	must.Equal(t, "the inputs", f.journal.Durable().Input, 4)
 }
 
 func FuzzBatch(f *testing.F) {
-	f.Add([]byte(`[{"base64":"AP8="},{"text":"a"},{"json":{"a":[1]}}]`))
+	f.Add([]byte(`[{"base64":"AP8="},{"text":"a\ud83d\ude00"},{"json":{"a":[1]}}]`))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		added := 0
 		err := parseBatch(body, func([]byte) error {

@@ -204,7 +204,7 @@ func (s *Server) parse(c caller, route *inputRoute, b *submission) (err error) {
 	if p.Status == http.StatusBadRequest {
 		p.Code = "invalid"
 	}
-	if b.isArray {
+	if _, whole := errors.AsType[arrayError](err); b.isArray && !whole {
 		p.Detail = fmt.Sprintf("%s %d of the array: %s", route.Noun, len(b.inputs)+1, p.Detail)
 	}
 	return &p
