@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"math/bits"
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -159,8 +161,14 @@ func (s *Server) show(c caller, event *daybook.Event) (data []byte, visible bool
 		return nil, false
 	}
 	defer func() {
-		if v := recover(); v != nil {
-			s.log.Error("Service.Show panicked, so the event is hidden", "event", event.Seq, "account", c.Account, "panic", v)
+		v := recover()
+		if v == nil {
+			return
+		}
+		// Every account that reads past the event runs into it, as often as it likes.
+		if count := s.showPanics.Add(1); bits.OnesCount64(count) == 1 {
+			s.log.Error("Service.Show panicked, so the event is hidden",
+				"event", event.Seq, "account", c.Account, "count", count, "panic", v, "stack", string(debug.Stack()))
 		}
 	}()
 	return s.opts.Service.Show(c.Account, event.Data)

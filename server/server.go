@@ -84,6 +84,8 @@ type Server struct {
 	submitting                                               atomic.Int64
 	// stalledAt is the last durable input from before an input that timed out was submitted.
 	stalledAt atomic.Pointer[uint64]
+	// showPanics counts the panics of [Service.Show].
+	showPanics atomic.Uint64
 
 	// running ends when shutdown begins, and with it all reading.
 	running context.Context

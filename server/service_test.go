@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -39,6 +40,20 @@ func TestAServiceSaysWhatAnAccountMaySubmitAndSee(t *testing.T) {
 	got := decoded[rawAnswer](a.do("POST", inputsPath+"?form=raw", account+"1|unshowable|B2").is(200))
 	if len(got.Events) != 1 || string(got.Events[0].Base64) != "1" || !got.Events[0].Last || got.Seq != 1 {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestShowThatKeepsPanickingDoesNotFloodTheLog(t *testing.T) {
+	var log strings.Builder
+	f := start(t, rigging{machine: splitting, service: byPrefix, traders: []string{"A"}, adjust: func(s *Server) {
+		s.log = slog.New(slog.NewTextHandler(&log, nil))
+	}})
+	f.submit(strings.Repeat("unshowable|", 1000) + "A1").is(200)
+	f.as("A").get("/v1/events").is(200, `"events":[{"seq":1001,`)
+	f.shutDown()
+	must.Equal(t, "the lines", strings.Count(log.String(), "Service.Show panicked"), 10)
+	if !strings.Contains(log.String(), "machine_test.go") {
+		t.Errorf("the log has no stack: %.500s", &log)
 	}
 }
 
