@@ -127,6 +127,7 @@ func (c *cat) events(ctx context.Context) error {
 
 // print writes a record as a line, and keeps its memory for the next.
 func (c *cat) print(record []byte) error {
-	c.line = append(record, '\n')
+	record = append(record, '\n')
+	c.line = record
 	return c.out.write(c.line)
 }

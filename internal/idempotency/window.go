@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// DefaultWindow is how many keys are remembered unless the user says, and MaxWindow the most.
+	// DefaultWindow is how many keys are remembered unless the user says.
 	DefaultWindow = 1 << 20
-	MaxWindow     = 1 << 30
+	// MaxWindow is the most that can be.
+	MaxWindow = 1 << 30
 	// MaxKey bounds the length of a key.
 	MaxKey = 255
 

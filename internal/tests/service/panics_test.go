@@ -137,7 +137,7 @@ func TestOtherCallsWaitForARebuild(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onRig(t, func(r *rig) {
 				r.send("k", "in 2m ring")
-				r.fails("ann", "panic")
+				_ = r.fails("ann", "panic")
 				must.Equal(r, "whether it is rebuilding", r.writer().Rebuilding, true)
 				must.Equal(r, "whether the same bytes are refused meanwhile", r.fails("ann", "panic").Repeat, true)
 				must.Equal(r, "how long those calls took", time.Since(r.began), 0)
@@ -161,7 +161,7 @@ func TestInputsThatWereNotYetDurableSurviveAPanicAfterThem(t *testing.T) {
 		must.Get(r.j.Enqueue(r.Context(), inputsOf("a")))
 		synctest.Wait()
 		pending := must.Get(r.j.Enqueue(r.Context(), inputsOf("b")))
-		r.fails("", "panic")
+		_ = r.fails("", "panic")
 		release()
 		must.Get(pending.Wait(r.Context()))
 		must.Equal(r, "the next answer", summary(r.send("", "c")), "[3: c false]")
@@ -181,7 +181,7 @@ func TestARebuildDoesNotUseASnapshotThatHasDecayed(t *testing.T) {
 		synctest.Wait()
 		r.sim.Disk.SetHook(nil)
 		r.sim.Disk.Evict()
-		r.fails("", "panic")
+		_ = r.fails("", "panic")
 		must.Equal(r, "whether the state is intact", bytes.Equal(r.state().pad, padding), true)
 		must.Equal(r, "whether the snapshot was reported", r.sim.Log.Has("skipped a snapshot"), true)
 	})
@@ -190,8 +190,8 @@ func TestARebuildDoesNotUseASnapshotThatHasDecayed(t *testing.T) {
 func TestARebuildThatFailsStopsTheJournal(t *testing.T) {
 	onRig(t, func(r *rig) {
 		r.send("", "a")
-		r.sim.On(fixture.Ops(simfs.Read, "input-*"), func(nth int64) simfs.Fault { return simfs.Fail })
-		r.fails("", "panic")
+		r.sim.On(fixture.Ops(simfs.Read, "input-*"), func(int64) simfs.Fault { return simfs.Fail })
+		_ = r.fails("", "panic")
 		<-r.j.Done()
 		must.Fail(r, r.j.Err(), daybook.ErrStopped, "could not be rebuilt")
 		must.Fail(r, r.j.View(r.Context(), nil), daybook.ErrStopped)
@@ -205,7 +205,7 @@ func TestACallerIsPausedAfterItsFourthPanicAndForgivenLater(t *testing.T) {
 		c := r.call("k", inputsOf("pay")...)
 		for i := range 4 {
 			must.Get(r.try("ann", "", "pay"))
-			r.fails("ann", fmt.Sprint("panic ", i))
+			_ = r.fails("ann", fmt.Sprint("panic ", i))
 		}
 		_, err := r.try("ann", "", "pay")
 		paused, ok := errors.AsType[*daybook.PausedError](err)
@@ -216,7 +216,7 @@ func TestACallerIsPausedAfterItsFourthPanicAndForgivenLater(t *testing.T) {
 		must.Get(r.try("ann", "", "pay"))
 
 		sleep(11 * time.Minute)
-		r.fails("ann", "panic again")
+		_ = r.fails("ann", "panic again")
 		must.Get(r.try("ann", "", "pay"))
 	})
 }

@@ -101,7 +101,8 @@ func TestCopyingTheInputsGivesTheSameEvents(t *testing.T) {
 		r.send("", "ring", "in 1s a")
 		r.restart(time.Hour)
 		r.send("", "last")
-		for in := range r.j.Reader().Inputs(r.Context(), 1) {
+		for in, err := range r.j.Reader().Inputs(r.Context(), 1) {
+			must.Do(err)
 			inputs = append(inputs, timed(in.Time, string(in.Data)))
 		}
 		events = must.Get(fixture.Collect(r.j.Reader().Events(r.Context(), 1)))
