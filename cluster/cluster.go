@@ -60,9 +60,12 @@ type network = peer.Choice
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 
-func invalidf(format string, args ...any) error {
-	return journal.OptionError(fmt.Sprintf(format, args...))
-}
+// invalidf returns a [daybook.ErrInvalid] that does not speak of an input.
+func invalidf(format string, args ...any) error { return invalid{fmt.Errorf(format, args...)} }
+
+type invalid struct{ error }
+
+func (e invalid) Unwrap() []error { return []error{e.error, journal.OptionError(e.Error())} }
 
 // Check gives [daybook.ErrInvalid] for settings that [Open] would refuse. It does no I/O.
 func (c Config) Check() error {
@@ -88,7 +91,7 @@ func (c Config) Check() error {
 		names[address] = name
 	}
 	if err := c.checkAddress(cmp.Or(c.Listen, c.Peers[c.Name])); err != nil {
-		return invalidf("cannot listen for peers: %v", err)
+		return invalidf("cannot listen for peers: %w", err)
 	}
 	return nil
 }
@@ -98,7 +101,7 @@ func (c Config) checkPeer(name, address string) error {
 		return invalidf("bad name of a node %.80q: use 1 to 64 letters, digits and . _ -, and begin with a letter or digit", name)
 	}
 	if err := c.checkAddress(address); err != nil {
-		return invalidf("the peer %s: %v", name, err)
+		return invalidf("the peer %s: %w", name, err)
 	}
 	return nil
 }

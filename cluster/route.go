@@ -109,7 +109,7 @@ func (n *node) withLeader(ctx context.Context, try func(*reign) (again bool, _ e
 		switch now := n.reign.Load(); {
 		case n.life.Err() != nil:
 			return commit.ErrClosed
-		case now.view.Leader == 0 && time.Since(now.since) > electionWait:
+		case now.view.Leader == 0 && (time.Since(now.since) > electionWait || n.cutOff()):
 			return link.ErrNoMajority
 		case time.Now().After(giveUp):
 			return fmt.Errorf("%w: its leader has not taken the call within %v: %v", link.ErrNoMajority, patience, last) //nolint:errorlint // only the text is of use
@@ -121,6 +121,21 @@ func (n *node) withLeader(ctx context.Context, try func(*reign) (again bool, _ e
 		case <-ctx.Done():
 		}
 	}
+}
+
+// cutOff reports whether too few voters answer for an election to be worth waiting for. A node that has yet to
+// meet a leader does wait, since its peers may be starting too.
+func (n *node) cutOff() bool {
+	voters, reached := 0, 0
+	for _, m := range n.peers.members().Members {
+		if m.Voter {
+			voters++
+			if m.Name == n.config.Name || n.peers.contact(m.Name).up() {
+				reached++
+			}
+		}
+	}
+	return reached <= voters/2 && n.elections.Load() > 0
 }
 
 // CatchUp implements [link.Node].

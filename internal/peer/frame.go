@@ -36,6 +36,7 @@ const (
 	answer
 	// failure answers a call with the text of an error.
 	failure
+	// FirstKind is the lowest that this package does not use.
 	FirstKind
 )
 

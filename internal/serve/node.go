@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -85,7 +86,7 @@ func (n *nodeFlags) config(flags *pflag.FlagSet) (*cluster.Config, error) {
 		}
 		config.TLS, config.CurrentTLS = n.tls.Load(), n.tls.Load
 	}
-	if err = config.Check(); err != nil && strings.Contains(err.Error(), peer.ErrExposed.Error()) {
+	if err = config.Check(); errors.Is(err, peer.ErrExposed) {
 		err = command.Advise(err, "Give --peer-cert, --peer-key and --peer-ca. The command `cluster certs` makes them.")
 	}
 	return config, err
