@@ -1,7 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= .tools/golangci-lint-$(GOLANGCI_LINT_VERSION)
 
-.PHONY: build dist test test-full race e2e soak fuzz lint bench bench-docs
+.PHONY: build dist test test-full race e2e soak soak-crash soak-cluster fuzz lint bench bench-docs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o daybook ./cmd/daybook
@@ -30,10 +30,17 @@ race:
 e2e:
 	go test -C e2e -count=1 -timeout 30m -v .
 
-# New seeds of the crash simulator, for SOAK. A failure prints the command that repeats it.
+# New seeds of both simulators, side by side, for SOAK. A failure prints the command that repeats it.
 SOAK ?= 30m
 soak:
+	$(MAKE) -j2 soak-crash soak-cluster
+
+soak-crash:
 	go test -timeout 0 -run TestSimRandom ./internal/tests/crash -sim.soak $(SOAK)
+
+# From the package's own folder, go test shows the count of seeds.
+soak-cluster:
+	go test -C internal/tests/cluster -timeout 0 -run TestSimRandomFaults -sim.soak $(SOAK)
 
 # Every fuzz target in turn, each for FUZZ. Their seeds run in `make test`.
 FUZZ ?= 30s

@@ -15,8 +15,11 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// helloWait is how long a peer may take to say how it is.
-const helloWait = time.Second
+const (
+	// helloWait is how long a peer may take to say how it is, and maxHello bounds the JSON of that.
+	helloWait = time.Second
+	maxHello  = 1 << 20
+)
 
 // A hello is what a node says of itself.
 type hello struct {
@@ -50,6 +53,19 @@ type hello struct {
 }
 
 func (h hello) isMember() bool { return h.Cluster != segment.ID{} }
+
+func parseHello(text []byte) (h hello, _ error) {
+	if len(text) > maxHello {
+		return h, fmt.Errorf("%w: its hello has %d bytes, and the limit is %d", errMalformed, len(text), maxHello)
+	}
+	if err := json.Unmarshal(text, &h); err != nil {
+		return hello{}, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	if err := h.Roster.Check(); err != nil {
+		return hello{}, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	return h, nil
+}
 
 // A contact is what is known of one peer.
 type contact struct {
@@ -100,7 +116,9 @@ func (d *directory) wait() {
 func (d *directory) setCluster(id segment.ID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.cluster = id
+	if d.cluster != id {
+		d.cluster, d.roster = id, consensus.Roster{} // which may have come from another cluster
+	}
 	for _, c := range d.contacts {
 		d.learnFrom(c.hello)
 	}
@@ -220,7 +238,7 @@ func (d *directory) greet(ctx context.Context, name string) (h hello, _ error) {
 	lanes := d.lanesTo(name)
 	text, err := lanes.calls.Call(limited, helloCall, nil)
 	if err == nil {
-		err = json.Unmarshal(text, &h)
+		h, err = parseHello(text)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -230,10 +248,8 @@ func (d *directory) greet(ctx context.Context, name string) (h hello, _ error) {
 	case err != nil:
 	case h.Name != name:
 		err = fmt.Errorf("the node at %s is %.80q", d.address(name), h.Name)
-	case len(h.Roster.Members) > consensus.MaxMembers:
-		err = fmt.Errorf("the node at %s lists %d members", d.address(name), len(h.Roster.Members))
 	default:
-		lanes.raft.Warm() // so that the first message of an election is not lost
+		lanes.raft.Warm() // so that an election does not wait for a connection
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -4,69 +4,40 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/cluster"
 	"github.com/daybook/daybook/internal/peer"
+	"github.com/daybook/daybook/internal/peer/simnet"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/must"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// A switchboard gives each listener a free port on loopback, and finds it again by its address.
-type switchboard struct{ ports sync.Map }
-
-func (s *switchboard) Listen(ctx context.Context, address string) (net.Listener, error) {
-	l, err := peer.TCP{}.Listen(ctx, "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	s.ports.Store(address, l.Addr().String())
-	return listed{l, func() { s.ports.CompareAndDelete(address, l.Addr().String()) }}, nil
-}
-
-type listed struct {
-	net.Listener
-	unlist func()
-}
-
-func (l listed) Close() error {
-	l.unlist()
-	return l.Listener.Close()
-}
-
-func (s *switchboard) Dial(ctx context.Context, address string) (net.Conn, error) {
-	port, ok := s.ports.Load(address)
-	if !ok {
-		return nil, errors.New("connection refused")
-	}
-	return peer.TCP{}.Dial(ctx, port.(string))
-}
-
-// A trio is the nodes a, b and c of a chain, with small segments and a Raft log that is soon trimmed.
+// A trio is the nodes a, b and c of a chain, with small segments and a Raft log that is soon trimmed. Its
+// folders are real, and its network and clock are simulated. Faults are for internal/tests/cluster.
 type trio struct {
-	t     *testing.T
-	root  string
-	board switchboard
-	def   daybook.Definition
-	opts  daybook.Options
-	peers map[string]string
-	nodes map[string]*cluster.Node
+	t       *testing.T
+	root    string
+	network *simnet.Network
+	def     daybook.Definition
+	opts    daybook.Options
+	peers   map[string]string
+	nodes   map[string]*cluster.Node
 }
 
 var abc = []string{"a", "b", "c"}
 
 func newTrio(t *testing.T) *trio {
-	t.Parallel()
-	c := &trio{t: t, root: t.TempDir(), def: fixture.ChainDef, opts: fixture.SmallOptions(), nodes: map[string]*cluster.Node{}}
+	c := &trio{t: t, root: t.TempDir(), network: simnet.New(1), def: fixture.ChainDef, opts: fixture.SmallOptions(), nodes: map[string]*cluster.Node{}}
 	c.peers = map[string]string{"a": "a:1", "b": "b:1", "c": "c:1"}
 	t.Cleanup(func() {
 		var closing sync.WaitGroup
@@ -83,7 +54,7 @@ func (c *trio) dir(name string) string { return filepath.Join(c.root, name) }
 func (c *trio) open(ctx context.Context, name string) (*cluster.Node, error) {
 	opts := c.opts
 	opts.Logger = slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("node", name)
-	return cluster.Open(ctx, c.dir(name), c.def, opts, peer.With(cluster.Config{Name: name, Peers: c.peers}, &c.board, 16<<10))
+	return cluster.Open(ctx, c.dir(name), c.def, opts, peer.With(cluster.Config{Name: name, Peers: c.peers}, c.network.Attach(name), 16<<10))
 }
 
 func (c *trio) start(names ...string) *trio {
@@ -137,30 +108,17 @@ func (c *trio) roles() (leader string, followers []string) {
 	return leader, followers
 }
 
-// submitThrough has a node submit the usual inputs up to a seq. Their keys let it outlast an election, which a
-// busy machine can bring about at any time.
+// submitThrough has a node submit the usual inputs up to a seq.
 func (c *trio) submitThrough(name string, last uint64) {
 	c.t.Helper()
 	n := c.nodes[name]
-	var at daybook.Position
-	c.persist(func() (err error) { at, err = n.Sync(c.t.Context()); return err })
-	for seq := at.Input + 1; seq <= last; {
+	for seq := must.Get(n.Sync(c.t.Context())).Input + 1; seq <= last; {
 		r := daybook.Request{Key: string(fixture.NthInput(seq))}
 		for ; seq <= last && len(r.Inputs) < 7; seq++ {
 			r.Inputs = append(r.Inputs, daybook.Input{Data: fixture.NthInput(seq)})
 		}
-		c.persist(func() error { _, err := n.SubmitRequest(c.t.Context(), r); return err })
+		must.Get(n.SubmitRequest(c.t.Context(), r))
 	}
-}
-
-func (c *trio) persist(call func() error) {
-	c.t.Helper()
-	var err error
-	must.Eventually(c.t, "there is a majority", func() bool {
-		err = call()
-		return !errors.Is(err, daybook.ErrNoMajority)
-	})
-	must.Succeed(c.t, err)
 }
 
 // wantSame checks that every running node has the usual inputs up to a seq, in the same segments.
@@ -168,8 +126,9 @@ func (c *trio) wantSame(last uint64) {
 	c.t.Helper()
 	var first map[string]string
 	for name, n := range c.nodes {
-		c.persist(func() error { _, err := n.Sync(c.t.Context()); return err })
+		must.Get(n.Sync(c.t.Context()))
 		must.Eventually(c.t, name+" has all history", func() bool {
+			time.Sleep(100 * time.Millisecond)
 			report, err := n.Reader().Verify(c.t.Context(), daybook.VerifyOptions{})
 			return err == nil && report.OK
 		})

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
@@ -134,7 +136,15 @@ func (n *node) join(ctx context.Context, site journal.Site, own *journal.Folder,
 	if err == nil && own != nil {
 		err = heal.CheckPrefix(ctx, own, from)
 	}
-	if err != nil {
+	// A leader writes its journal a little after the commit, and a new or deposed one may not have all yet.
+	if !errors.Is(err, heal.ErrFewer) || leader.Written < leader.Input {
+		n.aheadSince = time.Time{}
+	} else if n.aheadSince.IsZero() {
+		n.aheadSince = time.Now()
+	}
+	if errors.Is(err, heal.ErrFewer) && (n.aheadSince.IsZero() || time.Since(n.aheadSince) < patience) {
+		return notYetf("the leader's journal to have all the inputs that this folder has")
+	} else if err != nil {
 		return peersFault(err)
 	}
 	if err := n.logPlace(site, n.membership).Discard(); err != nil {

@@ -8,10 +8,15 @@ import (
 
 	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/consensus"
+	"github.com/daybook/daybook/internal/retry"
 )
 
-// transferWait is a little longer than Raft gives a transfer before it takes proposals again.
-const transferWait = 700 * time.Millisecond
+const (
+	// transferWait is a little longer than Raft gives a transfer before it takes proposals again.
+	transferWait = 700 * time.Millisecond
+	// firstAnswers is how long a new leader may have yet to hear from voters that are up.
+	firstAnswers = 300 * time.Millisecond
+)
 
 // HandOver is for a node that is about to stop. If it leads, it brings the bucket up to date and gives the lead to
 // another voter, and no input fails for that. From then on it stands for no election, but still serves.
@@ -50,6 +55,11 @@ func (n *node) handOver(ctx context.Context, group *consensus.Group, to uint64) 
 		return commit.ErrNotLeader
 	}
 	successors, err := group.Successors(ctx)
+	for err == nil && time.Since(r.since) < firstAnswers && (len(successors) == 0 || to != 0 && !slices.Contains(successors, to)) {
+		if err = retry.Sleep(ctx, 5*time.Millisecond); err == nil {
+			successors, err = group.Successors(ctx)
+		}
+	}
 	switch {
 	case err != nil:
 		return err

@@ -133,7 +133,7 @@ func (n *node) keepPlace(ctx context.Context, group *consensus.Group) error {
 		switch {
 		case place.ID == view.Self && place.Voter:
 		case !found && !view.Leads():
-		case place.Name == "":
+		case place.Name == "" && (view.Roster.Version > 0 || time.Since(began) > patience): // a deposed leader may not know of a new member
 			return fmt.Errorf("%w: add it again, or delete %s", ErrRemoved, n.dir)
 		case place.ID != view.Self && view.Roster.Version > 0:
 			return errReplaced

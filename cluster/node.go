@@ -53,7 +53,9 @@ type node struct {
 	running chan struct{}
 	site    journal.Site
 	// isNew says that the folder has become a member during this start.
-	isNew      bool
+	isNew bool
+	// aheadSince is since when a folder that wants to join has had more inputs than the leader.
+	aheadSince time.Time
 	membership journal.Membership
 	folder     *journal.Folder
 	store      *quorum.Store
@@ -202,10 +204,14 @@ func (n *node) keepBucket(leading context.Context) {
 }
 
 func (n *node) followCatalogs(ctx context.Context) {
-	leader := n.leaderOf(n.reign.Load())
+	r := n.reign.Load()
+	leader := n.leaderOf(r)
 	if leader == "" || leader == n.config.Name {
 		return
 	}
+	// It holds the catalogs, which this node needs at once if it is the next to lead.
+	ctx, cancel := within(ctx, r.over)
+	defer cancel()
 	if err := n.journal.Background.FollowCatalogs(ctx, journal.At(n.siteOf(ctx, leader), n.folder.ID)); err != nil {
 		n.logger.Debug("cannot learn from the leader what the bucket has", "error", err)
 	}

@@ -94,10 +94,17 @@ func (n *node) sendOrder(ctx context.Context, leader string, o order) (done bool
 	return len(reply) > 0 && reply[0] != 0, err
 }
 
-func (n *node) serveOrder(ctx context.Context, text []byte) []byte {
-	var o order
+func parseOrder(text []byte) (o order, _ error) {
 	if len(text) > maxOrder || json.Unmarshal(text, &o) != nil {
-		return appendFailure(nil, errMalformed)
+		return order{}, errMalformed
+	}
+	return o, nil
+}
+
+func (n *node) serveOrder(ctx context.Context, text []byte) []byte {
+	o, err := parseOrder(text)
+	if err != nil {
+		return appendFailure(nil, err)
 	}
 	r := n.reign.Load()
 	if !r.view.Leads() {

@@ -22,6 +22,8 @@ const (
 	lately = 3 * heartbeatTicks * tick
 	// checkTicks is how often an idle node looks whether its log is still in place.
 	checkTicks = 20
+	// maxNumber keeps a peer's terms and indexes far from wrapping around.
+	maxNumber = 1 << 62
 )
 
 // fromPeers is the messages that a peer may send. The others are a node's own to itself.
@@ -35,16 +37,22 @@ func Verify(m *pb.Message) error {
 	switch kind := m.GetType(); {
 	case !slices.Contains(fromPeers, kind), m.GetFrom() == 0, raft.IsLocalMsgTarget(m.GetFrom()):
 		return fmt.Errorf("a peer may not send the message %v", kind)
-	case (m.GetTerm() == 0) != (kind == pb.MsgReadIndex), kind == pb.MsgReadIndex && len(m.Entries) != 1:
+	case (m.GetTerm() == 0) != (kind == pb.MsgReadIndex), kind == pb.MsgReadIndex && len(m.Entries) != 1,
+		max(m.GetTerm(), m.GetIndex(), m.GetSnapshot().GetMetadata().GetIndex()) > maxNumber,
+		(kind == pb.MsgHeartbeat || kind == pb.MsgHeartbeatResp) && len(m.Context) != 0 && len(m.Context) != 8:
 		return fmt.Errorf("the message %v is malformed", kind)
 	case kind == pb.MsgSnap:
-		_, err := StateOf(m.GetSnapshot())
+		s, err := StateOf(m.GetSnapshot())
+		if err == nil && (s.Term == 0 || s.Term > m.GetTerm() || s.Roster.Version == 0) {
+			return fmt.Errorf("the message %v is malformed", kind)
+		}
 		return err
 	case kind != pb.MsgApp:
 		return nil
 	}
+	term := max(m.GetLogTerm(), 1)
 	for i, e := range m.Entries {
-		if e.GetIndex() != m.GetIndex()+1+uint64(i) || e.GetTerm() > m.GetTerm() {
+		if term = max(term, e.GetTerm()); e.GetIndex() != m.GetIndex()+1+uint64(i) || e.GetTerm() != term || term > m.GetTerm() {
 			return fmt.Errorf("entry %d is out of its place", e.GetIndex())
 		}
 		if err := verify(e); err != nil {
@@ -68,13 +76,21 @@ func (g *Group) Deliver(ctx context.Context, m *pb.Message) {
 }
 
 func (g *Group) step(m *pb.Message) {
-	g.heard[m.GetFrom()] = time.Now()
+	if g.state.Roster.WithID(m.GetFrom()).ID != 0 {
+		g.heard[m.GetFrom()] = time.Now()
+	}
+	last, _ := g.cache.LastIndex()
 	switch m.GetType() {
 	case pb.MsgHeartbeat:
-		// A leader commits to each follower only what that one has acknowledged, and so has saved.
-		if last, _ := g.cache.LastIndex(); m.GetCommit() > last {
+		// A leader commits to each follower only what that one has acknowledged in the leader's term, and so
+		// has saved along with that term. A log that is long enough may still end in entries of another.
+		if m.GetCommit() > last || m.GetCommit() > 0 && m.GetTerm() > g.hard.GetTerm() {
 			g.failure = ErrForgot
 			return
+		}
+	case pb.MsgAppResp:
+		if m.GetIndex() > last {
+			return // it cannot be for entries of this leader's, and Raft would count it
 		}
 	case pb.MsgApp:
 		if slices.ContainsFunc(m.Entries, hasInputs) && g.host.Backlogged() {

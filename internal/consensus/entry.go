@@ -52,7 +52,6 @@ type request struct {
 type entry struct {
 	Inputs
 	request
-	change *pb.ConfChange
 }
 
 func (in Inputs) encode() []byte {
@@ -76,13 +75,14 @@ func decode(raw *pb.Entry) (e entry, _ error) {
 	data := raw.GetData()
 	switch kind := raw.GetType(); {
 	case kind == pb.EntryConfChange:
-		e.change = new(pb.ConfChange)
-		if err := errors.Join(proto.Unmarshal(data, e.change), json.Unmarshal(e.change.GetContext(), &e.request)); err != nil {
+		change := new(pb.ConfChange)
+		if err := errors.Join(proto.Unmarshal(data, change), json.Unmarshal(change.GetContext(), &e.request)); err != nil {
 			return e, err
 		}
-		if e.Roster == nil || len(e.Roster.Members) > MaxMembers || e.Cursor != nil {
+		if e.Roster == nil || e.Roster.Version == 0 || e.Cursor != nil {
 			return e, errors.New("a change of members has no valid list of them")
 		}
+		return e, e.Roster.Check()
 	case kind != pb.EntryNormal:
 		return e, ErrUnknownEntry
 	case len(data) == 0 || data[0] >= firstOptional:

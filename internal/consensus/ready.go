@@ -101,7 +101,7 @@ func (g *Group) apply(raw *pb.Entry) error {
 	case e.Records != nil:
 		s.At = e.To
 	case e.Roster != nil:
-		g.node.ApplyConfChange(e.change)
+		g.node.ApplyConfChange(s.Roster.changeTo(*e.Roster)) // so the two lists cannot come apart
 		s.Roster, g.changing = *e.Roster, false
 	case e.Cursor != nil:
 		result = g.changeCursor(e)

@@ -6,9 +6,11 @@ package consensus
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
+	"go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/daybook/daybook/internal/cursor"
@@ -90,6 +92,23 @@ func (r Roster) settled() Roster {
 	return r
 }
 
+// Check refuses a list from a peer that no leader could have made.
+func (r Roster) Check() error {
+	if len(r.Members) > MaxMembers {
+		return fmt.Errorf("a list has %d members, and a cluster may have %d", len(r.Members), MaxMembers)
+	}
+	if r.Version > 0 && len(r.Voters()) == 0 {
+		return errors.New("a list of members has no voter")
+	}
+	for i, m := range r.Members {
+		twin := func(other Member) bool { return other.Name == m.Name || other.ID == m.ID && m.ID != 0 }
+		if m.Name == "" || m.Voter && m.ID == 0 || raft.IsLocalMsgTarget(m.ID) || slices.ContainsFunc(r.Members[:i], twin) {
+			return fmt.Errorf("the member %.80q has no name or no id of its own", m.Name)
+		}
+	}
+	return nil
+}
+
 // Voters returns the ids of the members that vote.
 func (r Roster) Voters() (ids []uint64) {
 	for _, m := range r.Members {
@@ -120,14 +139,24 @@ func (r Roster) changeTo(next Roster) *pb.ConfChange {
 
 // Snapshot returns the state as Raft takes it.
 func (s State) Snapshot() *pb.Snapshot {
-	conf := &pb.ConfState{Voters: s.Roster.Voters()}
-	for _, m := range s.Roster.Members {
+	data, _ := json.Marshal(s) // numbers and strings always encode
+	return &pb.Snapshot{Data: data, Metadata: &pb.SnapshotMetadata{Index: &s.Index, Term: &s.Term, ConfState: s.Roster.conf()}}
+}
+
+func (r Roster) conf() *pb.ConfState {
+	conf := &pb.ConfState{Voters: r.Voters()}
+	for _, m := range r.Members {
 		if m.ID != 0 && !m.Voter {
 			conf.Learners = append(conf.Learners, m.ID)
 		}
 	}
-	data, _ := json.Marshal(s) // numbers and strings always encode
-	return &pb.Snapshot{Data: data, Metadata: &pb.SnapshotMetadata{Index: &s.Index, Term: &s.Term, ConfState: conf}}
+	return conf
+}
+
+func (r Roster) is(c *pb.ConfState) bool {
+	want := r.conf()
+	joint := len(c.GetVotersOutgoing())+len(c.GetLearnersNext()) > 0 || c.GetAutoLeave()
+	return !joint && slices.Equal(c.GetVoters(), want.Voters) && slices.Equal(c.GetLearners(), want.Learners)
 }
 
 // StateOf is the reverse of [State.Snapshot].
@@ -135,8 +164,17 @@ func StateOf(snap *pb.Snapshot) (s State, _ error) {
 	if err := json.Unmarshal(snap.GetData(), &s); err != nil {
 		return s, fmt.Errorf("read the cluster's state: %w", err)
 	}
-	if meta := snap.GetMetadata(); s.Index != meta.GetIndex() || s.Term != meta.GetTerm() || len(s.Roster.Members) > MaxMembers {
+	if meta := snap.GetMetadata(); s.Index != meta.GetIndex() || s.Term != meta.GetTerm() || !s.Roster.is(meta.GetConfState()) {
 		return s, fmt.Errorf("the cluster's state at entry %d does not fit its description", meta.GetIndex())
 	}
-	return s, nil
+	// Each cursor becomes a file of its name.
+	for i, c := range s.Cursors {
+		if err := (cursor.Change{Name: c.Name, Next: cursor.State{Annotation: c.Annotation}}).Check(); err != nil {
+			return s, fmt.Errorf("read the cluster's state: %w", err)
+		}
+		if c.Damage != nil || i > 0 && c.Name <= s.Cursors[i-1].Name {
+			return s, fmt.Errorf("the cluster's state has the cursor %s out of order, or damaged", c.Name)
+		}
+	}
+	return s, s.Roster.Check()
 }

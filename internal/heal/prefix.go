@@ -14,6 +14,9 @@ import (
 // cluster does not have.
 var ErrOtherHistory = errors.New("the folder does not belong to this cluster")
 
+// ErrFewer comes with [ErrOtherHistory] if the peer's journal is the shorter one, which it may be only for now.
+var ErrFewer = errors.New("the cluster has fewer")
+
 // CheckPrefix returns nil if own is the cluster's journal or an ancestor of it, and holds only its
 // inputs. It gives [ErrOtherHistory] if that is not so. Any other error means that this peer cannot
 // tell. Where own is damaged, the newest place that can still be read counts.
@@ -42,7 +45,7 @@ func CheckPrefix(ctx context.Context, own, cluster *journal.Folder) error {
 	}
 	switch crc, err := cluster.Inputs.ChecksumBefore(ctx, end.Next); {
 	case errors.Is(err, history.ErrShort):
-		return fmt.Errorf("%w: %s has inputs up to seq %d, and the cluster has fewer", ErrOtherHistory, own.Dir, end.Next-1)
+		return fmt.Errorf("%w: %s has inputs up to seq %d, and %w", ErrOtherHistory, own.Dir, end.Next-1, ErrFewer)
 	case err != nil:
 		return err
 	case crc != end.CRC:

@@ -12,6 +12,8 @@ const (
 	// redialAfter is the least time between two attempts to connect.
 	redialAfter = 20 * time.Millisecond
 	dialTimeout = 2 * time.Second
+	// maxEarly is how many messages may wait for a connection to be made.
+	maxEarly = 8
 )
 
 // ErrNotSent is in the error of a call that has certainly not reached the peer. After any other, it may have.
@@ -43,6 +45,8 @@ type attempt struct {
 	ended time.Time
 	// waiting has the calls that are under way. The client's mutex guards it.
 	waiting map[uint64]chan frame
+	// early has the messages that were sent before ready was closed. That mutex guards it too.
+	early []frame
 }
 
 // NewClient does no I/O. The client works until ctx ends.
@@ -90,8 +94,13 @@ func (c *Client) run(a *attempt) {
 	if err == nil {
 		a.conn, err = greet(c.ctx, raw)
 	}
-	a.err, a.ended = err, time.Now()
+	c.mu.Lock()
+	for i := 0; i < len(a.early) && err == nil; i++ {
+		a.conn.offer(a.early[i])
+	}
+	a.err, a.ended, a.early = err, time.Now(), nil
 	close(a.ready)
+	c.mu.Unlock()
 	if err != nil {
 		return
 	}
@@ -105,15 +114,20 @@ func (c *Client) run(a *attempt) {
 	})
 }
 
-// Send queues a message without waiting. It is dropped if there is no connection yet, or no room.
+// Send queues a message without waiting. It is dropped if there is no room, or no connection can be made.
 func (c *Client) Send(kind Kind, payload []byte) {
-	a := c.connect()
+	a, f := c.connect(), frame{kind: kind, payload: payload}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	select {
 	case <-a.ready:
 		if a.err == nil {
-			a.conn.offer(frame{kind: kind, payload: payload})
+			a.conn.offer(f)
 		}
 	default:
+		if len(a.early) < maxEarly { // a lost vote would cost a whole election
+			a.early = append(a.early, f)
+		}
 	}
 }
 

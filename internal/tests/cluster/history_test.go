@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,6 +69,8 @@ func (h *history) saw(e daybook.Event) {
 type request struct {
 	daybook.Request
 	ids []uint64
+	// timeout, if set, is how long the client waits for each call.
+	timeout time.Duration
 	// called is 0 for as long as every call has been refused.
 	called, returned int64
 	answer           []daybook.Result
@@ -102,6 +105,8 @@ func (w *world) submit(to *host, r *request) error {
 	called := h.now()
 	var results []daybook.Result
 	err := to.ask(func(ctx context.Context, n *cluster.Node) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.timeout, patience))
+		defer cancel()
 		results, err = n.SubmitRequest(ctx, r.Request)
 		return err
 	})

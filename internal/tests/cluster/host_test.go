@@ -53,6 +53,8 @@ type process struct {
 	killed, ended chan struct{}
 	kill          func(silently bool)
 	err           error
+	// exit delays the end of the process after that of its node.
+	exit sync.WaitGroup
 }
 
 func isClosed(c <-chan struct{}) bool {
@@ -65,6 +67,16 @@ func isClosed(c <-chan struct{}) bool {
 }
 
 func (p *process) gone() bool { return p == nil || isClosed(p.killed) || isClosed(p.ended) }
+
+// awaitEnd returns why the node has ended by itself, or nil if it does not.
+func (p *process) awaitEnd() error {
+	select {
+	case <-p.ended:
+		return p.err
+	case <-time.After(patience):
+		return nil
+	}
+}
 
 func (h *host) now() (*simfs.Disk, *process) {
 	h.mu.Lock()
@@ -125,6 +137,7 @@ func (h *host) start() *process {
 			w.logf("%s has ended: %v", h.name, p.err)
 			w.ended(h, p.err)
 		}
+		p.exit.Wait()
 		p.fs.Kill()
 		p.network.Kill(false)
 	})

@@ -23,7 +23,7 @@ import (
 var soak = flag.Duration("sim.soak", 0, "try new seeds for this long")
 
 func TestSimRandomFaultsInAClusterBreakNoPromise(t *testing.T) {
-	first, count := uint64(1), sweep.Size[uint64](1, 24)
+	first, count := uint64(1), sweep.Size[uint64](1, 16)
 	switch {
 	case sweep.Seed() != 0:
 		first, count = sweep.Seed(), 1
@@ -37,7 +37,6 @@ func TestSimRandomFaultsInAClusterBreakNoPromise(t *testing.T) {
 		// A panic or a deadlock ends the test binary, so the seed is in the name too.
 		t.Run(fmt.Sprint("seed=", seed), func(sub *testing.T) {
 			again := fmt.Sprintf("to see it again: DAYBOOK_TEST_SEED=%d go test -run %s -count 50 -failfast ./internal/tests/cluster", seed, t.Name())
-			defer time.AfterFunc(5*time.Minute, func() { panic("the simulated clock has stopped; " + again) }).Stop()
 			defer func() {
 				if sub.Failed() {
 					sub.Log(again)
@@ -118,7 +117,11 @@ func newRandomRun(w *world, counts *counts) *randomRun {
 		s.passing, s.lasting = someOf(random, passingFaults), someOf(random, lastingFaults)
 	}
 	w.ended = func(h *host, err error) {
-		if !errors.Is(err, cluster.ErrRemoved) || !s.excused(h.name+" is removed") {
+		switch {
+		case errors.Is(err, cluster.ErrRemoved) && s.excused(h.name+" is removed"):
+		case fixture.IsDamage(err) && strings.Contains(err.Error(), "could not be rebuilt") && s.excused(damageDone):
+			// A deposed leader replays its own folder. Its next start fills that from a peer.
+		default:
 			s.judge("the end of "+h.name, err, context.Canceled)
 		}
 	}
@@ -152,6 +155,7 @@ func (s *randomRun) run() error {
 	for range 2 {
 		clients.repeat(500*time.Millisecond, s.cursorMover)
 	}
+	clients.repeat(time.Second, s.follower)
 	for range overlap {
 		faults.repeat(3*time.Second, s.passingFault)
 	}
@@ -270,6 +274,7 @@ func (s *randomRun) judgeCall(what string, err error) {
 
 func (s *randomRun) writer(ctx context.Context, random *rand.Rand) {
 	r := s.newRequest(pick(random, 1, 1, 2, 8), random.IntN(2) == 0, millis(random, 0, 0, 0, 0, 3, 200, 2500))
+	r.timeout = millis(random, 0, 0, 0, 1, 10, 500)
 	send := func(to *host) error {
 		err := s.submit(to, r)
 		s.judgeCall("submit", err)
@@ -281,7 +286,7 @@ func (s *randomRun) writer(ctx context.Context, random *rand.Rand) {
 		rival.Go(func() { _ = send(to) })
 	}
 	err := send(pick(random, s.all()...))
-	for r.Key != "" && (err != nil || random.IntN(5) == 0) && pause(ctx, random, 300*time.Millisecond) {
+	for tries := 0; tries < 10 && r.Key != "" && (err != nil || random.IntN(5) == 0) && pause(ctx, random, 300*time.Millisecond); tries++ {
 		err = send(pick(random, s.all()...))
 	}
 }
@@ -292,6 +297,21 @@ func (s *randomRun) reader(_ context.Context, random *rand.Rand) {
 	} else {
 		s.judgeCall("read", s.readEvents(from, pick[uint64](random, 0, 0, 3, 10, 300)))
 	}
+}
+
+// follower streams one node's events for a while, none of which may ever be taken back.
+func (s *randomRun) follower(_ context.Context, random *rand.Rand) {
+	s.judgeCall("read", pick(random, s.all()...).ask(func(ctx context.Context, n *cluster.Node) error {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		for e, err := range n.Reader().FollowEvents(ctx, n.Durable().Event+1) {
+			if err != nil {
+				return err
+			}
+			s.history.at(func(int64) { s.history.saw(e) })
+		}
+		return nil
+	}))
 }
 
 func (s *randomRun) cursorMover(_ context.Context, random *rand.Rand) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,11 @@ func inWorld(t *testing.T, hosts int, test func(*world)) {
 
 func inSeededWorld(t *testing.T, seed uint64, hosts int, test func(*world)) {
 	t.Helper()
+	// A goroutine that waits for a mutex stops the simulated clock, and a soak has no timeout.
+	defer time.AfterFunc(5*time.Minute, func() {
+		debug.SetTraceback("all")
+		panic(fmt.Sprintf("%s hangs with DAYBOOK_TEST_SEED=%d", t.Name(), seed))
+	}).Stop()
 	cryptotest.SetGlobalRandom(t, seed) // ids, and Raft's timeouts
 	fixture.InBubble(t, func(t *testing.T) {
 		w := &world{
@@ -81,6 +87,20 @@ func (w *world) end() {
 	}
 	w.processes.Wait()
 	time.Sleep(time.Minute) // for work that a Close has left behind
+}
+
+// wantCleanEnd is for [world.ended].
+func (w *world) wantCleanEnd(h *host, err error) {
+	if err != nil {
+		w.Errorf("%s has stopped: %v", h.name, err)
+	}
+}
+
+// inBackground gives do's result once there is one.
+func (w *world) inBackground(do func() error) <-chan error {
+	result := make(chan error, 1)
+	w.processes.Go(func() { result <- do() })
+	return result
 }
 
 func (w *world) useBucket() {
@@ -218,6 +238,15 @@ func (h *host) checkVoting(voters []*host) error {
 		}
 		return nil
 	})
+}
+
+// roles returns those that the node knows of, by name.
+func (h *host) roles() map[string]cluster.Role {
+	roles := map[string]cluster.Role{}
+	for _, m := range h.node().Status(context.Background()).Members {
+		roles[m.Name] = m.Role
+	}
+	return roles
 }
 
 // leaderAmong waits until some hosts vote and agree on one of them as their leader.
