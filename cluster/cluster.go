@@ -52,11 +52,11 @@ type Config struct {
 	// Waiting, if set, is told again and again what the node is waiting for, while it cannot take part.
 	Waiting func(reason string)
 
-	network
+	network //nolint:unused // peer.Of reads it
 }
 
 // network lets this module's tests replace the network.
-type network = peer.Choice
+type network = peer.Choice //nolint:unused // see Config
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
 

@@ -150,8 +150,7 @@ func TestFoldersOfDifferentJournalsAreRefused(t *testing.T) {
 		}
 		first := <-errs
 		cancel()
-		<-errs
-		<-errs
+		_, _ = <-errs, <-errs
 		must.Fail(t, first, cluster.ErrOtherCluster, "empty folders")
 
 		stranger := c.dir("stranger")

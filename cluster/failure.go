@@ -50,7 +50,7 @@ func (f *failure) Unwrap() (causes []error) {
 	return causes
 }
 
-func appendFailure(b []byte, err error) []byte {
+func encodeFailure(err error) []byte {
 	f := failure{Text: err.Error()}
 	for name, kind := range kinds {
 		if errors.Is(err, kind) {
@@ -68,7 +68,7 @@ func appendFailure(b []byte, err error) []byte {
 	}
 	slices.Sort(f.Kinds)
 	text, _ := json.Marshal(f) // an input's time is one that can be stored, and so encodes
-	return append(append(b, failed), text...)
+	return append([]byte{failed}, text...)
 }
 
 // cutStatus returns the rest of an answer, or the failure that it holds.

@@ -27,7 +27,7 @@ type LeaveOptions struct {
 }
 
 // disk lets this module's tests replace the file system.
-type disk = vfs.Choice
+type disk = vfs.Choice //nolint:unused // see LeaveOptions
 
 // A LeaveReport says what a folder holds, or would hold, once it has left its cluster.
 type LeaveReport struct {

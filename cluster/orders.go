@@ -104,15 +104,15 @@ func parseOrder(text []byte) (o order, _ error) {
 func (n *node) serveOrder(ctx context.Context, text []byte) []byte {
 	o, err := parseOrder(text)
 	if err != nil {
-		return appendFailure(nil, err)
+		return encodeFailure(err)
 	}
 	r := n.reign.Load()
 	if !r.view.Leads() {
-		return appendFailure(nil, commit.ErrNotLeader)
+		return encodeFailure(commit.ErrNotLeader)
 	}
 	done, err := n.carryOut(ctx, r.group, o)
 	if err != nil {
-		return appendFailure(nil, err)
+		return encodeFailure(err)
 	}
 	return protowire.AppendVarint([]byte{succeeded}, protowire.EncodeBool(done))
 }

@@ -243,11 +243,11 @@ func (n *node) forward(ctx context.Context, r *reign, request daybook.Request) (
 func (n *node) serveSubmit(ctx context.Context, payload []byte) []byte {
 	request, err := parseRequest(payload)
 	if err != nil {
-		return appendFailure(nil, err)
+		return encodeFailure(err)
 	}
 	a, err := n.submitHere(ctx, request)
 	if err != nil {
-		return appendFailure(nil, err)
+		return encodeFailure(err)
 	}
 	return appendAnswer(a)
 }

@@ -113,7 +113,7 @@ func (s *session) Call(ctx context.Context, kind peer.Kind, request []byte) ([]b
 	case kind != submitCall && kind != orderCall:
 		return nil, fmt.Errorf("the call of kind %d is from a later release", kind)
 	case !ours:
-		return appendFailure(nil, commit.ErrNotLeader), nil
+		return encodeFailure(commit.ErrNotLeader), nil
 	case kind == submitCall:
 		return s.serveSubmit(ctx, request), nil
 	}

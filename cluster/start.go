@@ -54,7 +54,7 @@ func (n *node) keepTrying(ctx context.Context, try func() error) error {
 			logAt = time.Now().Add(logWaitEvery)
 		}
 		if err := pauses.Wait(ctx); err != nil {
-			return fmt.Errorf("%w while waiting for %s", err, reason)
+			return fmt.Errorf("%w while waiting for %s", err, string(reason))
 		}
 	}
 }

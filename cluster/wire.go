@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -119,7 +120,7 @@ func (d *decoder) number() uint64 {
 func (d *decoder) bytes() []byte {
 	v, n := protowire.ConsumeBytes(d.rest)
 	d.advance(n)
-	return v[:len(v):len(v)]
+	return slices.Clip(v)
 }
 
 // count reads the length of a list whose items have at least some bytes each.

@@ -71,11 +71,11 @@ func FuzzParseRequest(f *testing.F) {
 
 func FuzzParseAnswer(f *testing.F) {
 	f.Add(appendAnswer(someAnswer), uint8(2))
-	f.Add(appendFailure(nil, &daybook.PanicError{Reason: "told to"}), uint8(1))
+	f.Add(encodeFailure(&daybook.PanicError{Reason: "told to"}), uint8(1))
 	f.Fuzz(func(t *testing.T, b []byte, inputs uint8) {
 		rest, err := cutStatus(b)
 		if err != nil {
-			_, again := cutStatus(appendFailure(nil, err))
+			_, again := cutStatus(encodeFailure(err))
 			must.Equal(t, "that the outcome is unknown", errors.Is(again, daybook.ErrUnknownOutcome), errors.Is(err, daybook.ErrUnknownOutcome))
 		} else if a, err := parseAnswer(rest, int(inputs)); err == nil {
 			wantSame(t, must.Get(parseAnswer(appendAnswer(a)[1:], int(inputs))), a)
@@ -85,7 +85,7 @@ func FuzzParseAnswer(f *testing.F) {
 
 func TestErrorsKeepTheirKindsBetweenNodes(t *testing.T) {
 	across := func(err error) error {
-		_, got := cutStatus(appendFailure(nil, fmt.Errorf("because: %w", err)))
+		_, got := cutStatus(encodeFailure(fmt.Errorf("because: %w", err)))
 		must.Fail(t, got, nil, "because: "+err.Error())
 		return got
 	}

@@ -123,7 +123,7 @@ func (g *Group) tick() {
 	case stalled && g.leader == g.self:
 		g.node.TransferLeader(g.successor())
 	case stalled:
-		g.node.TickQuiesced() //nolint:staticcheck // it is the one way to let time pass without standing for election
+		g.node.TickQuiesced() // it is the one way to let time pass without standing for election
 		return
 	}
 	g.node.Tick()

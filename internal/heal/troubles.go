@@ -96,7 +96,7 @@ func (l *logHealer) survey(ctx context.Context) error {
 		l.suspect(seq).missing = missing
 	}
 	// Where a segment's end is damaged, nothing shows whether a gap follows it.
-	l.whole = len(gaps) == 0 && !(damaged && l.backfilling)
+	l.whole = len(gaps) == 0 && (!damaged || !l.backfilling)
 	return nil
 }
 

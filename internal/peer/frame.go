@@ -37,6 +37,7 @@ const (
 	// failure answers a call with the text of an error.
 	failure
 	// FirstKind is the lowest that this package does not use.
+	// FirstKind is the lowest that this package does not use itself.
 	FirstKind
 )
 

@@ -145,7 +145,7 @@ func (s strike) sides() (some, rest []*host) {
 	rest = without(s.all(), s.victim)
 	s.random.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
 	n := s.random.IntN(len(rest)/2 + 1)
-	some, rest = append(rest[:n:n], s.victim), rest[n:]
+	some, rest = slices.Concat(rest[:n], []*host{s.victim}), rest[n:]
 	if s.random.IntN(4) == 0 && len(rest) > 1 {
 		rest = rest[1:] // which leaves one that both sides can reach
 	}

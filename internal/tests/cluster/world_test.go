@@ -132,7 +132,7 @@ func (w *world) logger(name string, p *process) *slog.Logger {
 }
 
 // addHost names them a, b, c and so on.
-func (w *world) addHost() *host {
+func (w *world) addHost() {
 	w.mu.Lock()
 	h := &host{world: w, name: string(rune('a' + len(w.hosts))), disk: simfs.New(w.seed + uint64(len(w.hosts)))}
 	w.hosts, w.members = append(w.hosts, h), append(w.members, h)
@@ -141,7 +141,6 @@ func (w *world) addHost() *host {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.peers = peers
-	return h
 }
 
 func (w *world) dropMember(h *host) {
