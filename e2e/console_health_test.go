@@ -75,6 +75,7 @@ func TestConsoleMarksDamageAndGaps(t *testing.T) {
 		must(t, os.Rename(moved, aside))
 		b.sees("#verdict", "damaged", "a gap")
 		b.until(query("#input-log .span.missing")+"?.ariaLabel", "Missing: no file holds inputs")
+		b.sees("#troubles", "archive/input-")
 		b.seesNone("#saved-note", "Nothing is archived")
 		must(t, os.Rename(aside, moved))
 		b.sees("#verdict", "Your history is safe")

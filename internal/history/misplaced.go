@@ -56,7 +56,8 @@ func (s Folder) OnlyMisplaced() ([]Misplaced, error) {
 	}), err
 }
 
-// MissingHint ends the message about a missing segment if its file is only misplaced.
+// MissingHint ends the message about a missing segment, which names it as a live file. It says
+// where the file is if it is only misplaced, and otherwise what it is called as an archive.
 func (s Folder) MissingHint(first uint64) string {
 	found, _ := s.ListMisplaced() // without the hint, the message is still true
 	for _, m := range found {
@@ -64,7 +65,7 @@ func (s Folder) MissingHint(first uint64) string {
 			return "; but " + m.File + " seems to be that segment, in the wrong folder: repair puts it in place"
 		}
 	}
-	return ""
+	return "; if it was archived, its file was " + path.Join(segment.ArchiveDir, s.FileName(first)) + ".*"
 }
 
 // AssumeInPlace returns the log as it would be with these files in their places. It is only for reading.
