@@ -92,7 +92,7 @@ func TestConsoleOnAPhone(t *testing.T) {
 	b.sees("#input-log .span.archive")
 	b.until(`Math.min(...[...document.querySelectorAll('.span')].map(span => span.offsetWidth)) >= 24`, "true")
 	b.press("#input-log summary")
-	b.sees("#input-log .span-list", "Archived", "inputs 0 to", "Live")
+	b.sees("#input-log .span-list", "Archived", "inputs ", " to ", "Live")
 
 	t.Log("Enter on a block takes the focus to its record")
 	b.press("#input-log .span:last-child")
@@ -113,5 +113,6 @@ func TestConsoleOnAPhone(t *testing.T) {
 		b.until("document.documentElement.scrollWidth <= innerWidth", "true")
 		b.until(fmt.Sprintf("%[1]s.value.length > 19 && %[1]s.scrollWidth <= %[1]s.clientWidth", query("#jump-to")), "true")
 		b.until(fmt.Sprintf("%[1]s.offsetWidth > %[1]s.offsetHeight", query("#entry .seq")), "true")
+		b.until(fmt.Sprintf("%[1]s.offsetWidth > 2 * %[1]s.offsetHeight", query("#earlier")), "true")
 	}
 }

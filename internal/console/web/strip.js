@@ -59,6 +59,7 @@ export class Strip {
   }
 
   #range(span) {
+    if (span.last_seq === span.first_seq) return `${this.#noun} ${count(span.first_seq)}`;
     return span.last_seq < span.first_seq ? 'empty' : `${this.#noun}s ${count(span.first_seq)} to ${count(span.last_seq)}`;
   }
 
