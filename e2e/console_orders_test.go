@@ -11,6 +11,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	goclient "github.com/daybook/daybook/client"
 )
 
 func list(s *service, symbol string) {
@@ -68,7 +70,7 @@ func TestConsolePlacesOneOrderForARepeatedPress(t *testing.T) {
 
 func TestConsoleShowsTheResultOfWhatTheBrowserResends(t *testing.T) {
 	j := newJournal(t)
-	s := j.serve()
+	s := j.serve("--key-window", "5")
 	list(s, "ACME")
 	rest(s, "maker", "sell", 20, 20)
 	relay := newWebRelay(t, s.url)
@@ -76,15 +78,38 @@ func TestConsoleShowsTheResultOfWhatTheBrowserResends(t *testing.T) {
 	b.expectFailedRequests(outageNoise)
 
 	b.prepare("14", "20")
-	relay.cutOnce()
+	relay.cutOnce(deliver)
 	b.keys(kb.Enter)
 	b.sees("#ticket-outcome", "was accepted", "10 traded at 20, 4 on the book")
 	b.sees("#orders button")
-	relay.cutOnce()
+	relay.cutOnce(deliver)
 	b.press("#orders button")
 	b.sees("#cancel-outcome", "is done, with 4 left")
 	j.wantSent("order", 1)
 	j.wantSent("cancel", 1)
+
+	t.Log("the first try arrives, and the browser's second is refused")
+	b.prepare("3", "19")
+	relay.cutOnce(refuse)
+	b.keys(kb.Enter)
+	b.sees("#ticket-outcome", "has been found", "Buy 3 ACME at 19 was accepted")
+	b.seesNone("#ticket-outcome", "refused")
+
+	t.Log("an order whose key has left the window is not said to be absent")
+	relay.cutInputs(loseAnswer)
+	b.buy("4", "18")
+	b.sees("#ticket-outcome", "Buy 4 ACME at 18 got no answer")
+	other, err := goclient.New(s.url, goclient.Options{})
+	must(t, err)
+	defer other.Close()
+	for range 5 {
+		_, err := other.Submit(t.Context(), []byte(`{"type": "cancel", "account": "maker", "id": 1}`))
+		must(t, err)
+	}
+	relay.mend()
+	b.sees("#ticket-outcome", "Buy 4 ACME at 18 may have been applied", "no longer")
+	b.seesNone("#ticket-outcome", "Send again")
+	j.wantSent("order", 3)
 }
 
 func TestConsoleFindsOutWhatBecameOfALostAnswer(t *testing.T) {
@@ -137,6 +162,7 @@ func TestConsoleFindsOutWhatBecameOfALostAnswer(t *testing.T) {
 	j.wantSent("order", 4)
 	b.click("#ticket-outcome button", 2)
 	b.sees("#ticket-outcome", "Buy 4 ACME at 14 was accepted")
+	b.holds("#qty", "")
 	b.seesOrders(5)
 	j.wantSent("order", 5)
 
@@ -167,6 +193,19 @@ func TestConsoleCancelsOneOrderAndKeepsOrdersInView(t *testing.T) {
 		b.until("performance.getEntriesByType('resource').filter(e => e.name.includes('/v1/orders')).length >= 2", "true")
 	})
 	b.sees("#orders tr:last-child .price", "11")
+	j.wantSent("cancel", 1)
+
+	t.Log("a double-click on another button does not reach a Cancel that takes its place")
+	b.press("#more-orders")
+	b.seesOrders(2)
+	x, y = b.locate("#first-orders")
+	b.repeat(2, func() {
+		b.do(chromedp.MouseClickXY(x, y))
+		b.seesOrders(10)
+		// This is where a row's button ends up on a phone with large text.
+		evaluate[string](b, fmt.Sprintf("%s.style.cssText = 'position: fixed; left: %fpx; top: %fpx'", query("#orders button"), x-10, y-10))
+	})
+	b.seesNone("#cancel-outcome", "Sending", "order 2 ")
 	j.wantSent("cancel", 1)
 
 	t.Log("an emptied page gives way to the first")
@@ -212,6 +251,14 @@ func TestConsoleShowsNothingOfTheLastTrader(t *testing.T) {
 	b.holds("#qty", "")
 	b.holds("#price", "")
 	b.until("'found: ' + JSON.stringify(sessionStorage).match(/alice|66\\.66/)", "found: null")
+
+	t.Log("the back button does not undo signing out")
+	b.do(chromedp.Navigate(relay.url + "/?again"))
+	b.press("#sign-out")
+	b.sees("#token")
+	evaluate[bool](b, "(history.back(), true)")
+	b.until("location.search === ''", "true")
+	b.sees("#token")
 }
 
 func TestConsoleTicket(t *testing.T) {

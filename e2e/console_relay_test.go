@@ -8,6 +8,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -20,6 +21,8 @@ const (
 	loseAnswer
 	// loseRequest cuts it before the server has heard anything.
 	loseRequest
+	// refuse answers as a server does that has too much to do.
+	refuse
 )
 
 // A webRelay stands between the browser and the service, and cuts connections.
@@ -53,6 +56,8 @@ func newWebRelay(t *testing.T, service string) *webRelay {
 			panic(http.ErrAbortHandler) // which closes the connection, and logs nothing
 		case loseRequest:
 			panic(http.ErrAbortHandler)
+		case refuse:
+			http.Error(w, `{"detail": "too many inputs are waiting", "outcome": "not_applied"}`, http.StatusServiceUnavailable)
 		}
 	}))
 	t.Cleanup(server.Close)
@@ -100,14 +105,17 @@ func (relay *webRelay) hold(path string) (release func()) {
 	return func() { close(released) }
 }
 
-// cutOnce loses the answer to the next POST. A browser then sends it again by itself,
-// provided that the connection had been used before.
-func (relay *webRelay) cutOnce() {
+// cutOnce loses the answer to the next POST, and gives later ones a fate. A browser sends the
+// first again by itself, provided that the connection had been used before.
+func (relay *webRelay) cutOnce(later fate) {
+	var cut atomic.Bool
 	relay.set(func(r *http.Request) fate {
-		if r.Method != http.MethodPost {
+		switch {
+		case r.Method != http.MethodPost:
 			return deliver
+		case cut.Swap(true):
+			return later
 		}
-		relay.mend()
 		return loseAnswer
 	})
 }

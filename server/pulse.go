@@ -29,7 +29,8 @@ type pulse struct {
 	Journal   string    `json:"journal"`
 	Parent    string    `json:"parent,omitempty" doc:"The journal that this one forked from."`
 	Refusing  string    `json:"refusing,omitempty" doc:"Why every input is refused now."`
-	LastInput *uint64   `json:"last_input,omitempty" doc:"For an operator: the last durable input."`
+	LastInput *uint64   `json:"last_input,omitempty" doc:"For a caller who may submit: the last durable input."`
+	KeyWindow int       `json:"key_window,omitempty" doc:"For the same: an idempotency key is remembered for at least so many inputs."`
 	Position  string    `json:"position,omitempty" doc:"For a caller who may read events: the id of a recent one, as the stream gives it."`
 	Fork      *fork     `json:"fork,omitempty" doc:"Set if seen is not in this history."`
 }
@@ -54,8 +55,8 @@ func (p *pulses) get(ctx context.Context, c caller, in *pulseRequest) (pulse, er
 	}
 	durable := s.journal.Durable()
 	out := pulse{Operator: c.Operator, Account: c.Account, Journal: s.info.Journal, Parent: s.info.Parent, Refusing: s.refusal(c, durable.Input)}
-	if c.Operator {
-		out.LastInput = &durable.Input
+	if s.submitters().admits(c) {
+		out.LastInput, out.KeyWindow = &durable.Input, s.journal.WriterStatus().KeyWindow
 	}
 	if s.watchers().admits(c) {
 		out.Position, out.Fork = p.advance(ctx, c, in.Seen, durable.Event)

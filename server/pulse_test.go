@@ -21,6 +21,9 @@ func TestPulseTellsEveryoneWhyInputsAreRefused(t *testing.T) {
 		t.Errorf("an operator is told %q", reason)
 	}
 	must.Equal(t, "what an account is told", f.as("A").pulse("").Refusing, daybook.ErrLowDisk.Error())
+	if p := f.as("A").pulse(""); p.LastInput == nil || p.KeyWindow == 0 {
+		t.Errorf("an account that may submit cannot tell how long its keys last from %+v", p)
+	}
 	f.get("/v1/pulse?seen=7").is(http.StatusBadRequest, "query.seen")
 }
 
@@ -40,7 +43,7 @@ func TestPulseNoticesAFolderThatWasRolledBack(t *testing.T) {
 	f = serve(dir)
 	f.post(listCommand("LOST")).is(http.StatusOK)
 	byOperator, byAccount := f.pulse(shared), f.as("A").pulse("")
-	if byOperator.Fork != nil || byOperator.Position == byAccount.Position || byAccount.LastInput != nil {
+	if byOperator.Fork != nil || byOperator.Position == byAccount.Position {
 		t.Fatalf("an operator got %+v, and an account %+v", byOperator, byAccount)
 	}
 	stop(f)

@@ -14,6 +14,8 @@ const lateAfter = 2500;
 const forkListeners = [];
 let healthy = false;
 let clockOffset = 0;
+// seen is the last pulse.
+let seen;
 
 // onFork calls listener whenever seqs and results that the page has shown may no longer hold.
 export const onFork = listener => forkListeners.push(listener);
@@ -21,12 +23,15 @@ export const onFork = listener => forkListeners.push(listener);
 // takesInputs says whether the server answered last time, and was not refusing inputs.
 export const takesInputs = () => healthy;
 
+// lastInput is an input that the journal is known to have had by now.
+export const lastInput = () => seen?.last_input ?? 0;
+
 // serverTime is Date.now by the server's clock.
 export const serverTime = () => Date.now() + clockOffset;
 
 // watchConnection takes the words with which the banner begins while inputs are refused.
 export function watchConnection(user, stopped) {
-  let seen = recall('pulse');
+  seen = recall('pulse');
   watch(async () => {
     const pulse = await get('pulse', seen?.position && { seen: seen.position });
     if (nameOf(pulse) !== nameOf(user)) return location.reload();

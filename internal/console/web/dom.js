@@ -60,9 +60,25 @@ export async function oneAtATime(button, work) {
 const repeatTime = 1000;
 const lastPress = new WeakMap();
 
+// The first half of a double-click may move another button under the pointer, such as an
+// order's Cancel. The second half must not press it.
+const samePlace = 16;
+let lastClick;
+addEventListener('click', event => {
+  if (event.detail === 0) return; // from the keyboard
+  const click = { button: event.target.closest('button'), at: performance.now(), x: event.clientX, y: event.clientY };
+  const continues = lastClick && click.at - lastClick.at < repeatTime && Math.hypot(click.x - lastClick.x, click.y - lastClick.y) < samePlace;
+  if (continues && click.button && click.button !== lastClick.button) {
+    event.preventDefault();
+    event.stopPropagation();
+  } else {
+    lastClick = click;
+  }
+}, { capture: true });
+
 // isRepeat notes a press on node, and says whether it only continues the last: the second
 // half of a double-click, or a key that is held down.
-export function isRepeat(node) {
+function isRepeat(node) {
   const last = lastPress.get(node);
   lastPress.set(node, performance.now());
   return performance.now() - last < repeatTime;

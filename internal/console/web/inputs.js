@@ -14,7 +14,9 @@ export function startInputs() {
   const open = byId('open-input');
   const sender = new Sender(byId('input-outcome'), {
     summarize: (request, { seq, events }) => ({ text: `${request.label} is input ${count(seq)}, and gave ${plural(events.length, 'event')}.` }),
-    onAnswer(_, { seq }) {
+    onAnswer({ body }, { seq }) {
+      // An empty form cannot be sent a second time by mistake.
+      if (field.value === body) field.value = '';
       open.hidden = false;
       open.onclick = () => openRecord('input', seq);
       setText(open, `Show input ${count(seq)}`);
@@ -25,9 +27,7 @@ export function startInputs() {
     const base64 = byId('input-form').value === 'base64';
     if (base64 && !isBase64(body)) return sender.refuse('The input is not base64.');
     const label = `“${[...body.slice(0, 2 * maxLabel)].slice(0, maxLabel).join('')}${body.length > maxLabel ? '…' : ''}”`;
-    const answer = await sender.send({ path: 'inputs', body, base64, label });
-    // An empty form cannot be sent a second time by mistake.
-    if (answer && field.value === body) field.value = '';
+    await sender.send({ path: 'inputs', body, base64, label });
   });
 }
 

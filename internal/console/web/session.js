@@ -2,10 +2,19 @@
 
 const prefix = 'daybook.';
 
+// The back button can bring back a page as it was left, with the token of a user who has
+// signed out since. Such a page shows nothing and stores nothing, until a new one replaces it.
+let outdated = false;
+addEventListener('pageshow', ({ persisted }) => {
+  if (!persisted) return;
+  outdated = document.body.hidden = true;
+  location.reload();
+});
+
 // stored does without storage where the browser forbids it, or has no room left.
 function stored(use) {
   try {
-    return use(sessionStorage);
+    return outdated ? null : use(sessionStorage);
   } catch {
     return null;
   }

@@ -33,8 +33,12 @@ export class Ticket {
     this.#sender = new Sender(byId('ticket-outcome'), {
       summarize,
       explain: inWordsOf(form),
-      onAnswer(_, { events }) {
-        if (events[0].type === 'accepted' && leftOf(events) > 0n && !cancellationOf(events)) onOpen(events[0]);
+      onAnswer: ({ terms }, { events }) => {
+        if (events[0].type !== 'accepted') return;
+        if (leftOf(events) > 0n && !cancellationOf(events)) onOpen(events[0]);
+        // Without a quantity, no stray press can place the order a second time.
+        if (termsOf(this.#order()) === terms) fields.qty.value = '';
+        this.#update();
       },
     });
     form.addEventListener('input', event => {
@@ -75,16 +79,10 @@ export class Ticket {
 
   async #place() {
     const order = this.#order();
-    const terms = termsOf(order);
     // The time in milliseconds does not repeat after a reload, and is far below 2^53.
     const id = this.#lastId = Math.max(Date.now(), this.#lastId + 1);
     const body = JSON.stringify({ ...order, id, expires: order.expires && expiryOf(order.expires) });
-    const answer = await this.#sender.send({ path: 'commands', body, terms, label: labelOf(order) });
-    // Without a quantity, no stray press can place the order a second time.
-    if (answer?.events[0].type === 'accepted' && termsOf(this.#order()) === terms) {
-      fields.qty.value = '';
-      this.#update();
-    }
+    await this.#sender.send({ path: 'commands', body, terms: termsOf(order), label: labelOf(order) });
   }
 }
 
