@@ -31,7 +31,8 @@ type pulse struct {
 	Journal   string    `json:"journal"`
 	Parent    string    `json:"parent,omitempty" doc:"The journal that this one forked from."`
 	Refusing  string    `json:"refusing,omitempty" doc:"Why every input is refused now."`
-	LastInput *uint64   `json:"last_input,omitempty" doc:"For an operator: the last durable input, unless a node cannot know it now."`
+	LastInput *uint64   `json:"last_input,omitempty" doc:"For a caller who may submit: the last durable input, unless a node cannot know it now."`
+	KeyWindow int       `json:"key_window,omitempty" doc:"For the same: an idempotency key is remembered for at least so many inputs."`
 	Position  string    `json:"position,omitempty" doc:"For a caller who may read events: the id of a recent one, as the stream gives it."`
 	Fork      *fork     `json:"fork,omitempty" doc:"Set if seen is not in this history."`
 }
@@ -59,8 +60,8 @@ func (p *pulses) get(ctx context.Context, c caller, in *pulseRequest) (pulse, er
 	out := pulse{Operator: c.Operator, Account: c.Account, Journal: s.info.Journal, Parent: s.info.Parent, Refusing: s.refusal(ctx, c)}
 	// A node that lags gives no position, which after another node's would pass for a rollback.
 	durable, err := s.journal.Sync(ctx)
-	if c.Operator && err == nil {
-		out.LastInput = &durable.Input
+	if s.submitters().admits(c) && err == nil {
+		out.LastInput, out.KeyWindow = &durable.Input, s.journal.WriterStatus().KeyWindow
 	}
 	if err != nil {
 		out.Position = in.Seen

@@ -60,7 +60,8 @@ func (s Folder) OnlyMisplaced() ([]Misplaced, error) {
 // its older segments from the other nodes.
 const FetchingFile = "FETCHING"
 
-// MissingHint ends the message about a missing segment if its file is only misplaced, or is on its way.
+// MissingHint ends the message about a missing segment, which names it as a live file. It says if the
+// file is only misplaced or on its way, and otherwise what it is called as an archive.
 func (s Folder) MissingHint(first uint64) string {
 	found, _ := s.ListMisplaced() // without the hint, the message is still true
 	for _, m := range found {
@@ -72,7 +73,7 @@ func (s Folder) MissingHint(first uint64) string {
 		marker.Close()
 		return "; this node is still fetching its older history from the other nodes: try again later, or read another node"
 	}
-	return ""
+	return "; if it was archived, its file was " + path.Join(segment.ArchiveDir, s.FileName(first)) + ".*"
 }
 
 // AssumeInPlace returns the log as it would be with these files in their places. It is only for reading.
