@@ -7,7 +7,6 @@ package commit
 
 import (
 	"context"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,8 +25,10 @@ type Group struct {
 
 	// before is the group that has to be committed first.
 	before *Group
-	// waiters counts the callers that wait for done, or have yet to wake from that.
+	// waiters counts the callers that wait for done, or have yet to wake from that. The last to go
+	// tells woken.
 	waiters atomic.Int32
+	woken   chan struct{}
 	// closed is closed when the group stops taking records, and done when err is set.
 	closed, done chan struct{}
 	err          error
@@ -84,7 +85,10 @@ func (q *Queue) Join(add func(*Group) error) (_ *Group, leads bool, _ error) {
 	_ = q.awaitRoom(context.Background())
 	g := q.open
 	if leads = g == nil; leads {
-		g = &Group{Inputs: q.spareInputs, Events: q.spareEvents, before: q.newest, closed: make(chan struct{}), done: make(chan struct{})}
+		g = &Group{
+			Inputs: q.spareInputs, Events: q.spareEvents, before: q.newest,
+			woken: make(chan struct{}, 1), closed: make(chan struct{}), done: make(chan struct{}),
+		}
 	}
 	if err := add(g); err != nil {
 		return nil, false, err
@@ -102,7 +106,7 @@ func (q *Queue) Lead(g *Group) {
 		// Its callers are waking, and most will be back at once. Letting them run first
 		// saves them an fsync of their own.
 		for before.waiters.Load() > 0 {
-			runtime.Gosched()
+			<-before.woken
 		}
 	}
 	q.mu.Lock()
@@ -148,7 +152,7 @@ func (g *Group) await(ctx context.Context) bool {
 		return true
 	}
 	g.waiters.Add(1)
-	defer g.waiters.Add(-1)
+	defer g.leave()
 	if ctx.Done() == nil {
 		<-g.done // much cheaper than a select, with many callers to wake
 		return true
@@ -158,6 +162,15 @@ func (g *Group) await(ctx context.Context) bool {
 		return true
 	case <-ctx.Done():
 		return g.isDone()
+	}
+}
+
+func (g *Group) leave() {
+	if g.waiters.Add(-1) == 0 {
+		select {
+		case g.woken <- struct{}{}:
+		default:
+		}
 	}
 }
 
