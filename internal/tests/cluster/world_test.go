@@ -80,6 +80,7 @@ func inSeededWorld(t *testing.T, seed uint64, hosts int, test func(*world)) {
 
 func (w *world) end() {
 	if w.Failed() {
+		w.logf("the test has failed")
 		w.Log("\n" + w.log.String())
 	}
 	for _, h := range w.hosts {
