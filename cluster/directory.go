@@ -72,8 +72,9 @@ type contact struct {
 	// hello is the last that came, at the time seen.
 	hello
 	seen time.Time
-	// err is nil if the last question was answered.
-	err error
+	// asked is when the last question was put, and err is nil if that was answered.
+	asked time.Time
+	err   error
 }
 
 func (c contact) up() bool { return c.err == nil && !c.seen.IsZero() }
@@ -235,7 +236,7 @@ func leaderAmong(all []hello) (leader hello, found bool) {
 func (d *directory) greet(ctx context.Context, name string) (h hello, _ error) {
 	limited, cancel := context.WithTimeout(ctx, helloWait)
 	defer cancel()
-	lanes := d.lanesTo(name)
+	lanes, asked := d.lanesTo(name), time.Now()
 	text, err := lanes.calls.Call(limited, helloCall, nil)
 	if err == nil {
 		h, err = parseHello(text)
@@ -254,7 +255,7 @@ func (d *directory) greet(ctx context.Context, name string) (h hello, _ error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	c := d.contacts[name]
-	if c.err = err; err == nil {
+	if c.asked, c.err = asked, err; err == nil {
 		c.hello, c.seen = h, time.Now()
 		d.learnFrom(h)
 	}

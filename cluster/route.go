@@ -109,7 +109,7 @@ func (n *node) withLeader(ctx context.Context, try func(*reign) (again bool, _ e
 		switch now := n.reign.Load(); {
 		case n.life.Err() != nil:
 			return commit.ErrClosed
-		case now.view.Leader == 0 && (time.Since(now.since) > electionWait || n.cutOff()):
+		case now.view.Leader == 0 && (time.Since(now.since) > electionWait || n.cutOff(now.since)):
 			return link.ErrNoMajority
 		case time.Now().After(giveUp):
 			return fmt.Errorf("%w: its leader has not taken the call within %v: %v", link.ErrNoMajority, patience, last) //nolint:errorlint // only the text is of use
@@ -124,13 +124,14 @@ func (n *node) withLeader(ctx context.Context, try func(*reign) (again bool, _ e
 }
 
 // cutOff reports whether too few voters answer for an election to be worth waiting for. A node that has yet to
-// meet a leader does wait, since its peers may be starting too.
-func (n *node) cutOff() bool {
+// meet a leader does wait, since its peers may be starting too. Only a question since the loss of the leader
+// counts, because a peer that did not answer before that may be back.
+func (n *node) cutOff(since time.Time) bool {
 	voters, reached := 0, 0
 	for _, m := range n.peers.members().Members {
 		if m.Voter {
 			voters++
-			if m.Name == n.config.Name || n.peers.contact(m.Name).up() {
+			if c := n.peers.contact(m.Name); m.Name == n.config.Name || c.up() || c.asked.Before(since) {
 				reached++
 			}
 		}

@@ -118,12 +118,13 @@ func (s *Sequencer) rebuild() error {
 	s.feeder = new(machine.Feeder) // the old machine's memory is free for the next
 	_ = s.queue.Flush(ctx)
 	s.mu.Lock()
-	at, err := s.durable, s.broken
+	at, last, err := s.durable, s.lastDurable, s.broken
 	s.mu.Unlock()
 	if err != nil {
 		return err
 	}
 	if s.stale.Swap(false) {
+		s.lastLogged = last // or a timer would take the time of an input that is in no log
 		s.keys.DropAfter(at.Input)
 	}
 	if s.opts.Leads != nil { // a node's folder may be a moment behind what its cluster has committed

@@ -22,6 +22,8 @@ type Group struct {
 	Inputs, Events []byte
 	// Began is for the caller that adds the first record to set, if the commit is timed.
 	Began time.Time
+	// last is the time of the last input, for a sequencer.
+	last int64
 
 	// before is the group that has to be committed first.
 	before *Group

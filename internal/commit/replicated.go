@@ -87,7 +87,7 @@ func (s *Sequencer) Follow(ctx context.Context, inputs []byte, keep func(events 
 	f.Events, s.lastLogged, s.ownTime = reusable(f.Events), f.Last, false
 	s.counts.keys.Store(int64(s.keys.Len()))
 	s.planTimer(began)
-	s.advance(Receipt{End: end}, began)
+	s.advance(Receipt{End: end}, f.Last, began)
 	return nil
 }
 

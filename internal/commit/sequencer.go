@@ -103,6 +103,8 @@ type Sequencer struct {
 	// mu guards the fields below it. No user's code and no I/O runs under it.
 	mu      sync.Mutex
 	durable snapshot.Point
+	// lastDurable is the time of the input at that point.
+	lastDurable int64
 	// submitting says that a caller has been let in, and may yet add a group.
 	submitting bool
 	// refusal is why no more inputs are taken. broken is set too if the machine's state
@@ -143,7 +145,7 @@ func NewSequencer(store Store, from State, watcher Watcher, opts Options) (*Sequ
 	}
 	s := &Sequencer{
 		store: store, watcher: watcher, opts: opts, turn: newTurn(), ended: make(chan struct{}), timerMoved: make(chan struct{}, 1),
-		feeder: feeder, keys: from.Keys, stamp: from.Stamp, lastLogged: from.Last, durable: from.At,
+		feeder: feeder, keys: from.Keys, stamp: from.Stamp, lastLogged: from.Last, durable: from.At, lastDurable: from.Last,
 	}
 	s.wakeAt.Store(feeder.Next)
 	s.counts.nextTimer.Store(feeder.Next)
@@ -195,14 +197,14 @@ func (s *Sequencer) commit(g *Group) error {
 	if err != nil {
 		return err
 	}
-	s.advance(receipt, g.Began)
+	s.advance(receipt, g.last, g.Began)
 	return nil
 }
 
-func (s *Sequencer) advance(receipt Receipt, began time.Time) {
+func (s *Sequencer) advance(receipt Receipt, last int64, began time.Time) {
 	s.mu.Lock()
 	before := s.durable
-	s.durable = receipt.End
+	s.durable, s.lastDurable = receipt.End, last
 	s.mu.Unlock()
 	s.watcher.Committed(Stats{
 		Inputs: int(receipt.End.Input - before.Input), Events: int(receipt.End.Event - before.Event),

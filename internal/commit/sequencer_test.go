@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/tests/must"
 )
 
@@ -130,5 +131,25 @@ func TestEndDoesNotWaitForAView(t *testing.T) {
 		synctest.Wait()
 		s.Drain()
 		must.Fail(t, s.Err(), ErrClosed)
+	})
+}
+
+type newCounter struct{ Rescuer }
+
+func (newCounter) Rebuild(context.Context, snapshot.Point) (machine.Machine, error) {
+	return new(counter), nil
+}
+
+// An overdue timer takes the time of the input before it, which must be one that is in the log.
+func TestDeposedLeaderForgetsTheTimeOfWhatItDidNotCommit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, committed := new(slowStore), time.Now().UnixNano()
+		s := start(store, new(counter))
+		defer s.Drain()
+		s.opts.Rescue = newCounter{}
+		must.Succeed(t, submit(t.Context(), s, nil))
+		store.err = ErrNotLeader
+		must.Fail(t, submit(t.Context(), s, nil), ErrNotLeader)
+		must.Succeed(t, s.View(t.Context(), func(now State) { must.Equal(t, "the last input's time", now.Last, committed) }))
 	})
 }

@@ -188,6 +188,7 @@ func (s *Sequencer) join(now time.Time) *Group {
 		if len(g.Inputs) == 0 {
 			g.Began = now
 		}
+		g.last = f.Last
 		g.Inputs, f.Inputs = move(g.Inputs, f.Inputs)
 		g.Events, f.Events = move(g.Events, f.Events)
 		return nil

@@ -82,6 +82,9 @@ func (a *applier) fetchAtAnyCost(ctx context.Context, to snapshot.Point) error {
 
 // fetch gives an error only if the node cannot go on.
 func (a *applier) fetch(ctx context.Context, to snapshot.Point, pauses *retry.Backoff) (there bool, _ error) {
+	// The applier may wait long for a peer that has gone silent, and a leader could take no input meanwhile.
+	a.fetching.Store(true)
+	defer a.fetching.Store(false)
 	var failure error
 	for failed := 0; failed < fetchAttempts; failed++ {
 		before := a.Applied()
@@ -125,8 +128,6 @@ func (a *applier) fetchOnce(ctx context.Context, to uint64) (failure error) {
 // fetchFrom applies a peer's inputs batch by batch, so the logs here are cut as they are there. It reads the
 // peer's events as well, to hold this machine's against.
 func (a *applier) fetchFrom(ctx context.Context, peer *journal.Folder, end uint64) error {
-	a.fetching.Store(true)
-	defer a.fetching.Store(false)
 	at := a.Applied()
 	inputs, events := peer.Inputs.Scan(ctx, at.Input+1), eventRuns{it: peer.Events.Scan(ctx, at.Event+1)}
 	defer inputs.Close()
