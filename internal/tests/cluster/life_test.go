@@ -133,7 +133,7 @@ func TestNextLeaderDoesNotWaitForTheOldOneBeforeItUsesTheBucket(t *testing.T) {
 		w.useBucket()
 		old, others := w.startAll()
 		// Each follower is left waiting to hear what the bucket has.
-		w.network.Filter(func(f simnet.Frame) bool { return !f.Call || f.From != old.name })
+		w.network.Filter(func(f simnet.Frame) bool { return !bytes.Contains(f.Payload, []byte(".catalog")) })
 		time.Sleep(1500 * time.Millisecond)
 		w.network.Filter(func(f simnet.Frame) bool { return f.From != old.name || f.Kind == 0 }) // only pings
 		leader, _ := w.leaderAmong(others...)
