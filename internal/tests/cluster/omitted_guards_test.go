@@ -1,14 +1,12 @@
 package cluster
 
 import (
-	"errors"
 	"testing"
 
 	pb "go.etcd.io/raft/v3/raftpb"
 
 	"github.com/daybook/daybook/internal/consensus"
 	"github.com/daybook/daybook/internal/journal"
-	"github.com/daybook/daybook/internal/quorum"
 	"github.com/daybook/daybook/internal/raftlog"
 	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/tests/sweep"
@@ -45,10 +43,8 @@ func TestSimRandomRunFailsWithoutThatSyncToo(t *testing.T) {
 		s.passing, s.lasting, w.trimAt = []fault{{"power cut everywhere", strike.blackout}}, nil, 1<<20
 		w.startAll()
 		omitRaftSyncs(w)
-		// A node notices too, if its journal has kept what the Raft logs have lost.
-		if err := s.run(); !errors.Is(err, errBroken) && !errors.Is(err, quorum.ErrOtherInputs) {
-			w.Errorf("the run gave %v", err)
-		}
+		// The nodes may notice first, and stop: their logs have holes, or lack what their journals have kept.
+		must.Fail(w, s.run(), nil)
 	})
 }
 

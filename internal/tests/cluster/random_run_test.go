@@ -18,6 +18,7 @@ import (
 	"github.com/daybook/daybook/internal/peer/simnet"
 	"github.com/daybook/daybook/internal/tests/fixture"
 	"github.com/daybook/daybook/internal/tests/sweep"
+	"github.com/daybook/daybook/internal/vfs/simfs"
 )
 
 var soak = flag.Duration("sim.soak", 0, "try new seeds for this long")
@@ -116,6 +117,7 @@ func newRandomRun(w *world, counts *counts) *randomRun {
 	for len(s.passing) == 0 {
 		s.passing, s.lasting = someOf(random, passingFaults), someOf(random, lastingFaults)
 	}
+	s.excuse(simfs.ErrKilled.Error()) // a read can outlast its node's process
 	w.ended = func(h *host, err error) {
 		switch {
 		case errors.Is(err, cluster.ErrRemoved) && s.excused(h.name+" is removed"):
