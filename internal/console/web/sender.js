@@ -23,7 +23,7 @@ async function findOut({ key, after }) {
   } catch (error) {
     // The pulse is read afresh, since the last may date from before an outage.
     const now = error.code === 'unknown_key' && await get('pulse').catch(() => null);
-    if (!now) return {};
+    if (now?.last_input === undefined) return {};
     return { fate: now.last_input - after > now.key_window ? 'forgotten' : 'absent' };
   }
 }
