@@ -15,8 +15,11 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// helloWait is how long a peer may take to say how it is.
-const helloWait = time.Second
+const (
+	// helloWait is how long a peer may take to say how it is, and maxHello bounds the JSON of that.
+	helloWait = time.Second
+	maxHello  = 1 << 20
+)
 
 // A hello is what a node says of itself.
 type hello struct {
@@ -51,13 +54,27 @@ type hello struct {
 
 func (h hello) isMember() bool { return h.Cluster != segment.ID{} }
 
+func parseHello(text []byte) (h hello, _ error) {
+	if len(text) > maxHello {
+		return h, fmt.Errorf("%w: its hello has %d bytes, and the limit is %d", errMalformed, len(text), maxHello)
+	}
+	if err := json.Unmarshal(text, &h); err != nil {
+		return hello{}, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	if err := h.Roster.Check(); err != nil {
+		return hello{}, fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	return h, nil
+}
+
 // A contact is what is known of one peer.
 type contact struct {
 	// hello is the last that came, at the time seen.
 	hello
 	seen time.Time
-	// err is nil if the last question was answered.
-	err error
+	// asked is when the last question was put, and err is nil if that was answered.
+	asked time.Time
+	err   error
 }
 
 func (c contact) up() bool { return c.err == nil && !c.seen.IsZero() }
@@ -100,7 +117,9 @@ func (d *directory) wait() {
 func (d *directory) setCluster(id segment.ID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.cluster = id
+	if d.cluster != id {
+		d.cluster, d.roster = id, consensus.Roster{} // which may have come from another cluster
+	}
 	for _, c := range d.contacts {
 		d.learnFrom(c.hello)
 	}
@@ -217,10 +236,10 @@ func leaderAmong(all []hello) (leader hello, found bool) {
 func (d *directory) greet(ctx context.Context, name string) (h hello, _ error) {
 	limited, cancel := context.WithTimeout(ctx, helloWait)
 	defer cancel()
-	lanes := d.lanesTo(name)
+	lanes, asked := d.lanesTo(name), time.Now()
 	text, err := lanes.calls.Call(limited, helloCall, nil)
 	if err == nil {
-		err = json.Unmarshal(text, &h)
+		h, err = parseHello(text)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -230,15 +249,13 @@ func (d *directory) greet(ctx context.Context, name string) (h hello, _ error) {
 	case err != nil:
 	case h.Name != name:
 		err = fmt.Errorf("the node at %s is %.80q", d.address(name), h.Name)
-	case len(h.Roster.Members) > consensus.MaxMembers:
-		err = fmt.Errorf("the node at %s lists %d members", d.address(name), len(h.Roster.Members))
 	default:
-		lanes.raft.Warm() // so that the first message of an election is not lost
+		lanes.raft.Warm() // so that an election does not wait for a connection
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	c := d.contacts[name]
-	if c.err = err; err == nil {
+	if c.asked, c.err = asked, err; err == nil {
 		c.hello, c.seen = h, time.Now()
 		d.learnFrom(h)
 	}

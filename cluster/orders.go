@@ -94,18 +94,25 @@ func (n *node) sendOrder(ctx context.Context, leader string, o order) (done bool
 	return len(reply) > 0 && reply[0] != 0, err
 }
 
-func (n *node) serveOrder(ctx context.Context, text []byte) []byte {
-	var o order
+func parseOrder(text []byte) (o order, _ error) {
 	if len(text) > maxOrder || json.Unmarshal(text, &o) != nil {
-		return appendFailure(nil, errMalformed)
+		return order{}, errMalformed
+	}
+	return o, nil
+}
+
+func (n *node) serveOrder(ctx context.Context, text []byte) []byte {
+	o, err := parseOrder(text)
+	if err != nil {
+		return encodeFailure(err)
 	}
 	r := n.reign.Load()
 	if !r.view.Leads() {
-		return appendFailure(nil, commit.ErrNotLeader)
+		return encodeFailure(commit.ErrNotLeader)
 	}
 	done, err := n.carryOut(ctx, r.group, o)
 	if err != nil {
-		return appendFailure(nil, err)
+		return encodeFailure(err)
 	}
 	return protowire.AppendVarint([]byte{succeeded}, protowire.EncodeBool(done))
 }

@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	// DefaultWindow is how many keys are remembered unless the user says, and MaxWindow the most.
+	// DefaultWindow is how many keys are remembered unless the user says.
 	DefaultWindow = 1 << 20
-	MaxWindow     = 1 << 30
+	// MaxWindow is the most that can be.
+	MaxWindow = 1 << 30
 	// MaxKey bounds the length of a key.
 	MaxKey = 255
 
@@ -95,6 +96,9 @@ func NewWindow(size int) *Window {
 
 // Len returns how many keys it holds.
 func (w *Window) Len() int { return w.count }
+
+// Size returns how many it can hold.
+func (w *Window) Size() int { return w.size }
 
 func (w *Window) hash(d record.Digest) uint64 { return maphash.Comparable(w.seed, d) }
 
