@@ -137,17 +137,22 @@ func (r *Reader) Info(ctx context.Context) (Info, error) {
 	}, err
 }
 
-// End returns the seqs of the last input and the last event that can be read now. Beside a writer,
-// the events of the last inputs may be still to come.
-func (r *Reader) End(ctx context.Context) (end Position, err error) {
+// LastInput returns the seq of the last input that can be read now, or 0.
+func (r *Reader) LastInput(ctx context.Context) (uint64, error) {
 	h, err := r.history(ctx)
 	if err != nil {
-		return end, err
+		return 0, err
 	}
-	if end.Event, err = h.Events.LastSeq(ctx); err == nil {
-		end.Input, err = h.Inputs.LastSeq(ctx)
+	return h.Inputs.LastSeq(ctx)
+}
+
+// LastEvent is [Reader.LastInput] for events. Beside a writer, those of the last inputs may be still to come.
+func (r *Reader) LastEvent(ctx context.Context) (uint64, error) {
+	h, err := r.history(ctx)
+	if err != nil {
+		return 0, err
 	}
-	return end, err
+	return h.Events.LastSeq(ctx)
 }
 
 // Events yields the events from the seq from on, until it has caught up. An error

@@ -79,6 +79,15 @@ func isAt(f *os.File, name string) bool {
 	return errOpened == nil && errNamed == nil && os.SameFile(opened, named)
 }
 
+// writeBack starts what has been written on its way to the disk, so that publish has little to wait
+// for, and does not hold up the fsyncs of a writer on the same disk. It is only a hint.
+func (d *draft) writeBack() {
+	if f, err := vfs.OS.Open(d.Name()); err == nil {
+		f.WriteBack(0, 0) // up to the end
+		f.Close()
+	}
+}
+
 // publish makes the draft durable under its path, unless another file has come there meanwhile.
 func (d *draft) publish() error {
 	if err := d.Sync(); err != nil {

@@ -63,7 +63,10 @@ func (o *output) close() {
 	o.draft.close()
 }
 
-func (x *export) flush(o *output) error { return o.file.WriteGroup(o.rows, &x.encoder) }
+func (x *export) flush(o *output) error {
+	defer o.draft.writeBack()
+	return o.file.WriteGroup(o.rows, &x.encoder)
+}
 
 // add makes a row of a record. A large one is written at once, in a row group of its own.
 func (x *export) add(o *output, r *record) error {

@@ -136,14 +136,12 @@ func newExport(ctx context.Context, r *daybook.Reader, def daybook.Definition, o
 	case def.Name != "" && def.Name != info.Machine:
 		return x, fmt.Errorf("%w: the journal is of %q, and the Definition of %q", daybook.ErrWrongMachine, info.Machine, def.Name)
 	}
-	switch end, err := r.End(ctx); {
+	switch last, err := span.Last(ctx, r, opts.Log == Events); {
 	case isDamage(err):
 	case err != nil:
 		return x, err
-	case opts.Log == Events:
-		x.wanted.To = min(x.wanted.To, end.Event)
 	default:
-		x.wanted.To = min(x.wanted.To, end.Input)
+		x.wanted.To = min(x.wanted.To, last)
 	}
 	return x, nil
 }

@@ -87,14 +87,11 @@ func (c *cat) begin(ctx context.Context, printSetup bool) error {
 func (c *cat) printLog(ctx context.Context, events bool) error {
 	c.lastAtStart = math.MaxUint64
 	if c.follow && !c.until.IsZero() {
-		end, err := c.reader.End(ctx)
+		last, err := span.Last(ctx, c.reader, events)
 		if err != nil {
 			return err
 		}
-		c.lastAtStart = end.Input
-		if events {
-			c.lastAtStart = end.Event
-		}
+		c.lastAtStart = last
 	}
 	start, err := c.wanted.Start(ctx, c.reader, events)
 	switch {

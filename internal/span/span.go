@@ -52,6 +52,14 @@ func (s Span) Intersect(t Span) Span {
 	return Span{max(s.From, t.From), min(s.To, t.To), max(s.Since, t.Since), min(s.Until, t.Until)}
 }
 
+// Last returns the last seq of the event log, or else of the input log.
+func Last(ctx context.Context, r *daybook.Reader, events bool) (uint64, error) {
+	if events {
+		return r.LastEvent(ctx)
+	}
+	return r.LastInput(ctx)
+}
+
 // Start returns a seq before which s has no record of the event log, or else of the input log. It
 // may be just past the log's end.
 func (s Span) Start(ctx context.Context, r *daybook.Reader, events bool) (uint64, error) {
@@ -59,14 +67,10 @@ func (s Span) Start(ctx context.Context, r *daybook.Reader, events bool) (uint64
 		return s.From, nil
 	}
 	// The end is read first, so that what the search does not find can only come after it.
-	end, errEnd := r.End(ctx)
+	last, errEnd := Last(ctx, r, events)
 	found, err := r.SearchInputs(ctx, time.Unix(0, s.Since))
-	last := end.Input
-	if events {
-		last = end.Event
-		if err == nil {
-			found, err = r.SearchEvents(ctx, found.Seq)
-		}
+	if events && err == nil {
+		found, err = r.SearchEvents(ctx, found.Seq)
 	}
 	_, damaged := errors.AsType[*daybook.DamageError](err)
 	switch {
