@@ -22,10 +22,11 @@ type VerifyReport struct {
 	// OK says that there are no Problems.
 	OK       bool      `json:"ok"`
 	Problems []Problem `json:"problems"`
-	// Segments, Snapshots and Cursors count the files and objects that were checked.
-	Segments  int `json:"segments"`
-	Snapshots int `json:"snapshots"`
-	Cursors   int `json:"cursors"`
+	// The rest count the files and objects that were checked.
+	Segments          int `json:"segments"`
+	Snapshots         int `json:"snapshots"`
+	ArchivedSnapshots int `json:"archived_snapshots,omitempty"`
+	Cursors           int `json:"cursors"`
 }
 
 // Verify checks every checksum in every copy of every file, and that nothing is
@@ -45,60 +46,15 @@ func (r *Reader) Verify(ctx context.Context, opts VerifyOptions) (VerifyReport, 
 	if err != nil {
 		return VerifyReport{}, err
 	}
-	return VerifyReport{OK: len(v.Problems) == 0, Problems: listed(problems(v.Problems)), Segments: v.Segments, Snapshots: v.Snapshots, Cursors: v.Cursors}, nil
+	return VerifyReport{
+		OK: len(v.Problems) == 0, Problems: listed(problems(v.Problems)),
+		Segments: v.Segments, Snapshots: v.Snapshots, ArchivedSnapshots: v.ArchivedSnapshots, Cursors: v.Cursors,
+	}, nil
 }
 
 func (r *Reader) history(ctx context.Context) (journal.History, error) {
 	r.trySync(ctx)
 	return r.folder().History(), r.folder().CheckUnchanged()
-}
-
-// CheckOptions are the settings of [Reader.Check].
-type CheckOptions struct {
-	// FromSnapshot begins at the oldest kept snapshot instead of seq 1. That is
-	// quicker, and it catches state that a snapshot leaves out.
-	FromSnapshot bool
-}
-
-// A CheckReport says what the replay check covered.
-type CheckReport struct {
-	// From is the input after which the replay began: 0, or a snapshot's.
-	From uint64 `json:"from"`
-	// Inputs and Events count what was replayed.
-	Inputs uint64 `json:"inputs"`
-	Events uint64 `json:"events"`
-	// SHA256 is a hash, in hex, of each replayed event's length (4 bytes, little-endian)
-	// and data. How the events are stored has no part in it. It is empty if the replay
-	// did not reach the end.
-	SHA256 string `json:"sha256"`
-	// Snapshots counts those that were compared with the replayed state.
-	Snapshots int `json:"snapshots"`
-	// LastAgreed is the input of the newest of them, or 0 if there is none. After a
-	// divergence at a snapshot, look for its cause in the inputs that follow this one.
-	LastAgreed uint64 `json:"last_agreed,omitempty"`
-	// Problems lists the damaged snapshots and cursors.
-	Problems []Problem `json:"problems,omitempty"`
-	// Warnings lists the snapshots of another version that the machine cannot restore.
-	Warnings []Problem `json:"warnings,omitempty"`
-}
-
-// Check is the replay check. It runs a new machine over every input, compares each
-// event with the event log, and compares each kept snapshot with the replayed state.
-// It writes nothing.
-//
-// It fails with a [*DivergenceError] or a [*DamageError], and the report then says how
-// far it came. A damaged snapshot or cursor does not stop the replay, but is a
-// [*DamageError] at its end.
-func (r *Reader) Check(ctx context.Context, def Definition, opts CheckOptions) (CheckReport, error) {
-	h, err := r.history(ctx)
-	if err = cmp.Or(def.check(), err); err != nil {
-		return CheckReport{}, err
-	}
-	c, err := admin.Check(ctx, h, def.internal(), opts.FromSnapshot)
-	return CheckReport{
-		From: c.From, Inputs: c.Inputs, Events: c.Events, SHA256: c.SHA256,
-		Snapshots: c.Agreed, LastAgreed: c.LastAgreed, Problems: problems(c.Problems), Warnings: problems(c.Skipped),
-	}, err
 }
 
 // ArchiveOptions are the settings of [Archive].
@@ -113,6 +69,8 @@ type ArchiveOptions struct {
 	// KeepSnapshots, if set, first drops all but the newest so many snapshots, which
 	// moves the safe points.
 	KeepSnapshots int
+	// SnapshotShare is as in [Options].
+	SnapshotShare int
 	// Remote is as in [Options]. Rewrite leaves the bucket's objects alone.
 	Remote Remote
 	// Logger gets warnings: [slog.Default] unless set.
@@ -127,7 +85,7 @@ func Archive(ctx context.Context, dir string, opts ArchiveOptions) (ArchiveRepor
 	if opts.Rewrite && opts.Codec == "" {
 		return ArchiveReport{}, journal.OptionError("a rewrite converts every archive, so it needs the Codec to convert them to")
 	}
-	s, err := Options{Codec: opts.Codec, KeepSnapshots: opts.KeepSnapshots, Remote: opts.Remote, Logger: opts.Logger, disk: opts.disk}.resolve()
+	s, err := Options{Codec: opts.Codec, KeepSnapshots: opts.KeepSnapshots, SnapshotShare: opts.SnapshotShare, Remote: opts.Remote, Logger: opts.Logger, disk: opts.disk}.resolve()
 	if err != nil {
 		return ArchiveReport{}, err
 	}
@@ -144,8 +102,8 @@ type RepairOptions struct {
 	// Backup names a folder that [Reader.Backup] wrote, as one more source of copies. If
 	// either of the two has forked since, only the history that they share is used.
 	Backup string
-	// RebuildSnapshots takes every kept snapshot again by replaying from input 1, and sets
-	// the old ones aside. It is for a fix that changes the machine's state and none of its
+	// RebuildSnapshots takes every snapshot again, kept or archived, by replaying from input 1,
+	// and sets the old files aside. It is for a fix that changes the machine's state and none of its
 	// events. If any event differs, nothing is taken again.
 	RebuildSnapshots bool
 	// Remote needs Connect if the journal has a bucket, and a Location only if the

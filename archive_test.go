@@ -38,7 +38,7 @@ func TestArchivingChangesNothingThatReadersSee(t *testing.T) {
 			t.Fatalf("the events from %d differ", from)
 		}
 	}
-	archives := fixture.Glob(dir, "archive/*")
+	archives := fixture.Glob(dir, "archive/*.log.*")
 	must.Equal(t, "the number of archives", len(archives), report.Archived)
 	for _, path := range archives {
 		segment := must.Get(io.ReadAll(must.Get(gzip.NewReader(bytes.NewReader(must.Get(os.ReadFile(path)))))))
@@ -160,7 +160,7 @@ func TestDamagedSegmentStaysLiveAndTheRestIsArchived(t *testing.T) {
 	fixture.WantDamage(t, err, filepath.Base(damaged))
 	must.Equal(t, "the damaged segment", string(must.Get(os.ReadFile(damaged))), string(before))
 	must.Equal(t, "the live input segments", len(fixture.Glob(dir, "input-*.log")), 2)
-	must.Equal(t, "the files in the archive", len(fixture.Glob(dir, "archive/*")), report.Archived)
+	must.Equal(t, "the files in the archive", len(fixture.Glob(dir, "archive/*.log.*")), report.Archived)
 }
 
 func TestLeftoverDraftIsIgnoredAndThenDeleted(t *testing.T) {
@@ -182,7 +182,7 @@ func TestArchiveMayBeALinkToAnotherDisk(t *testing.T) {
 	j := fixture.OpenChain(t, dir, fixture.SmallOptions())
 	fixture.SubmitThrough(j, 200)
 	must.Do(j.Close())
-	must.Equal(t, "the files on the other disk", must.Get(fixture.ArchiveOffline(t, dir)).Archived, len(fixture.Glob(disk, "*")))
+	must.Equal(t, "the files on the other disk", must.Get(fixture.ArchiveOffline(t, dir)).Archived, len(fixture.Glob(disk, "*.log.*")))
 	fixture.WantWhole(t, fixture.ReaderOf(dir), 200)
 
 	must.Do(os.Rename(disk, disk+".unmounted"))

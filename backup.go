@@ -57,7 +57,7 @@ type RestoreOptions struct {
 	// it would drop an input that is not later. The error says which seqs to choose from.
 	UntilSeq  *uint64
 	UntilTime time.Time
-	// Of Options, the new journal is written with SegmentSize, Codec, NoArchive and
+	// Of Options, the new journal is written with SegmentSize, Codec, SnapshotShare, NoArchive and
 	// Remote. Without a Codec it gets that of the old journal's newest archive. It does
 	// not inherit the old one's bucket.
 	Options Options

@@ -84,6 +84,10 @@ type Definition struct {
 	// JSON object on one line, for people and tools. Without them a record is
 	// shown as text or base64.
 	SetupJSON, InputJSON, EventJSON func(dst, data []byte) ([]byte, error)
+
+	// StateJSON writes a machine's state as one JSON value, for people and tools. It is given a
+	// machine that nothing else uses. Without it, the state is shown as its snapshot in base64.
+	StateJSON func(w io.Writer, m Machine) error
 }
 
 // An Input is one command to a machine.

@@ -90,7 +90,7 @@ func TestObserverIsToldOfEachRun(t *testing.T) {
 		}
 		runs[i].Duration = 0
 	}
-	if want := []daybook.TaskRun{{Task: "snapshot"}, {Task: "archive", Segments: report.Archived}}; !slices.Equal(runs, want) || report.Archived == 0 {
+	if want := []daybook.TaskRun{{Task: "snapshot"}, {Task: "archive", Segments: report.Archived}, {Task: "snapshot-archive"}}; !slices.Equal(runs, want) || report.Archived == 0 {
 		t.Errorf("told of the runs %+v, want %+v", runs, want)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/tiering"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/wal"
@@ -66,6 +67,10 @@ type Options struct {
 	// Codec names how segments are archived: "gzip", the default, which gunzip reads, or
 	// "packed", which is much smaller for records with fixed fields.
 	Codec string
+	// SnapshotShare is the percentage that archived snapshots may add to the archives: up to 100, and 5
+	// unless set. None is archived if it is negative. They make [Reader.StateAt] quick, and let
+	// [Reader.Check] use many cores.
+	SnapshotShare int
 	// NoArchive leaves every segment live until [Journal.Archive] is called.
 	NoArchive bool
 	// Remote, if set, keeps the whole journal in a bucket too, and lets archives leave the disk.
@@ -127,11 +132,15 @@ func (o Options) resolve() (settings, error) {
 	s.SnapshotEvery = cmp.Or(o.SnapshotEvery, defaultSnapshotEvery)
 	s.SnapshotInterval = cmp.Or(o.SnapshotInterval, defaultSnapshotInterval)
 	s.KeepSnapshots = cmp.Or(o.KeepSnapshots, defaultKeepSnapshots)
+	s.SnapshotShare = cmp.Or(o.SnapshotShare, archived.DefaultShare)
 	s.Logger = cmp.Or(o.Logger, slog.Default())
 
 	err := errors.Join(errSegment, errRecord, errCodec, o.Remote.check())
 	if s.KeepSnapshots < 0 {
 		err = errors.Join(err, fmt.Errorf("cannot keep %d snapshots: keep at least 1", s.KeepSnapshots))
+	}
+	if s.SnapshotShare > 100 {
+		err = errors.Join(err, fmt.Errorf("archived snapshots cannot add %d%% to the archives: the share is at most 100", s.SnapshotShare))
 	}
 	if s.KeyWindow < 0 || s.KeyWindow > idempotency.MaxWindow {
 		err = errors.Join(err, fmt.Errorf("cannot remember %d keys: the window is from 1 to %d", s.KeyWindow, idempotency.MaxWindow))
@@ -147,7 +156,7 @@ func (s settings) site(dir string) journal.Site {
 }
 
 func (s settings) policy() tiering.Policy {
-	return tiering.Policy{Codec: s.codec, Bucket: s.Remote.bucket(), Logger: s.Logger}
+	return tiering.Policy{Codec: s.codec, SnapshotShare: max(s.SnapshotShare, 0), Bucket: s.Remote.bucket(), Logger: s.Logger}
 }
 
 func (s settings) background(def Definition) tiering.Settings {

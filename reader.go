@@ -267,7 +267,7 @@ func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error)
 // It uses an index that the archiver keeps. What that lacks it reads once, and remembers.
 func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, error) {
 	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) {
-		return r.folder().Times.Search(ctx, r.folder().Inputs.Log, func(nanos int64) bool { return !record.Time(nanos).Before(t) })
+		return r.folder().SearchTime(ctx, func(nanos int64) bool { return !record.Time(nanos).Before(t) })
 	})
 	if err == nil && !ok {
 		err = fmt.Errorf("the time %s is %w", t.UTC().Format(time.RFC3339Nano), ErrPastEnd)

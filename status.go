@@ -26,10 +26,11 @@ type Status struct {
 
 	Input  LogStatus `json:"input"`
 	Events LogStatus `json:"events"`
-	// Snapshots lists the intact ones, oldest first.
-	Snapshots []Snapshot        `json:"snapshots"`
-	Cursors   map[string]uint64 `json:"cursors"`
-	FreeBytes int64             `json:"free_bytes"`
+	// Snapshots lists the intact kept ones, oldest first.
+	Snapshots         []Snapshot             `json:"snapshots"`
+	ArchivedSnapshots ArchivedSnapshotStatus `json:"archived_snapshots"`
+	Cursors           map[string]uint64      `json:"cursors"`
+	FreeBytes         int64                  `json:"free_bytes"`
 	// Bucket is nil if the journal has none.
 	Bucket *BucketStatus `json:"bucket,omitempty"`
 
@@ -150,7 +151,7 @@ type Segment struct {
 
 // A Failure is background work that failed when it was last tried.
 type Failure struct {
-	// Task is "snapshot", "archive", "upload", "manifest" or "tail".
+	// Task is "snapshot", "archive", "snapshot-archive", "upload", "manifest" or "tail".
 	Task  string    `json:"task"`
 	Error string    `json:"error"`
 	Time  time.Time `json:"time"`
@@ -180,8 +181,8 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 	s := Status{
 		Journal: found.Info.Journal, Machine: found.Info.Machine, Parent: found.Info.Parent, Node: found.Node,
 		Input: logStatus(found.Inputs, opts), Events: logStatus(found.Events, opts),
-		Snapshots: []Snapshot{}, Cursors: map[string]uint64{}, FreeBytes: found.FreeBytes,
-		Problems: problems(found.Problems), Warnings: problems(found.Markers.Problems()), Failures: failures,
+		Snapshots: []Snapshot{}, ArchivedSnapshots: sumUpArchived(found), Cursors: map[string]uint64{}, FreeBytes: found.FreeBytes,
+		Problems: problems(found.Problems), Warnings: problems(append(found.Markers.Problems(), found.BadArchived...)), Failures: failures,
 		Panics: convert(found.Panics, func(p journal.SavedPanic) SavedPanic { return SavedPanic(p) }), Writer: r.writer.status(),
 	}
 	if s.Parent != "" {

@@ -153,7 +153,7 @@ func (b *bench) checking() {
 		r := must(daybook.OpenReader(dir, daybook.ReadOptions{}))
 		trials = append(trials, func() time.Duration {
 			return timed(func() {
-				report := must(r.Check(b.ctx, exchange.Definition(), daybook.CheckOptions{}))
+				report := must(r.Check(b.ctx, exchange.Definition(), daybook.CheckOptions{Jobs: 1}))
 				if hash == "" {
 					hash = report.SHA256
 				}

@@ -36,6 +36,8 @@ var sections = []struct {
 	{"archive", (*bench).archiving},
 	{"scan", (*bench).scanning},
 	{"check", (*bench).checking},
+	{"past", (*bench).past},
+	{"jobs", (*bench).checkJobs},
 	{"appends", (*bench).appends},
 	{"ownership", (*bench).ownership},
 	{"reads", (*bench).peerReads},

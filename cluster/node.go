@@ -126,6 +126,7 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 	n.every(pollEvery, n.peers.pollAll)
 	n.every(pollEvery, n.handOverIfFull)
 	n.every(catalogsEvery, n.followCatalogs)
+	n.workers.Go(func() { n.healer.ShareSnapshots(n.life) })
 	// A node that has stopped closes its connections, which is how its peers learn of it soonest.
 	n.workers.Go(func() {
 		select {

@@ -35,6 +35,10 @@ var (
 	snapshotBytes = describe("snapshot_bytes", "Size of the newest intact snapshot.")
 	snapshotLag   = describe("snapshot_lag_inputs", "Inputs after the newest intact snapshot, which a start after a crash would replay.")
 
+	archivedSnapshots = describe("archived_snapshots", "Archived snapshots in one place.", "place")
+	archivedStored    = describe("archived_snapshot_stored_bytes", "Size of the archived snapshots in one place.", "place")
+	archivedGap       = describe("archived_snapshot_gap_inputs", "The most inputs between two snapshots, which the state at a past moment may have to replay.")
+
 	bucketSeq      = describe("bucket_seq", "The seq up to which the bucket has a log, without a gap.", "log")
 	bucketLag      = describe("bucket_lag_inputs", "Inputs that are not in the bucket yet, and would be lost with the disk.")
 	bucketDelay    = describe("bucket_lag_seconds", "Time since a scrape first saw an input that is still not in the bucket.")
@@ -55,6 +59,7 @@ var (
 		statusUp, statusAge, info, problems, warnings, diskFree,
 		logLast, logSegments, logBytes, logStored, logArchivable, safePoint, safeHolder,
 		cursorSeq, cursorLag, snapshots, snapshotAge, snapshotBytes, snapshotLag,
+		archivedSnapshots, archivedStored, archivedGap,
 		bucketSeq, bucketLag, bucketDelay, bucketDetached, bucketPending, bucketBytes,
 		keys, keyWindow, repeats, timersFired, timerOverdue, panics, savedPanics, rebuilding,
 	}
@@ -110,6 +115,13 @@ func (g gauges) sample(s sample) {
 	if status.Bucket != nil {
 		g.bucket(*status.Bucket, s.behindSince)
 	}
+
+	archived := status.ArchivedSnapshots
+	for place, totals := range map[string]daybook.SnapshotTotals{"archive": archived.Archived, "remote": archived.Remote} {
+		g.set(archivedSnapshots, float64(totals.Snapshots), place)
+		g.set(archivedStored, float64(totals.StoredBytes), place)
+	}
+	g.set(archivedGap, float64(archived.LongestGap))
 
 	newest := daybook.Snapshot{Time: s.watched}
 	if n := len(status.Snapshots); n > 0 {

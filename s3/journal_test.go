@@ -113,7 +113,7 @@ func (j *journal) read() error {
 
 func (j *journal) archives() []string {
 	j.t.Helper()
-	paths, err := filepath.Glob(filepath.Join(j.dir, "archive", "*"))
+	paths, err := filepath.Glob(filepath.Join(j.dir, "archive", "*.log.*"))
 	must.Succeed(j.t, err)
 	return paths
 }

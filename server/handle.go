@@ -43,6 +43,8 @@ type Operation struct {
 type Call struct {
 	Caller
 	server *Server
+	// turn is the one that the route shares with the others, unless it is Serial.
+	turn *quota.Turns
 }
 
 // View is [daybook.Journal.View] under the server's limits, which keep all readers together to
@@ -75,9 +77,9 @@ func (c Call) Journal() string { return c.server.info.Journal }
 // A field named Body takes a JSON body of up to 16 KiB. Both types are described in OpenAPI.
 func Handle[In, Out any](op Operation, handle func(ctx context.Context, call Call, in *In) (Out, error)) Route {
 	return Route{op, func(s *Server) {
-		makers := s.copiers
+		makers, shared := s.copiers, s.copiers
 		if op.Serial {
-			makers = quota.NewTurns(1, "too many requests are waiting for "+op.Path)
+			makers, shared = quota.NewTurns(1, "too many requests are waiting for "+op.Path), nil
 		}
 		who := operators
 		if op.Accounts {
@@ -85,7 +87,7 @@ func Handle[In, Out any](op Operation, handle func(ctx context.Context, call Cal
 		}
 		route(s, who, makers, op.described(), func(ctx context.Context, c caller, in *In) (_ Out, err error) {
 			defer catchPanic(&err)
-			return handle(ctx, Call{Caller(c), s}, in)
+			return handle(ctx, Call{Caller(c), s, shared}, in)
 		})
 	}}
 }

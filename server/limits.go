@@ -38,6 +38,8 @@ const (
 	// many run at once. So many streams hold a page from them.
 	maxDecoders   = 2
 	maxCatchingUp = 4
+	// maxReplayers bounds the machines of a past moment, each of which may be as large as the live one.
+	maxReplayers = 1
 	// maxViewers bounds the readers of the machine that are waiting for their moment.
 	maxViewers = 4
 	// maxPagers bounds the pages of events that are being made from memory.

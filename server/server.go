@@ -86,11 +86,11 @@ type Server struct {
 	background []func(context.Context)
 	workers    sync.WaitGroup
 
-	waiting, receiving, sending, sweeps, sharing, streams    *quota.Quota
-	decoders, repeaters, viewers, surveyors, copiers, pagers *quota.Turns
-	catchingUp                                               chan struct{}
-	connections                                              *connlimit.Limiter
-	submitting                                               atomic.Int64
+	waiting, receiving, sending, sweeps, sharing, streams               *quota.Quota
+	decoders, replayers, repeaters, viewers, surveyors, copiers, pagers *quota.Turns
+	catchingUp                                                          chan struct{}
+	connections                                                         *connlimit.Limiter
+	submitting                                                          atomic.Int64
 	// stalledAt is the last durable input from before an input that timed out was submitted.
 	stalledAt atomic.Pointer[uint64]
 	// showPanics counts the panics of [Service.Show].
@@ -149,6 +149,7 @@ func prepare(ctx context.Context, j journal, def daybook.Definition, opts Option
 		repeaters:   quota.NewTurns(maxRepeaters, "too many repeats are waiting for their first answers"),
 		viewers:     quota.NewTurns(maxViewers, "too many requests are waiting to read the machine"),
 		surveyors:   quota.NewTurns(1, "too many requests are waiting for the status"),
+		replayers:   quota.NewTurns(maxReplayers, "too many requests are waiting for a past state"),
 		copiers:     quota.NewTurns(maxViewers, "too many requests are waiting to read the machine"),
 		pagers:      quota.NewTurns(maxPagers, "too many requests are waiting to read events"),
 		sweeps:      quota.New(maxBuffered, "too many answers with many events are on their way"),

@@ -51,6 +51,7 @@ var definition = daybook.Definition{
 		return err
 	},
 	InputJSON: compact, EventJSON: compact,
+	StateJSON: func(w io.Writer, m daybook.Machine) error { return json.NewEncoder(w).Encode(m) },
 }
 
 // compact is the decoder of records that are JSON already. It puts each on one line.

@@ -38,6 +38,7 @@ func show(account string, data []byte) ([]byte, bool) {
 
 type balanceRequest struct {
 	Account string `path:"account"`
+	At      string `query:"at" doc:"An input's seq or a time, for the balance as it was then."`
 }
 
 type balance struct {
@@ -48,6 +49,6 @@ func readBalance(ctx context.Context, call server.Call, in *balanceRequest) (b b
 	if !call.Operator && call.Account != in.Account {
 		return b, server.Forbidden("this key is for the account %q", call.Account)
 	}
-	err = call.View(ctx, func(m daybook.Machine, _ daybook.Position) { b.Cents = m.(*ledger).Balances[in.Account] })
+	err = call.ViewAt(ctx, in.At, func(m daybook.Machine, _ daybook.Position) { b.Cents = m.(*ledger).Balances[in.Account] })
 	return b, err
 }

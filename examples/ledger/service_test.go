@@ -64,8 +64,9 @@ func TestAccountsActAndSeeOnlyForThemselves(t *testing.T) {
 			t.Errorf("%s sees the events %v, want %s", account, seen, want)
 		}
 	}
-	for account, want := range map[string]string{"ann": `{"cents":300}`, "bob": `"status":403`} {
-		request, answer := httptest.NewRequest(http.MethodGet, "/v1/balances/ann", nil), httptest.NewRecorder()
+	for ask, want := range map[string]string{"ann ": `{"cents":300}`, "ann 1": `{"cents":500}`, "bob ": `"status":403`, "bob 1": `"status":403`} {
+		account, at, _ := strings.Cut(ask, " ")
+		request, answer := httptest.NewRequest(http.MethodGet, "/v1/balances/ann?at="+at, nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer "+account)
 		if handler.ServeHTTP(answer, request); !strings.Contains(answer.Body.String(), want) {
 			t.Errorf("%s reads ann's balance as %s", account, answer.Body)

@@ -39,6 +39,9 @@ func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keep
 	}
 	archived, err := mover.Archive(ctx, f.Inputs.Log, func() {})
 	moved.Archived = archived.Archived
+	if err == nil && !member {
+		_, err = mover.ArchiveSnapshot(ctx)
+	}
 	// Uploading is worth it after a failure too: it is what frees a full disk.
 	if ctx.Err() == nil {
 		uploaded, errUpload := upload(ctx)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,7 +39,7 @@ func Backup(ctx context.Context, from *journal.Folder, to string, quick bool) (B
 	if err := b.run(ctx); err != nil {
 		return BackedUp{}, err
 	}
-	return b.BackedUp, b.view.FirstDamage()
+	return b.BackedUp, cmp.Or(b.view.FirstDamage(), b.archivedDamage)
 }
 
 type backup struct {
@@ -52,6 +53,8 @@ type backup struct {
 	// onlyAdd is for a target without a role. It could yet be the original, so it loses no
 	// snapshot or cursor.
 	onlyAdd bool
+	// archivedDamage is that of the first archived snapshot that had to be left out.
+	archivedDamage error
 }
 
 func (b *backup) run(ctx context.Context) error {
@@ -81,6 +84,9 @@ func (b *backup) run(ctx context.Context) error {
 		return err
 	}
 	if err := b.copyCursors(); err != nil {
+		return err
+	}
+	if err := b.copyArchived(ctx); err != nil {
 		return err
 	}
 	return b.to.CheckInPlace()

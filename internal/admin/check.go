@@ -1,17 +1,31 @@
 package admin
 
 import (
-	"bufio"
+	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
+	"math"
+	"slices"
 
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
-	"github.com/daybook/daybook/internal/record"
-	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 )
+
+// The replay check cuts history into ranges at its archived snapshots. A range begins with a machine that is
+// restored from one, and must end in the state of the next. Its result counts only once every range before
+// it has passed, so no snapshot is trusted.
+//
+// One job goes through the very same ranges as many do, each with a new machine. So their number cannot change
+// the verdict, even for a machine whose snapshots leave something out.
+
+// A CheckRequest says what to check. Package daybook documents its fields.
+type CheckRequest struct {
+	FromSnapshot bool
+	From, To     uint64
+	Jobs         int
+}
 
 // Checked says how far the replay check has come.
 type Checked struct {
@@ -19,75 +33,169 @@ type Checked struct {
 	From, Inputs, Events uint64
 	// SHA256 is empty unless it has reached the end.
 	SHA256 string
+	// Agreement counts the kept snapshots, and Archived the archived ones that held the replayed state.
 	machine.Agreement
+	Archived int
 	// Problems lists the damaged snapshots and cursors.
 	Problems []journal.Problem
 }
 
-// Check is the replay check, from input 1 or else from the oldest snapshot.
-func Check(ctx context.Context, h journal.History, def machine.Definition, fromSnapshot bool) (c Checked, _ error) {
+// A checker is what the ranges of one check share. Nothing in it changes once they have begun.
+type checker struct {
+	program machine.Program
+	view    journal.ConsistentView
+	// The inputs after from are checked, up to and including to. The first range may begin sooner.
+	from, to uint64
+	// cuts are the archived snapshots that come after the first range's start.
+	cuts archived.List
+}
+
+// Check is the replay check.
+func Check(ctx context.Context, h journal.History, def machine.Definition, request CheckRequest) (c Checked, _ error) {
+	if err := request.check(); err != nil {
+		return c, err
+	}
 	program, err := machine.Load(ctx, h, def)
 	if err != nil {
 		return c, err
 	}
-	view, err := h.ConsistentView(ctx)
+	var damage []error
+	list, err := listArchived(ctx, h, &damage)
 	if err != nil {
 		return c, err
 	}
-	defer view.Close()
-	c.Problems = view.Problems()
+	k := &checker{program: program}
+	if k.view, err = h.ConsistentView(ctx); err != nil {
+		return c, err
+	}
+	defer k.view.Close()
+	c.Problems = k.view.Problems()
+	k.from, k.to = max(request.From, 1)-1, cmp.Or(request.To, k.view.LastInput)
+	if beyond := max(request.From, request.To); beyond > max(k.view.LastInput, 1) || request.To > k.view.LastInput {
+		return c, fmt.Errorf("input %d is %w: the last is %d", beyond, journal.ErrPastEnd, k.view.LastInput)
+	}
 
-	plan := machine.Plan{LastLogged: view.LastEvent, Ahead: view.Snapshots.Sound, Rule: machine.MustMatch}
-	if fromSnapshot {
-		c.startAtOldest(program, &plan, view.Snapshots.Sound)
-	}
-	replay, err := program.Replay(ctx, plan)
+	first, err := k.begin(ctx, list, request.FromSnapshot)
 	if err != nil {
 		return c, err
 	}
-	defer replay.Close()
-	replay.Agreement = c.Agreement
-	sum, err := c.hashEvents(replay, view.LastInput)
-	c.Agreement = replay.Agreement
-	if err == nil {
-		err = replay.Finish(view.Cursors)
+	c.From = k.from
+	jobs := cmp.Or(request.Jobs, affordableJobs(k.view.Snapshots, k.cuts))
+	var eventsBefore uint64
+	err = k.run(ctx, first, jobs, func(r *rangeResult) {
+		if r.counting {
+			eventsBefore = cmp.Or(eventsBefore, r.eventsBefore+1)
+			c.Inputs, c.Events = r.input-k.from, r.event-(eventsBefore-1)
+		}
+		c.Agreed, c.Archived, c.LastAgreed = c.Agreed+r.Agreed-r.archived, c.Archived+r.archived, r.LastAgreed
+		c.Skipped, damage = append(c.Skipped, r.Skipped...), append(damage, r.damage...)
+		if r.sum != nil {
+			c.SHA256 = hex.EncodeToString(r.sum)
+		}
+	})
+	for _, err := range damage {
+		c.Problems = append(c.Problems, journal.ProblemOf("", err))
 	}
-	if err != nil {
-		return c, err
-	}
-	c.SHA256 = sum
-	return c, view.FirstDamage()
+	return c, cmp.Or(slices.Concat([]error{err, k.view.FirstDamage()}, damage)...)
 }
 
-// startAtOldest makes plan begin at the oldest snapshot that the machine can restore.
-func (c *Checked) startAtOldest(p machine.Program, plan *machine.Plan, snapshots []*snapshot.File) {
-	for i, s := range snapshots {
+func (r CheckRequest) check() error {
+	switch {
+	case r.Jobs < 0:
+		return journal.OptionError(fmt.Sprintf("a check cannot have %d jobs", r.Jobs))
+	case r.FromSnapshot && r.From > 0:
+		return journal.OptionError("a check takes From or FromSnapshot, not both")
+	case r.To > 0 && r.From > r.To:
+		return journal.OptionError(fmt.Sprintf("a check from input %d cannot end at %d", r.From, r.To))
+	}
+	return nil
+}
+
+func (k *checker) starter() *starter {
+	return &starter{program: k.program, plan: machine.Plan{LastLogged: k.view.LastEvent, Ahead: k.view.Snapshots.Sound, Rule: machine.MustMatch}}
+}
+
+// begin opens the first range, and settles from and cuts. What is wrong with an archived snapshot that it has
+// to pass over is reported when the replay comes to that.
+func (k *checker) begin(ctx context.Context, list archived.List, fromKept bool) (r *rangeRun, err error) {
+	r = &rangeRun{checker: k, latest: math.MinInt64, knowsLatest: true}
+	if fromKept {
+		if r.replay, err = k.beginAtOldest(ctx); err == nil {
+			k.from, r.knowsLatest = r.replay.Input, r.replay.Input == 0
+		}
+	} else {
+		before, _ := list.Split(k.from)
+		var start archived.ID
+		if r.replay, start, err = k.starter().atNewest(ctx, before); start.Input > 0 {
+			r.latest = start.Latest
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, list = list.Split(r.replay.Input)
+	k.cuts, _ = list.Split(k.to)
+	return r, nil
+}
+
+// beginAtOldest begins at the oldest kept snapshot that the machine can restore.
+func (k *checker) beginAtOldest(ctx context.Context) (*machine.Replay, error) {
+	p, plan := k.program, k.starter().plan
+	var skipped []journal.Problem
+	for _, s := range plan.Ahead {
+		if s.Input > k.to && k.to < k.view.LastInput {
+			break
+		}
 		m, err := p.Restore(p.Info.Setup, s)
 		if err == nil {
-			plan.From, plan.Machine, plan.Ahead = s, m, snapshots[i+1:]
-			return
+			plan.From, plan.Machine, plan.Ahead = s, m, plan.Ahead[1:]
+			break
 		}
 		if s.Version == p.Version {
-			return // a replay from input 1 reports that as a divergence
+			break // a replay from input 1 reports that as a divergence
 		}
-		c.Skipped, plan.Ahead = append(c.Skipped, journal.ProblemOf(s.Name, err)), snapshots[i+1:]
+		skipped, plan.Ahead = append(skipped, journal.ProblemOf(s.Name, err)), plan.Ahead[1:]
 	}
+	replay, err := p.Replay(ctx, plan)
+	if err == nil {
+		replay.Skipped = skipped
+	}
+	return replay, err
 }
 
-// hashEvents runs the replay, and hashes each event's length and data.
-func (c *Checked) hashEvents(replay *machine.Replay, lastInput uint64) (string, error) {
-	hash := sha256.New()
-	hashed := bufio.NewWriterSize(hash, 32<<10)
-	firstEvent := replay.Event
-	c.From = replay.Input
-	err := replay.RunTo(lastInput, func() error {
-		for event := range record.Events(replay.Events) {
-			data := event[record.EventPrefix:]
-			hashed.Write(append(segment.AppendLength(hashed.AvailableBuffer(), len(data)), data...)) //nolint:errcheck // a hash cannot fail
+// A Range is the inputs from From to To, both included.
+type Range struct{ From, To uint64 }
+
+// PlanCheck divides history into at most n ranges of about equal numbers of records. Each after the first
+// begins after an archived snapshot.
+func PlanCheck(ctx context.Context, h journal.History, n int) (ranges []Range, _ error) {
+	if n < 1 {
+		return nil, journal.OptionError(fmt.Sprintf("a plan cannot have %d ranges", n))
+	}
+	list, err := h.Archived.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	lastEvent, err := h.Events.LastSeq(ctx)
+	if err != nil {
+		return nil, err
+	}
+	last, err := h.Inputs.LastSeq(ctx)
+	if err != nil || last == 0 {
+		return nil, err
+	}
+	cuts, _ := list.Split(last - 1)
+	cuts = slices.CompactFunc(cuts, func(a, b archived.Entry) bool { return a.Input == b.Input })
+	records := func(at archived.ID) float64 { return float64(at.Input) + float64(at.Event) }
+	var start archived.ID
+	for left := min(n, len(cuts)+1); left > 1; left-- {
+		// It takes the cut that is nearest to an equal share of the rest, and leaves one for each later range.
+		ideal, i := records(start)+(float64(last+lastEvent)-records(start))/float64(left), 0
+		for i+left <= len(cuts) && math.Abs(records(cuts[i+1].ID)-ideal) < math.Abs(records(cuts[i].ID)-ideal) {
+			i++
 		}
-		c.Inputs, c.Events = replay.Input-c.From, replay.Event-firstEvent
-		return nil
-	})
-	hashed.Flush()
-	return hex.EncodeToString(hash.Sum(nil)), err
+		ranges = append(ranges, Range{start.Input + 1, cuts[i].Input})
+		start, cuts = cuts[i].ID, cuts[i+1:]
+	}
+	return append(ranges, Range{start.Input + 1, last}), nil
 }

@@ -166,6 +166,9 @@ func (r *repair) run(ctx context.Context) error {
 	if err := r.resetCursors(markers); err != nil {
 		return err
 	}
+	if err := r.repairArchived(ctx); err != nil {
+		return err
+	}
 	return r.confirm(ctx)
 }
 

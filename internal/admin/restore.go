@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"path/filepath"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/tiering"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/wal"
@@ -215,10 +217,10 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 	if err := r.to.Cursors.Mirror(r.cursors); err != nil {
 		return err
 	}
-	if err := r.archive(ctx, end); err != nil {
+	if err := r.archive(ctx, stream, end); err != nil {
 		return err
 	}
-	if r.Checked, err = Check(ctx, r.to.History(), r.Machine, false); err != nil {
+	if r.Checked, err = Check(ctx, r.to.History(), r.Machine, CheckRequest{}); err != nil {
 		return err
 	}
 	// Only a journal that has passed gets a tail, by which it can be chosen and resumed.
@@ -247,7 +249,7 @@ func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (en
 		} else if len(inputs)+len(events) < commit.QueueBytes {
 			return nil
 		}
-		err := r.append(ctx, inputs, events)
+		err := r.append(ctx, stream, inputs, events)
 		inputs, events = inputs[:0], events[:0]
 		return err
 	}
@@ -266,7 +268,7 @@ func (r *restoration) openWriter(ctx context.Context, log history.Local) (*wal.W
 }
 
 // append archives as it goes, so that a restore needs little more room than the old journal does.
-func (r *restoration) append(ctx context.Context, inputs, events []byte) error {
+func (r *restoration) append(ctx context.Context, stream *machine.Stream, inputs, events []byte) error {
 	if err := r.inputs.Append(inputs); err != nil {
 		return err
 	}
@@ -278,7 +280,7 @@ func (r *restoration) append(ctx context.Context, inputs, events []byte) error {
 		return nil
 	}
 	r.unarchived = 0
-	return r.archive(ctx, commit.EndOf(r.inputs, r.events))
+	return r.archive(ctx, stream, commit.EndOf(r.inputs, r.events))
 }
 
 // writeSnapshot follows writeLogs, which leaves both logs durable up to end.
@@ -294,12 +296,19 @@ func (r *restoration) writeSnapshot(ctx context.Context, stream *machine.Stream,
 	return err
 }
 
-// archive takes at for a safe point, since the one snapshot will be at or after it.
-func (r *restoration) archive(ctx context.Context, at snapshot.Point) error {
+// archive takes at for a safe point, since the one kept snapshot will be at or after it. The stream stands there.
+func (r *restoration) archive(ctx context.Context, stream *machine.Stream, at snapshot.Point) error {
 	if r.NoArchive {
 		return nil
 	}
 	report, err := r.mover.ArchiveUpTo(ctx, tiering.FindSafePoints(at, r.cursors))
+	if err == nil {
+		// The new journal's files have an id of their own, so the old one's archived snapshots are of no use to it.
+		_, err = r.mover.Offer(ctx, archived.Candidate{Input: at.Input, Event: at.Event, Take: func(archived.ID) (snapshot.Header, int64, io.WriterTo, error) {
+			state, err := machine.Freeze(stream.Machine)
+			return machine.SnapshotHeader(r.Machine.Version, at, stream.Stamp), stream.Latest, state, err
+		}})
+	}
 	if err == nil {
 		_, err = r.mover.Upload(ctx)
 	}

@@ -16,11 +16,12 @@ import (
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/tiering"
 )
 
 // An Inspector describes one journal, again and again. It remembers what it has found, so
-// that asking again is cheap. It sends no request to the bucket.
+// that asking again is cheap. It sends no request to the bucket of a folder that has catalogs of its own.
 type Inspector struct {
 	folder         *journal.Folder
 	inputs, events history.Surveyor
@@ -40,6 +41,9 @@ type Inspection struct {
 	// Markers are closed.
 	Markers        journal.Markers
 	Inputs, Events LogSummary
+	// Archived has every size. BadArchived is the damage to those snapshots that shows without reading them through.
+	Archived    archived.List
+	BadArchived []journal.Problem
 	// Bucket is zero if the journal has saved none.
 	Bucket    remote.SavedLocation
 	Shipped   replica.Shipped
@@ -105,6 +109,15 @@ func (in *Inspector) Inspect(ctx context.Context, listSegments bool) (found Insp
 	archiveFault, err := in.survey(ctx, &found, listSegments)
 	if err != nil {
 		return Inspection{}, err
+	}
+	if archiveFault == nil {
+		var bad []error
+		if found.Archived, bad, err = f.Archived.Survey(ctx); err != nil && !errors.Is(err, remote.ErrBucket) {
+			return Inspection{}, err
+		}
+		for _, err := range bad {
+			found.BadArchived = append(found.BadArchived, journal.ProblemOf("", err))
+		}
 	}
 	saved, err := f.Link.ReadLocation()
 	if err != nil && !segment.IsDamage(err) { // the survey has listed damage

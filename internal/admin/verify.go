@@ -12,8 +12,8 @@ import (
 
 // A Verification is what [Verify] has found, and how many files and objects it has checked.
 type Verification struct {
-	Problems                     []journal.Problem
-	Segments, Snapshots, Cursors int
+	Problems                                        []journal.Problem
+	Segments, Snapshots, ArchivedSnapshots, Cursors int
 }
 
 // Verify checks every checksum in every copy of every file, and that nothing is missing. Of
@@ -45,6 +45,11 @@ func Verify(ctx context.Context, h journal.History) (Verification, error) {
 	if err := v.note(h.CheckCursors(ctx, markers.Cursors)); failed(err) {
 		return Verification{}, err
 	}
+	examined, err := examineArchived(ctx, h)
+	if err != nil {
+		return Verification{}, err
+	}
+	v.ArchivedSnapshots, v.Problems = examined.copies, append(v.Problems, examined.problems()...)
 	return v, nil
 }
 

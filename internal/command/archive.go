@@ -36,7 +36,7 @@ A running writer does this by itself.`,
 		remote.Detach = write.bucket.none()
 		report, err := daybook.Archive(cmd.Context(), app.Dir, daybook.ArchiveOptions{
 			Codec: write.codec, Rewrite: *rewrite, KeepSnapshots: write.keepSnapshots, Logger: app.Logger,
-			Remote: remote,
+			SnapshotShare: write.Options(app).SnapshotShare, Remote: remote,
 		})
 		// A run goes on past a damaged segment, so it has a result as well.
 		if _, damaged := errors.AsType[*daybook.DamageError](err); err == nil || damaged {

@@ -184,6 +184,14 @@ func (s statusResult) describeSnapshots() []string {
 		lines = append(lines, fmt.Sprintf("input %s, event %s (%s, %s)",
 			Count(snapshot.InputSeq), Count(snapshot.EventSeq), Size(snapshot.Bytes), snapshot.Time.UTC().Format(time.RFC3339)))
 	}
+	if a := s.ArchivedSnapshots; a.LastInput > 0 {
+		line := fmt.Sprintf("%s archived, up to input %s (%s)",
+			Count(a.Archived.Snapshots+a.Remote.Snapshots), Count(a.LastInput), Size(a.Archived.StoredBytes+a.Remote.StoredBytes))
+		if a.Remote.Snapshots > 0 && !s.inBucket {
+			line += ", " + Count(a.Remote.Snapshots) + " of them only in the bucket"
+		}
+		lines = append(lines, line)
+	}
 	return lines
 }
 

@@ -60,6 +60,6 @@ func (r verifyResult) WriteText(w io.Writer) {
 	writeProblems(w, r.Problems)
 	if r.OK {
 		fmt.Fprintf(w, "ok: %s, %s and %s are intact, and nothing is missing\n",
-			Plural(r.Segments, "segment"), Plural(r.Snapshots, "snapshot"), Plural(r.Cursors, "cursor"))
+			Plural(r.Segments, "segment"), Plural(r.Snapshots+r.ArchivedSnapshots, "snapshot"), Plural(r.Cursors, "cursor"))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/idempotency"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/wal"
 )
 
@@ -29,12 +30,13 @@ type WriteFlags struct {
 	// For these a user's 0 means off, so they need another way to say "not given".
 	snapshotEvery    int64
 	snapshotInterval time.Duration
+	snapshotShare    int
 	minFree          *int64
 }
 
 // AddWriteFlags adds the flags, which are read into the result.
 func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
-	w := &WriteFlags{snapshotEvery: 1_000_000, snapshotInterval: 5 * time.Minute}
+	w := &WriteFlags{snapshotEvery: 1_000_000, snapshotInterval: 5 * time.Minute, snapshotShare: archived.DefaultShare}
 	var codecs []string
 	for _, c := range codec.All {
 		codecs = append(codecs, c.Name)
@@ -49,6 +51,7 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	own.Var(Number(&w.snapshotEvery, 0, math.MaxInt64), "snapshot-every", "inputs between snapshots, or 0 for no limit")
 	own.Var(Duration(&w.snapshotInterval), "snapshot-interval", "time between snapshots, or 0 for no limit")
 	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")
+	own.Var(Number(&w.snapshotShare, 0, 100), "snapshot-share", "the percentage that archived snapshots may add to the archives, or 0 for none")
 	own.Var(Number(&w.keyWindow, 1, idempotency.MaxWindow), "key-window", "how many idempotency keys to remember (default 1048576, or as many as a snapshot holds if more)")
 	own.Var(minFree, "min-free", "refuse inputs while less disk space than this is free, or 0 to turn this off (default four segments and a snapshot)")
 	own.Var(codecValue(&w.codec), "codec", "how to compress archives: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
@@ -75,6 +78,7 @@ func (w *WriteFlags) Options(app *App) daybook.Options {
 		SnapshotEvery:    cmp.Or(w.snapshotEvery, off),
 		SnapshotInterval: cmp.Or(w.snapshotInterval, off),
 		KeepSnapshots:    w.keepSnapshots,
+		SnapshotShare:    cmp.Or(w.snapshotShare, off),
 		KeyWindow:        w.keyWindow,
 		Codec:            w.codec,
 		NoArchive:        w.noArchive,

@@ -13,9 +13,9 @@ import (
 
 func TestWriteFlagsTellOffFromDefault(t *testing.T) {
 	for args, want := range map[string]daybook.Options{
-		"": {SnapshotEvery: 1_000_000, SnapshotInterval: 5 * time.Minute},
-		"--min-free 0 --snapshot-every 0 --snapshot-interval 0":    {MinFree: -1, SnapshotEvery: -1, SnapshotInterval: -1},
-		"--min-free 1KB --snapshot-every 7 --snapshot-interval 1s": {MinFree: 1000, SnapshotEvery: 7, SnapshotInterval: time.Second},
+		"": {SnapshotEvery: 1_000_000, SnapshotInterval: 5 * time.Minute, SnapshotShare: 5},
+		"--min-free 0 --snapshot-every 0 --snapshot-interval 0 --snapshot-share 0":    {MinFree: -1, SnapshotEvery: -1, SnapshotInterval: -1, SnapshotShare: -1},
+		"--min-free 1KB --snapshot-every 7 --snapshot-interval 1s --snapshot-share 9": {MinFree: 1000, SnapshotEvery: 7, SnapshotInterval: time.Second, SnapshotShare: 9},
 	} {
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 		write := AddWriteFlags(flags)

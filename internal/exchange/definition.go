@@ -6,7 +6,11 @@
 // methods translate for people. docs/exchange.md gives the rules and the bytes.
 package exchange
 
-import "github.com/daybook/daybook"
+import (
+	"io"
+
+	"github.com/daybook/daybook"
+)
 
 // Definition describes the exchange to a journal. A new journal needs an encoded
 // [Setup] as well.
@@ -25,6 +29,7 @@ func Definition() daybook.Definition {
 			var c Command
 			return c.decode(data)
 		},
+		StateJSON: func(w io.Writer, m daybook.Machine) error { return m.(*Engine).WriteJSON(w) },
 		SetupJSON: func(dst, data []byte) ([]byte, error) {
 			setup, err := DecodeSetup(data)
 			if err != nil {

@@ -34,6 +34,7 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 	m.checkCursorNote(journals[0])
 	m.checkTail()
 	m.checkKeys()
+	m.checkArchivedSnapshot()
 	m.checkNode()
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {

@@ -80,7 +80,7 @@ func TestOneSegmentThatNoPeerHasHidesNoOthers(t *testing.T) {
 		pass(time.Minute)
 		must.Fail(t, h.Stats().LastFailure, nil, "of the input log", "does not have")
 		must.Equal(t, "whole", isWhole(h), false)
-		for _, pattern := range []string{"*.log", "archive/*"} {
+		for _, pattern := range []string{"*.log", "archive/*.log.*"} {
 			must.Equal(t, pattern, strings.Join(n.glob(pattern), " "), strings.Join(peer.glob(pattern), " "))
 		}
 	})
@@ -93,13 +93,13 @@ func TestOnlyWhatAPeerKeepsOnItsDiskIsFetched(t *testing.T) {
 		must.Get(running.Archive(t.Context()))
 		n := newNode(t)
 		must.Do(n.seedFrom(peer))
-		seeded := len(n.glob("archive/*"))
+		seeded := len(n.glob("archive/*.log.*"))
 		h := n.healer(peer)
 		n.run(h)
 		pass(5 * time.Second)
 		must.Equal(t, "whole", isWhole(h), true)
-		must.Equal(t, "the archives", strings.Join(n.glob("archive/*"), " "), strings.Join(peer.glob("archive/*"), " "))
-		if have := len(n.glob("archive/*")); have == seeded || have >= len(bucket.Archives()) {
+		must.Equal(t, "the archives", strings.Join(n.glob("archive/*.log.*"), " "), strings.Join(peer.glob("archive/*.log.*"), " "))
+		if have := len(n.glob("archive/*.log.*")); have == seeded || have >= len(bucket.Archives()) {
 			t.Fatalf("the node has %d of %d archives, and was seeded with %d", have, len(bucket.Archives()), seeded)
 		}
 		must.Equal(t, "the markers", len(n.glob(history.FetchingFile)), 0)

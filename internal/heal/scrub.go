@@ -46,6 +46,7 @@ func (h *Healer) scrub(ctx context.Context) {
 			l.scrub(ctx, pace)
 		}
 		_ = h.setAsideBadSnapshots(ctx, h.own.Snapshots)
+		h.scrubArchived(ctx, pace)
 		if pace.rest(ctx, scrubPause) != nil {
 			return
 		}

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 
@@ -102,6 +103,27 @@ func listToEnd(ctx context.Context, l *Log) ([]Segment, error) {
 		return list, nil
 	}
 	return l.Segments.ListBorn(ctx)
+}
+
+// SegmentsFrom returns the segments from the one that holds seq on, each with its copies as they are now. If
+// that one is live, they begin sooner, with the newest that is not. It lists the archives only if the cache
+// does not know them.
+func (l *Log) SegmentsFrom(ctx context.Context, seq uint64) ([]Segment, error) {
+	known, err := listToEnd(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	first := max(Locate(known, seq), 0)
+	for first > 0 && l.Segments.exists(Copy{First: known[first].First}) {
+		first--
+	}
+	var local []Segment
+	for _, s := range known[first:] {
+		if copies := l.Segments.Probe(s.First); len(copies) > 0 {
+			local = append(local, Segment{First: s.First, Copies: copies})
+		}
+	}
+	return l.Segments.Widen(local, seq, math.MaxInt32)
 }
 
 // listedNear returns from the cache the segment that should hold seq, with its nearest copy

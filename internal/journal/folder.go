@@ -14,6 +14,7 @@ import (
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/timeindex"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/wal"
@@ -43,6 +44,7 @@ type Folder struct {
 	Inputs, Events history.Local
 	Link           *remote.Link
 	Snapshots      snapshot.Folder
+	Archived       *archived.Store
 	Cursors        cursor.Folder
 	Times          *timeindex.Index
 
@@ -66,6 +68,7 @@ func At(site Site, id segment.ID) *Folder {
 		pinned:    func() bool { return false },
 	}
 	f.openLogs(history.Config{}, history.Config{})
+	f.Archived = archived.NewStore(site.FS, site.Dir, id, f.Inputs.Source)
 	f.Times = timeindex.New(f.Inputs.Folder.Files)
 	return f
 }
@@ -153,7 +156,7 @@ func (f *Folder) Logs() []history.Local { return []history.Local{f.Inputs, f.Eve
 
 // History returns the folder's parts for reading.
 func (f *Folder) History() History {
-	return History{ID: f.ID, Place: f.Dir, Copied: f.Copied, Inputs: f.Inputs.Log, Events: f.Events.Log, Snapshots: f.Snapshots, Cursors: f.Cursors, ReadForks: f.readForks}
+	return History{ID: f.ID, Place: f.Dir, Copied: f.Copied, Inputs: f.Inputs.Log, Events: f.Events.Log, Snapshots: f.Snapshots, Archived: f.Archived, Cursors: f.Cursors, ReadForks: f.readForks}
 }
 
 // RecentSnapshots is Snapshots without reading again those that were lately found intact.

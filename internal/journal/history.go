@@ -17,6 +17,7 @@ import (
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/wal"
 )
 
@@ -32,6 +33,7 @@ type History struct {
 
 	Inputs, Events *history.Log
 	Snapshots      snapshot.Source
+	Archived       archived.Source
 	Cursors        cursor.Source
 	// ReadForks reads [LineageFile], which [History.Forks] also checks. It is nil where there
 	// is no such file to read.
@@ -56,7 +58,7 @@ func InBucket(client *remote.Client, id segment.ID) History {
 		return history.New(log, history.Bucket{Tier: remote.Assume(log, client, nil)}, config)
 	}
 	return History{
-		ID: id, Place: client.Location().URL, Snapshots: snapshot.None{}, Cursors: cursor.None{},
+		ID: id, Place: client.Location().URL, Snapshots: snapshot.None{}, Archived: archived.None{}, Cursors: cursor.None{},
 		Inputs: open(inputLog(id), history.Config{Witness: func(context.Context) (wal.Proof, error) { return setupProof, nil }}),
 		Events: open(eventLog(id), history.Config{}),
 	}
@@ -67,7 +69,7 @@ func (h History) Logs() []*history.Log { return []*history.Log{h.Inputs, h.Event
 
 // Offline returns the history as one that sends no request to a bucket.
 func (h History) Offline() History {
-	h.Inputs, h.Events = h.Inputs.Offline(), h.Events.Offline()
+	h.Inputs, h.Events, h.Archived = h.Inputs.Offline(), h.Events.Offline(), h.Archived.Offline()
 	return h
 }
 
@@ -130,6 +132,16 @@ func CheckSnapshotMatchesLog(s *snapshot.File, log string, it *history.Iterator,
 func SnapshotOfOtherHistory(s *snapshot.File, log string) *segment.DamageError {
 	return &segment.DamageError{File: s.Name, Seq: s.Input,
 		Reason: fmt.Sprintf("the snapshot is intact, but the %s log does not hold the history that it was taken of", log)}
+}
+
+// Owns reports whether an archived snapshot was taken of these inputs. All forks of a journal share its
+// place in a bucket, and a snapshot from after a fork is of one branch only.
+func (h History) Owns(ctx context.Context, id archived.ID) (bool, error) {
+	crc, err := h.Inputs.ChecksumBefore(ctx, id.Input+1)
+	if errors.Is(err, history.ErrShort) {
+		return false, nil
+	}
+	return err == nil && crc == id.InputCRC, err
 }
 
 // PartitionSnapshots separates the snapshots that were taken of other inputs than this

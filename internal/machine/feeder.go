@@ -64,7 +64,7 @@ type Feeder struct {
 func NewFeeder(a *Applier, last int64) (*Feeder, error) {
 	f := &Feeder{Applier: a, Last: last, Next: Never}
 	f.timers, _ = a.Machine.(Timers)
-	return f, isolate(f.AskTime)
+	return f, Isolate(f.AskTime)
 }
 
 // HasTimers reports whether the machine may ever ask for one.
@@ -93,7 +93,7 @@ func (f *Feeder) AskTime() (err error) {
 func (f *Feeder) Drifts() (bool, error) {
 	asked := f.Next
 	defer func() { f.Next = asked }()
-	err := isolate(f.AskTime)
+	err := Isolate(f.AskTime)
 	return f.Next != asked, err
 }
 

@@ -91,8 +91,8 @@ func Check(validate func([]byte) error, input []byte) (refusal, panicked error) 
 	return validate(input), nil
 }
 
-// isolate runs a machine's code, and turns both a panic and a Goexit into an error.
-func isolate(run func() error) error {
+// Isolate runs a machine's code, and turns both a panic and a Goexit into an error.
+func Isolate(run func() error) error {
 	return Guard(func() (err error) {
 		defer contain(&err)
 		return run()
@@ -101,7 +101,7 @@ func isolate(run func() error) error {
 
 // Start returns a machine in its initial state.
 func (d Definition) Start(setup []byte) (m Machine, _ error) {
-	err := isolate(func() (err error) {
+	err := Isolate(func() (err error) {
 		if m, err = d.New(setup); err == nil && m == nil {
 			return errors.New("its New returned nil, and no error")
 		}
@@ -119,7 +119,7 @@ func (d Definition) Restore(setup []byte, from *snapshot.File) (Machine, error) 
 	if err != nil {
 		return nil, err
 	}
-	if err := isolate(func() error { return m.Restore(from.State()) }); err != nil {
+	if err := Isolate(func() error { return m.Restore(from.State()) }); err != nil {
 		return nil, fmt.Errorf("restore the machine: %w", err)
 	}
 	return m, nil
@@ -128,7 +128,7 @@ func (d Definition) Restore(setup []byte, from *snapshot.File) (Machine, error) 
 // Freeze returns a machine's state as it is now, which can be written while the machine goes on.
 func Freeze(m Machine) (io.WriterTo, error) {
 	var f frozen
-	err := isolate(func() (err error) {
+	err := Isolate(func() (err error) {
 		if f.state, err = m.Snapshot(); err == nil && f.state == nil {
 			return errors.New("the machine's Snapshot returned nil, and no error")
 		}
@@ -140,7 +140,7 @@ func Freeze(m Machine) (io.WriterTo, error) {
 type frozen struct{ state io.WriterTo }
 
 func (f frozen) WriteTo(w io.Writer) (n int64, _ error) {
-	err := isolate(func() (err error) {
+	err := Isolate(func() (err error) {
 		n, err = f.state.WriteTo(w)
 		return err
 	})

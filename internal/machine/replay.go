@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/daybook/daybook/internal/cursor"
@@ -68,6 +69,8 @@ type Replay struct {
 	Agreement
 	// Stamp is a time that no input so far has been stamped later than.
 	Stamp int64
+	// Nanos is the time of the last input, and Latest the latest time of those that have been replayed.
+	Nanos, Latest int64
 	// Unlogged is the end of the last input's Events that lies beyond [Plan.LastLogged].
 	Unlogged []byte
 	// Passed is the snapshot that was taken after the last input, if there is one.
@@ -94,7 +97,7 @@ func (p Program) Replay(ctx context.Context, plan Plan) (_ *Replay, err error) {
 		return nil, err
 	}
 	r := &Replay{
-		Applier: NewApplier(plan.Machine, at, segment.MaxData), Stamp: stamp.UnixNano(),
+		Applier: NewApplier(plan.Machine, at, segment.MaxData), Stamp: stamp.UnixNano(), Latest: math.MinInt64,
 		ctx: ctx, program: p, plan: plan, began: time.Now().UnixNano(),
 		inputs: p.History.Inputs.Scan(ctx, at.Input+1), logged: p.History.Events.Scan(ctx, at.Event+1),
 	}
@@ -139,7 +142,7 @@ func (r *Replay) step() error {
 	input, seq := r.inputs.Record(), r.Event+1
 	r.Events, r.Passed, r.EndsBatch = r.Events[:0], nil, r.inputs.EndsBatch()
 	nanos, data := record.SplitInput(input)
-	r.Stamp = StampAfter(r.Stamp, nanos, r.began)
+	r.Stamp, r.Nanos, r.Latest = StampAfter(r.Stamp, nanos, r.began), nanos, max(r.Latest, nanos)
 	if len(data) < len(input)-record.InputPrefix && r.plan.Keys != nil {
 		if tag := record.TagOf(input); tag.Begins() {
 			r.plan.Keys.Add(tag.Digest, idempotency.Place{Input: r.Input + 1, Event: seq})
@@ -188,6 +191,45 @@ func (r *Replay) Finish(cursors []cursor.Cursor) error {
 		if c.Seq > r.Event {
 			return h.LostInputs(fmt.Sprintf("%s stands at event %d and these inputs give only %d", cursor.File(c.Name), c.Seq, r.Event), r.Input)
 		}
+	}
+	return nil
+}
+
+// Point returns where the replay stands. The event log must reach that far.
+func (r *Replay) Point() (snapshot.Point, error) {
+	inputCRC, err := r.InputChecksum()
+	if err != nil {
+		return snapshot.Point{}, err
+	}
+	eventCRC, ok := r.logged.Checksum()
+	if !ok {
+		return snapshot.Point{}, r.vanished(r.logged, "event", r.Event)
+	}
+	return snapshot.Point{Input: r.Input, Event: r.Event, InputCRC: inputCRC, EventCRC: eventCRC}, nil
+}
+
+// InputChecksum returns the input log's running checksum after the last input.
+func (r *Replay) InputChecksum() (uint32, error) {
+	crc, ok := r.inputs.Checksum()
+	if !ok {
+		return 0, r.vanished(r.inputs, "input", r.Input)
+	}
+	return crc, nil
+}
+
+// CheckCaughtUp makes sure that the log has no further event of the inputs so far. A replay that goes on
+// finds that by itself, so it is for one that ends in the middle of history.
+func (r *Replay) CheckCaughtUp() error {
+	if r.Event >= r.plan.LastLogged {
+		return nil
+	}
+	next := r.program.History.Events.Read(r.ctx, r.Event+1)
+	defer next.Close()
+	switch {
+	case !next.Next():
+		return r.vanished(next, "event", r.Event+1)
+	case record.Cause(next.Record()) <= r.Input:
+		return r.leftOver()
 	}
 	return nil
 }

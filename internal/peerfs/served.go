@@ -9,6 +9,7 @@ import (
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -16,7 +17,7 @@ import (
 const root = "."
 
 var (
-	servedFolders = []string{root, segment.ArchiveDir, "snapshots", "cursors", remote.Dir}
+	servedFolders = []string{root, segment.ArchiveDir, archived.Dir, "snapshots", "cursors", remote.Dir}
 	// servedMarkers are the files in the root, other than segments, that a reader looks at.
 	servedMarkers = []string{journal.LineageFile, journal.RestoringFile, string(journal.RolePrimary), string(journal.RoleBackup)}
 )
@@ -43,6 +44,9 @@ func servesFile(dir, name string) bool {
 		return isSegment(name, "") || slices.Contains(servedMarkers, name)
 	case segment.ArchiveDir:
 		return slices.ContainsFunc(codec.All, func(c *codec.Codec) bool { return isSegment(name, c.Ext) })
+	case archived.Dir:
+		_, ok := archived.ParseName(name)
+		return ok
 	case "snapshots":
 		return strings.HasSuffix(name, ".snap")
 	}

@@ -104,5 +104,12 @@ func (t *Turns) Begin(ctx context.Context, c keys.Holder) error {
 // End ends a turn.
 func (t *Turns) End() { <-t.slots }
 
+// Lend lets others have the caller's turn while it does work, and then waits to get one back.
+func (t *Turns) Lend(work func()) {
+	t.End()
+	defer func() { t.slots <- struct{}{} }()
+	work()
+}
+
 // InUse returns how many turns have begun and not ended.
 func (t *Turns) InUse() int { return len(t.slots) }

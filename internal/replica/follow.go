@@ -105,6 +105,7 @@ func (f *Follower) pull(ctx context.Context, number int) (*generation, error) {
 	g := &generation{Copy: c, number: number, next: c.head.Slot + 1, pulled: c.size}
 	g.show()
 	c.Folder.Copied = true
+	c.Folder.Archived.AskBucket()
 	c.Folder.FollowWriter(&g.horizons[inputs], &g.horizons[events], func() bool { return true })
 	return g, nil
 }

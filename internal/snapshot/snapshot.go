@@ -90,6 +90,11 @@ func write(ctx context.Context, f vfs.File, h Header, c Contents) error {
 		return err
 	}
 
+	_, err := f.WriteAt(encodeHeader(h, version, body), 0)
+	return err
+}
+
+func encodeHeader(h Header, version uint16, body *summer) []byte {
 	b := append(make([]byte, 0, headerSize), magic...)
 	b = le.AppendUint16(b, version)
 	b = le.AppendUint16(b, uint16(len(h.Version)))
@@ -101,8 +106,7 @@ func write(ctx context.Context, f vfs.File, h Header, c Contents) error {
 	b = le.AppendUint32(b, h.EventCRC)
 	b = le.AppendUint64(b, uint64(h.Time.UnixNano()))
 	b = le.AppendUint64(b, uint64(body.size))
-	_, err := f.WriteAt(le.AppendUint32(b, segment.Checksum(0, b)), 0)
-	return err
+	return le.AppendUint32(b, segment.Checksum(0, b))
 }
 
 // A summer measures what passes through it, until ctx is done.
@@ -131,8 +135,10 @@ type File struct {
 	// KeyCount is how many idempotency keys it holds. It can be trusted after Verify.
 	KeyCount int
 
-	file    vfs.File
-	bodyCRC uint32
+	// One of file and compressed is set.
+	file       vfs.File
+	compressed *Compressed
+	bodyCRC    uint32
 	// The body is the machine's version, the state, the keys and the trailer.
 	bodySize, versionSize, keysSize, trailerSize int64
 }
@@ -143,17 +149,8 @@ func (f *File) readHeader() error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if err := segment.CheckPreamble(b[:n], headerSize, "snapshot", magic, withKeys); err != nil {
+	if err := f.parseHeader(b[:n]); err != nil || le.Uint16(b[8:]) == plain {
 		return err
-	}
-	f.versionSize, f.bodyCRC, f.bodySize = int64(le.Uint16(b[10:])), le.Uint32(b[12:]), int64(le.Uint64(b[64:]))
-	f.Header = Header{
-		Point:   Point{Input: le.Uint64(b[32:]), Event: le.Uint64(b[40:]), InputCRC: le.Uint32(b[48:]), EventCRC: le.Uint32(b[52:])},
-		Journal: segment.ID(b[16:32]),
-		Time:    time.Unix(0, int64(le.Uint64(b[56:]))).UTC(),
-	}
-	if le.Uint16(b[8:]) == plain {
-		return nil
 	}
 	if f.trailerSize = trailerSize; f.bodySize < trailerSize || f.bodySize > math.MaxInt64-headerSize {
 		return nil // Verify reports it, as it does a file that is cut short
@@ -162,6 +159,19 @@ func (f *File) readHeader() error {
 		return err
 	}
 	f.keysSize, f.KeyCount = int64(le.Uint64(b)), int(le.Uint64(b[8:]))
+	return nil
+}
+
+func (f *File) parseHeader(b []byte) error {
+	if err := segment.CheckPreamble(b, headerSize, "snapshot", magic, withKeys); err != nil {
+		return err
+	}
+	f.versionSize, f.bodyCRC, f.bodySize = int64(le.Uint16(b[10:])), le.Uint32(b[12:]), int64(le.Uint64(b[64:]))
+	f.Header = Header{
+		Point:   Point{Input: le.Uint64(b[32:]), Event: le.Uint64(b[40:]), InputCRC: le.Uint32(b[48:]), EventCRC: le.Uint32(b[52:])},
+		Journal: segment.ID(b[16:32]),
+		Time:    time.Unix(0, int64(le.Uint64(b[56:]))).UTC(),
+	}
 	return nil
 }
 
@@ -195,7 +205,12 @@ func (f *File) Verify(ctx context.Context) error {
 }
 
 // State returns the bytes that the machine wrote.
-func (f *File) State() *bufio.Reader { return f.section(f.versionSize, f.stateSize()) }
+func (f *File) State() *bufio.Reader {
+	if f.compressed != nil {
+		return f.compressed.state()
+	}
+	return f.section(f.versionSize, f.stateSize())
+}
 
 // Keys returns the encoded idempotency keys.
 func (f *File) Keys() *bufio.Reader { return f.section(f.versionSize+f.stateSize(), f.keysSize) }
@@ -208,4 +223,10 @@ func (f *File) section(offset, size int64) *bufio.Reader {
 func (f *File) Size() int64 { return headerSize + f.bodySize }
 
 // Close closes the file.
-func (f *File) Close() { f.file.Close() }
+func (f *File) Close() {
+	if f.compressed != nil {
+		f.compressed.stored.Close()
+		return
+	}
+	f.file.Close()
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 )
 
 // A Policy says how a journal's segments are stored.
@@ -18,8 +19,10 @@ type Policy struct {
 	Codec *codec.Codec
 	// Rewrite also converts existing archives to Codec.
 	Rewrite bool
-	Bucket  Bucket
-	Logger  *slog.Logger
+	// SnapshotShare is the percentage that archived snapshots may add to the archives. With 0, none is taken.
+	SnapshotShare int
+	Bucket        Bucket
+	Logger        *slog.Logger
 }
 
 // A Mover moves the segments of a locked journal from live to archived, and on to the bucket.
@@ -28,6 +31,9 @@ type Mover struct {
 	*uplink
 	policy   Policy
 	archiver copies.Archiver
+	spacer   archived.Spacer
+	// tidied says that no draft of an archived snapshot is left from an earlier writer.
+	tidied bool
 	// member says that the journal belongs to a cluster. Its uplink is then never attached, and only evicts.
 	member bool
 	// frees is the seq that every cursor must reach to free one more segment, or 0 if it is
@@ -37,7 +43,10 @@ type Mover struct {
 
 // NewMover does no I/O.
 func NewMover(f *journal.Folder, p Policy) *Mover {
-	return &Mover{uplink: newUplink(f, p, nil), policy: p, archiver: copies.Archiver{Codec: p.Codec, Rewrite: p.Rewrite, Logger: p.Logger}}
+	return &Mover{
+		uplink: newUplink(f, p, nil), policy: p, archiver: copies.Archiver{Codec: p.Codec, Rewrite: p.Rewrite, Logger: p.Logger},
+		spacer: archived.Spacer{Store: f.Archived, Draft: archived.WriterDraft, Share: p.SnapshotShare},
+	}
 }
 
 // Archive finds the safe points and archives up to them. It also brings the index of input

@@ -247,6 +247,9 @@ type Moved struct{ Archived, Uploaded, Evicted int }
 func (b *Background) Archive(ctx context.Context) (Moved, error) {
 	uploaded, evicted := b.uploaded.Load(), b.evicted.Load()
 	r := b.await(ctx, b.scheduler.archives)
+	if r.err == nil {
+		r.err = b.await(ctx, b.scheduler.snapshotArchives).err
+	}
 	// Uploading is worth it after a failure too: it is what frees a full disk.
 	switch {
 	case ctx.Err() != nil || b.sequencer.Err() != nil:
@@ -324,6 +327,19 @@ func (b *Background) archive(ctx context.Context, progress func()) result {
 	// Damage does not go away by itself, so it waits for the next run that is due, or for its file to change.
 	b.damage.note(b.folder, report.Damage)
 	return result{segments: report.Archived, err: errors.Join(append(report.Damage, err)...), lasting: err == nil}
+}
+
+// archiveSnapshot leaves a cluster's snapshots to its leader, from whom the others copy them. So all have
+// the same ones, although each takes its kept snapshots at other inputs.
+func (b *Background) archiveSnapshot(ctx context.Context) result {
+	if err := b.sequencer.Check(); err != nil {
+		return result{err: err}
+	}
+	if b.mover.member && !b.leading.held() || b.Refusal() != nil {
+		return result{idle: true}
+	}
+	taken, err := b.mover.ArchiveSnapshot(ctx)
+	return result{err: err, idle: !taken && err == nil}
 }
 
 func (b *Background) upload(ctx context.Context) result {

@@ -16,7 +16,7 @@ import (
 const evictionWait = 500 * time.Millisecond
 
 // FollowCatalogs takes from the leader's folder where the bucket is, how far it goes, and which archives
-// it has. The member can then read those, and evicts its own copies in the background. It reads four
+// it has. The member can then read those, and evicts its own copies in the background. It reads five
 // small files of the leader's if nothing is new, and does nothing on a member that leads.
 func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder) error {
 	now := b.role.Load()
@@ -54,10 +54,14 @@ func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder)
 	if err := b.follower.take(ctx, b.folder, want, catalogs); err != nil {
 		return err
 	}
-	if b.follower != before {
+	news := false
+	if want.Adopted {
+		news, err = b.folder.Archived.Follow(leader.Archived)
+	}
+	if news || b.follower != before {
 		b.scheduler.suggestUpload()
 	}
-	return nil
+	return err
 }
 
 // A catalogFollower keeps a folder's saved location and catalogs in step with another member's.

@@ -22,6 +22,8 @@ func (l lock) lock(ctx context.Context) error {
 
 func (l lock) unlock() { <-l }
 
+func (l lock) held() bool { return len(l) > 0 }
+
 // await returns once whoever holds the lock now has let go.
 func (l lock) await() {
 	l <- struct{}{}

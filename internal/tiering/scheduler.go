@@ -36,6 +36,8 @@ type jobs interface {
 	snapshot(context.Context) (_ result, moved bool)
 	// archive calls progress whenever there may be new archives.
 	archive(_ context.Context, progress func()) result
+	// archiveSnapshot is offered each snapshot while that is the oldest kept one.
+	archiveSnapshot(context.Context) result
 	upload(context.Context) result
 	// poll reports whether a cursor has let go of a segment since the archiver last ran. It
 	// fails if the journal has stopped.
@@ -43,11 +45,11 @@ type jobs interface {
 }
 
 // A scheduler decides when snapshots, archiving and uploads run. It does no I/O. None of
-// the three tasks waits for another, and inputs wait for none.
+// the four tasks waits for another, and inputs wait for none.
 type scheduler struct {
 	Schedule
-	jobs                         jobs
-	snapshots, archives, uploads *task
+	jobs                                           jobs
+	snapshots, archives, snapshotArchives, uploads *task
 	// uploading says that there is a bucket to upload to.
 	uploading bool
 	wake      chan struct{}
@@ -63,6 +65,7 @@ func newScheduler(schedule Schedule, j jobs, uploading bool, snapshotted uint64,
 	s := &scheduler{Schedule: schedule, jobs: j, uploading: uploading, wake: make(chan struct{}, 1)}
 	s.snapshots = newTask("snapshot", s.runSnapshot, report)
 	s.archives = newTask("archive", s.runArchive, report)
+	s.snapshotArchives = newTask("snapshot-archive", s.runSnapshotArchive, report)
 	s.uploads = newTask("upload", s.runUpload, report)
 	s.lastSnapshot.Store(new(time.Now()))
 	s.setDue(snapshotted)
@@ -82,6 +85,7 @@ func (s *scheduler) run(ctx context.Context, journalEnded <-chan struct{}) {
 	}
 	tasks.Go(func() { s.snapshots.loop(ctx, nil) })
 	tasks.Go(func() { s.archives.loop(ctx, first) })
+	tasks.Go(func() { s.snapshotArchives.loop(ctx, nil) })
 	tasks.Go(func() { s.uploads.loop(ctx, nil) })
 
 	every := pollEvery
@@ -141,6 +145,7 @@ func (s *scheduler) runSnapshot(ctx context.Context) result {
 		s.lastSnapshot.Store(new(time.Now()))
 		if !s.NoArchive {
 			s.archives.request()
+			s.snapshotArchives.suggest() // the archiver may be too far behind to see this one
 		}
 	}
 	return r
@@ -148,7 +153,19 @@ func (s *scheduler) runSnapshot(ctx context.Context) result {
 
 func (s *scheduler) runArchive(ctx context.Context) result {
 	defer s.suggestUpload()
-	return s.jobs.archive(ctx, s.suggestUpload)
+	r := s.jobs.archive(ctx, s.suggestUpload)
+	if !s.NoArchive {
+		s.snapshotArchives.suggest()
+	}
+	return r
+}
+
+func (s *scheduler) runSnapshotArchive(ctx context.Context) result {
+	r := s.jobs.archiveSnapshot(ctx)
+	if r.err == nil && !r.idle {
+		s.suggestUpload()
+	}
+	return r
 }
 
 func (s *scheduler) suggestUpload() {
@@ -173,7 +190,9 @@ func (s *scheduler) runUpload(ctx context.Context) result {
 	return r
 }
 
-func (s *scheduler) failures() []Failure { return failuresOf(s.snapshots, s.archives, s.uploads) }
+func (s *scheduler) failures() []Failure {
+	return failuresOf(s.snapshots, s.archives, s.snapshotArchives, s.uploads)
+}
 
 func failuresOf(tasks ...*task) (failures []Failure) {
 	for _, t := range tasks {

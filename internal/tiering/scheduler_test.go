@@ -43,6 +43,8 @@ func (j *listedJobs) archive(context.Context, func()) result {
 	j.note("archive")
 	return j.archiveResult
 }
+func (*listedJobs) archiveSnapshot(context.Context) result { return result{idle: true} }
+
 func (j *listedJobs) upload(context.Context) result { j.note("upload"); return result{} }
 func (*listedJobs) poll() (bool, error)             { return false, nil }
 

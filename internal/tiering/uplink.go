@@ -26,6 +26,8 @@ type uplink struct {
 	writer *replica.Writer
 	// confirm is set on a member, and returns nil if that still leads.
 	confirm func(context.Context) error
+	// listedSnapshots says that the bucket has been asked which archived snapshots it has.
+	listedSnapshots bool
 }
 
 func newUplink(f *journal.Folder, p Policy, confirm func(context.Context) error) *uplink {
@@ -56,6 +58,9 @@ func (u *uplink) Upload(ctx context.Context) (copies.UploadReport, error) {
 		return copies.UploadReport{}, err
 	}
 	report, err := u.uploader.Run(ctx, u.folder.Logs())
+	if err == nil {
+		err = u.moveSnapshots(ctx, true)
+	}
 	return report, errors.Join(append(report.Damage, err)...)
 }
 
@@ -66,6 +71,9 @@ func (u *uplink) Evict(ctx context.Context) (copies.UploadReport, error) {
 		return copies.UploadReport{}, err
 	}
 	report, err := u.uploader.Evict(ctx, u.folder.Logs())
+	if err == nil && u.folder.Archived.HasCatalog() {
+		err = u.moveSnapshots(ctx, false)
+	}
 	return report, errors.Join(append(report.Damage, err)...)
 }
 

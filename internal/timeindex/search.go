@@ -18,7 +18,37 @@ import (
 //
 // It reads one span of records, plus any before the record that the index does not cover.
 func (x *Index) Search(ctx context.Context, l *history.Log, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
-	s, err := x.scanBefore(ctx, l, reached)
+	return x.SearchFrom(ctx, l, Known{}, reached)
+}
+
+// Known is what an archived snapshot says of the times before it, which is what an entry of the index
+// does. It serves where there is no index, as in a bucket. The zero value says nothing.
+type Known struct {
+	// Latest is the latest time of the records before the seq Next, and CRC their running checksum.
+	Next   uint64
+	Latest int64
+	CRC    uint32
+}
+
+// LatestBefore returns the latest time of the records before a seq, leaving out the log's very first.
+func (x *Index) LatestBefore(ctx context.Context, l *history.Log, known Known, seq uint64) (int64, error) {
+	s, err := x.scanBefore(ctx, l, known, func(p point) bool { return p.next <= seq })
+	if err != nil {
+		return 0, err
+	}
+	defer s.Close()
+	for s.Progress().Next < seq {
+		if !s.Next() {
+			return 0, cmp.Or(s.Err(), history.ErrShort)
+		}
+		s.latest = max(s.latest, record.Nanos(s.Record()))
+	}
+	return s.latest, nil
+}
+
+// SearchFrom is Search that begins at known, if the index has nothing nearer.
+func (x *Index) SearchFrom(ctx context.Context, l *history.Log, known Known, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
+	s, err := x.scanBefore(ctx, l, known, func(p point) bool { return !reached(p.latest) })
 	if err != nil {
 		return history.Hit{}, false, err
 	}
@@ -33,9 +63,9 @@ func (x *Index) Search(ctx context.Context, l *history.Log, reached func(nanos i
 	return s.Hit(s.reachedAt), true, nil
 }
 
-// scanBefore begins a scan at the last known point before which no record's time is reached.
-func (x *Index) scanBefore(ctx context.Context, l *history.Log, reached func(nanos int64) bool) (*scan, error) {
-	early := func(p point) bool { return !reached(p.latest) }
+// scanBefore begins a scan at the last point that is early.
+func (x *Index) scanBefore(ctx context.Context, l *history.Log, known Known, early func(point) bool) (*scan, error) {
+	given := point{next: known.Next, latest: known.Latest, crc: known.CRC}
 	index, cache := x.open(), &x.cache
 	defer index.close()
 	// A point that is not of this history is from before a rollback, and is passed over.
@@ -44,10 +74,15 @@ func (x *Index) scanBefore(ctx context.Context, l *history.Log, reached func(nan
 		if cached.next > p.next {
 			p = cached
 		}
+		if given.next > p.next && early(given) {
+			p = given
+		}
 		s, ok, err := startScan(ctx, l, p)
 		switch {
 		case ok || err != nil:
 			return s, err
+		case p == given:
+			given = point{}
 		case p == cached:
 			cache.dropThrough(math.MaxUint64)
 		default:

@@ -1,7 +1,7 @@
 // Bytes saved, disk use over time, and inputs a second.
 
 import { byId, setText } from './dom.js';
-import { bytes, count, duration } from './format.js';
+import { bytes, count, duration, plural } from './format.js';
 
 // The rate is taken over at least this many milliseconds.
 const rateWindow = 4000;
@@ -16,12 +16,14 @@ export function showFigures({ status, samples, input, events }) {
   showRate(timed);
 }
 
-function showSaved({ input, events, writer }, gap) {
+function showSaved({ input, events, writer, archived_snapshots: kept }, gap) {
+  const snapshots = kept.archive.snapshots + kept.remote.snapshots;
   const sum = field => [input.archive, input.remote, events.archive, events.remote].reduce((n, totals) => n + totals[field], 0);
   const [before, after] = [sum('bytes'), sum('stored_bytes')];
   setText(byId('saved'), bytes(Math.max(before - after, 0)));
   const notes = [
     after > 0 && after < before && `Archives are ${(before / after).toFixed(1)} times smaller.`,
+    snapshots > 0 && `${plural(snapshots, 'archived snapshot')} ${snapshots === 1 ? 'adds' : 'add'} ${bytes(kept.archive.stored_bytes + kept.remote.stored_bytes)}.`,
     gap && 'Missing segments are not counted.',
     !writer.archiving && 'Archiving is off.',
   ];

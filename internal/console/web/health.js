@@ -10,6 +10,7 @@ const tasks = {
   snapshot: 'taking a snapshot',
   upload: 'uploading',
   tail: 'sending new inputs to the bucket',
+  'snapshot-archive': 'archiving a snapshot',
   manifest: 'sending snapshots to the bucket',
   kafka: 'publishing to Kafka',
 };

@@ -5,6 +5,7 @@ import { get } from './api.js';
 import { onFork } from './connection.js';
 import { byId, element, setText } from './dom.js';
 import { asTime, count, moment, places } from './format.js';
+import { showPast } from './past.js';
 import { refreshNow } from './poll.js';
 
 const by = byId('jump-by');
@@ -120,6 +121,7 @@ function show({ kind, value, entry, error, turned }) {
   const wanted = event => kind === 'event' && event.record.seq === Number(value);
   byId('entry-input').replaceChildren(...entry ? [row('Input', entry.input)] : []);
   list.replaceChildren(...entry?.events.map(event => row('Event', event, wanted(event))) ?? []);
+  showPast(entry);
   if (!entry) return;
 
   byId('no-events').hidden = entry.events.length > 0 || entry.input.record.seq === 0;

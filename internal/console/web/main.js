@@ -8,6 +8,7 @@ import { byId, setText } from './dom.js';
 import { startHistory } from './history.js';
 import { startInputs } from './inputs.js';
 import { startJournal } from './journal.js';
+import { startPast } from './past.js';
 import { claimSession } from './session.js';
 import { askForToken, closePrompt } from './signin.js';
 
@@ -44,6 +45,7 @@ byId('account-note').hidden = user.operator;
 for (const id of ['safety', 'journal', 'history', 'inputs']) byId(id).hidden = !user.operator;
 if (user.operator) {
   startHistory(machine.describe);
+  startPast(machine.stateAt);
   startInputs();
   startCluster();
   startJournal();

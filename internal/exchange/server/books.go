@@ -11,6 +11,7 @@ import (
 type bookRequest struct {
 	Symbol string `path:"symbol" docPattern:"^[A-Za-z0-9._/-]{1,16}$" doc:"A slash in it may be written as it is, or as %2F."`
 	Depth  int    `query:"depth" default:"1000" minimum:"1" limit:"10000" doc:"How many prices of each side, up to 10000."`
+	At     string `query:"at" doc:"An input's seq, or a time with a zone as in RFC 3339: gives the book as it was then."`
 }
 
 type book struct {
@@ -45,12 +46,14 @@ func getBook(ctx context.Context, call server.Call, in *bookRequest) (book, erro
 		seq        uint64
 		bids, asks depth
 	)
-	err = call.View(ctx, func(m daybook.Machine, at daybook.Position) {
+	err = call.ViewAt(ctx, in.At, func(m daybook.Machine, at daybook.Position) {
 		e := m.(*exchange.Engine)
 		listing, listed = e.Listing(symbol)
 		seq, bids, asks = at.Event, copyDepth(e, symbol, exchange.Buy, in.Depth), copyDepth(e, symbol, exchange.Sell, in.Depth)
 	})
-	if err == nil && !listed {
+	if err == nil && !listed && in.At != "" {
+		err = server.NotFound("the symbol %q was not listed at that moment", symbol)
+	} else if err == nil && !listed {
 		err = server.NotFound("the symbol %q is not listed", symbol)
 	}
 	return book{

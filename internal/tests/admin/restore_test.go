@@ -54,8 +54,8 @@ func TestRestoreKeepsTheCodecAndNamesDamagedSnapshots(t *testing.T) {
 	fixture.FlipBit(fixture.Glob(dir, "snapshots/*")[0], -1)
 	report := must.Get(fixture.ReaderOf(dir).Restore(t.Context(), to, fixture.ChainDef, daybook.RestoreOptions{Options: daybook.Options{SegmentSize: 4 << 10}}))
 	must.Equal(t, "the warnings", len(report.Warnings), 1)
-	if len(fixture.Glob(to, "archive/*")) == 0 || len(fixture.Glob(to, "archive/*.gz")) > 0 {
-		t.Fatalf("the archives are %v", fixture.Glob(to, "archive/*"))
+	if len(fixture.Glob(to, "archive/*.log.*")) == 0 || len(fixture.Glob(to, "archive/*.log.gz")) > 0 {
+		t.Fatalf("the archives are %v", fixture.Glob(to, "archive/*.log.*"))
 	}
 }
 

@@ -33,6 +33,7 @@ func archiveAsRelease1(dir string, b *fixture.Bucket) {
 	must.Get(fixture.ArchiveTo(dir, b.AsRelease1().Remote()))
 	b.AsRelease1()
 	must.Do(os.Remove(filepath.Join(dir, "remote/shipped")))
+	must.Do(os.Remove(filepath.Join(dir, "remote/snapshots.catalog")))
 }
 
 // release1History is [fixture.RemoteHistory] with only archives in the bucket.

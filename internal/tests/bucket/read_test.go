@@ -320,7 +320,7 @@ func TestRepairOfDamagedObjects(t *testing.T) {
 func TestRepairMendsLocalFilesOfARemoteHistory(t *testing.T) {
 	t.Parallel()
 	dir, b := fixture.RemoteHistory(t, 300)
-	first := fixture.Glob(dir, "archive/*")[0]
+	first := fixture.Glob(dir, "archive/*.log.*")[0]
 	fixture.FlipBit(first, 40)
 	must.Do(os.Remove(fixture.Glob(dir, "events-*.log")[0]))
 	report := repairWith(t, dir, daybook.RepairOptions{Remote: daybook.Remote{Connect: b.Connect}})

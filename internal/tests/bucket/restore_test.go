@@ -47,7 +47,7 @@ func TestRestoreFromTheBucketAlone(t *testing.T) {
 	// One that uploads as it goes needs little disk, and shares the prefix under its own id.
 	to, second, err := restoreFrom(t, b, old.Journal, daybook.RestoreOptions{UntilSeq: new(uint64(300)), Options: daybook.Options{Remote: b.Remote()}})
 	must.Do(err)
-	must.Equal(t, "its archives", len(fixture.Glob(to, "archive/*")), 1)
+	must.Equal(t, "its archives", len(fixture.Glob(to, "archive/*.log.*")), 1)
 	fixture.WantWhole(t, b.ReaderOf(to), 300)
 	journals := must.Get(daybook.ListJournals(t.Context(), b.Remote()))
 	i := slices.IndexFunc(journals, func(j daybook.BucketJournal) bool { return j.Journal == old.Journal })

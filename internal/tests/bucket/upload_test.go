@@ -26,7 +26,7 @@ func TestEvictedHistoryReadsAsItDid(t *testing.T) {
 	report := must.Get(fixture.ArchiveTo(dir, b.Remote()))
 	must.Equal(t, "the report", report, daybook.ArchiveReport{Archived: report.Archived, Uploaded: report.Archived, Evicted: report.Archived - 1})
 	must.Equal(t, "the objects", len(b.Archives()), report.Archived)
-	must.Equal(t, "what is left in the archive", strings.Join(fixture.Glob(dir, "archive/*"), " "), filepath.Join(dir, "archive/input-00000000000000000000.log.gz"))
+	must.Equal(t, "what is left in the archive", strings.Join(fixture.Glob(dir, "archive/*.log.*"), " "), filepath.Join(dir, "archive/input-00000000000000000000.log.gz"))
 	r := b.ReaderOf(dir)
 	must.Equal(t, "the hash", fixture.WantWhole(t, r, 600).SHA256, local.SHA256)
 
@@ -77,6 +77,7 @@ func TestAStartNeedsNoBucketWhenTheLastSegmentsAreEmpty(t *testing.T) {
 
 	// The tail has the input that was cut off, which no crash could have undone.
 	b.AsRelease1().Inject(fixture.Outage)
+	must.Do(os.Remove(filepath.Join(dir, "remote/snapshots.catalog")))
 	b.CountForArchives("get")
 	j := fixture.OpenChain(t, dir, b.Options())
 	must.Equal(t, "the archives that were asked for", b.CountForArchives("get"), 0)
@@ -92,7 +93,7 @@ func TestKeepLocalEvictsTheOldest(t *testing.T) {
 	remote.KeepLocal = nil
 	report := must.Get(fixture.ArchiveTo(dir, remote))
 	must.Equal(t, "what is evicted unless asked", report.Evicted, 0)
-	must.Equal(t, "the archives", len(fixture.Glob(dir, "archive/*")), report.Uploaded)
+	must.Equal(t, "the archives", len(fixture.Glob(dir, "archive/*.log.*")), report.Uploaded)
 
 	const keep = 5000
 	must.Get(fixture.ArchiveTo(dir, daybook.Remote{Connect: b.Connect, KeepLocal: new(int64(keep))})) // the bucket is remembered
@@ -120,7 +121,7 @@ func TestALyingBucketEvictsNothing(t *testing.T) {
 			b.Inject(fixture.BucketFaults{Keeps: keeps, OnlyArchives: true})
 			report, err := fixture.ArchiveTo(dir, b.Remote())
 			must.Fail(t, err, daybook.ErrBucket, "acknowledged")
-			must.Equal(t, "the archives", len(fixture.Glob(dir, "archive/*")), report.Archived)
+			must.Equal(t, "the archives", len(fixture.Glob(dir, "archive/*.log.*")), report.Archived)
 			fixture.WantWhole(t, fixture.ReaderOf(dir), 200)
 			must.Equal(t, "what is pending", fixture.StatusOf(fixture.ReaderOf(dir)).Bucket.Pending.Segments, report.Archived)
 
@@ -196,7 +197,7 @@ func TestAFailingBucketDelaysNothingAndIsCaughtUpWith(t *testing.T) {
 				synctest.Wait()
 			}
 			s := fixture.StatusOf(j.Reader())
-			if time.Since(began) > 0 || s.Input.Archivable > 0 || s.Bucket.Pending.Segments != len(fixture.Glob(dir, "archive/*")) || s.Bucket.InputsBehind != 300 {
+			if time.Since(began) > 0 || s.Input.Archivable > 0 || s.Bucket.Pending.Segments != len(fixture.Glob(dir, "archive/*.log.*")) || s.Bucket.InputsBehind != 300 {
 				t.Fatalf("after %v the status is %+v, %+v", time.Since(began), s.Input, s.Bucket)
 			}
 			_, err := j.Archive(t.Context())
@@ -274,14 +275,14 @@ func TestCloseDoesNotWaitForAnUploadThatHangs(t *testing.T) {
 			synctest.Wait()
 			must.Equal(t, "the uploads under way", b.CountForArchives("put"), 1)
 
-			archives, began := len(fixture.Glob(dir, "archive/*")), time.Now()
+			archives, began := len(fixture.Glob(dir, "archive/*.log.*")), time.Now()
 			must.Do(j.Close())
 			if took := time.Since(began); took > fixture.CloseGrace || heeds && took > 0 {
 				t.Fatalf("Close took %v", took)
 			}
 			close(release)
 			synctest.Wait()
-			must.Equal(t, "the archives", len(fixture.Glob(dir, "archive/*")), archives)
+			must.Equal(t, "the archives", len(fixture.Glob(dir, "archive/*.log.*")), archives)
 			must.Equal(t, "the shutdown snapshot", fixture.OpenChain(t, dir, fixture.SmallOptions()).Recovery(), daybook.Recovery{Snapshot: 210})
 		})
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (p *promised) open(ctx context.Context, opts daybook.Options) (*daybook.Journal, error) {
-	opts.Remote = p.remote()
+	opts.Remote, opts.SnapshotShare = p.remote(), p.share
 	j, err := daybook.Open(ctx, fixture.SimDir, fixture.ChainDef, opts)
 	if err == nil {
 		p.update(func() { p.created = true })
@@ -106,7 +106,7 @@ func restart(disk *simfs.Disk, p *promised) (err error) {
 	}
 	// An operator may get there first, and drop snapshots on the word of the newest.
 	if strings.Count(strings.Join(disk.Paths(), " ")+" ", ".snap ") > 1 {
-		if err := fixture.ArchiveOnSim(disk.Start(), daybook.ArchiveOptions{KeepSnapshots: 1}); err != nil {
+		if err := fixture.ArchiveOnSim(disk.Start(), daybook.ArchiveOptions{KeepSnapshots: 1, SnapshotShare: p.share}); err != nil {
 			return fmt.Errorf("archive before recovery: %w", err)
 		}
 	}

@@ -38,6 +38,7 @@ var fileKinds = []struct {
 	{regexp.MustCompile(`(input|events)-N\.log\.(gz|pack)`), "ARCHIVE"},
 	{regexp.MustCompile(`(input|events)-N\.log`), "SEGMENT"},
 	{regexp.MustCompile(`(input|events)\.catalog`), "CATALOG"},
+	{regexp.MustCompile(`N-N-[Na-f-]+\.snap\.gz`), "ARCHIVED"},
 	{regexp.MustCompile(`N\.snap`), "SNAPSHOT"},
 	{regexp.MustCompile(`\.[A-Z]{12,}\.tmp`), ".tmp"}, // the random part of a cursor's draft
 }

@@ -39,6 +39,9 @@ type promised struct {
 	syncsFail bool
 	// stray says that a file from outside, which may be torn, lies in the archive.
 	stray bool
+	// share is the writer's SnapshotShare. It is off in the scenarios that leave syncs out, since those of an
+	// archived snapshot would stand in for some of them.
+	share int
 	// bucket, if there is one, is here so that it is cloned with the disk.
 	bucket *fixture.Bucket
 }
@@ -55,7 +58,7 @@ type seenEvent struct {
 }
 
 func newPromised() *promised {
-	return &promised{inputs: map[uint64]seenInput{}, events: map[uint64]seenEvent{}, cursors: map[string][]uint64{}}
+	return &promised{share: -1, inputs: map[uint64]seenInput{}, events: map[uint64]seenEvent{}, cursors: map[string][]uint64{}}
 }
 
 func (p *promised) Clone() *promised {
@@ -66,6 +69,7 @@ func (p *promised) Clone() *promised {
 		bucket = p.bucket.Clone()
 	}
 	return &promised{
+		share: p.share,
 		bucket: bucket, created: p.created, offered: slices.Clone(p.offered), inputs: maps.Clone(p.inputs), events: maps.Clone(p.events),
 		snapshot: p.snapshot, cursors: maps.Clone(p.cursors), syncsFail: p.syncsFail, stray: p.stray,
 	}

@@ -65,6 +65,7 @@ func runWithRandomFaults(t *testing.T, seed uint64) *randomFaults {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	s := &randomRun{disk: simfs.New(seed), promises: newPromised()}
+	s.promises.share = 100
 	if seed%2 == 0 {
 		s.promises.bucket = fixture.NewBucket()
 		defer func() { s.faults.counts["objects"] = len(s.promises.bucket.Objects) }()

@@ -58,8 +58,9 @@ func TestSimCrashDuringUploadAndEviction(t *testing.T) {
 		return
 	}
 	sites := slices.DeleteFunc(report.Syncs, func(site simfs.Site) bool {
-		// The search for a crash that misses the sync of a rewritten entry is long.
-		return !strings.Contains(site.Name(), "remote") || site.After == "rewrite" && !exhaustive()
+		// The search for a crash that misses the sync of a rewritten entry is long. Archived snapshots have
+		// tests of their own.
+		return !strings.Contains(site.Name(), "remote") || strings.Contains(site.Name(), "snapshots.catalog") || site.After == "rewrite" && !exhaustive()
 	})
 	requireEverySyncNeeded(t, s, sites, excusedInRemoteLife...)
 }

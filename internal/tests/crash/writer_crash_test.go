@@ -122,7 +122,7 @@ func wholeLife(disk *simfs.Disk, p *promised) error {
 		submit(j, 1)
 	})
 	for _, c := range codec.All[1:] {
-		note(fixture.ArchiveOnSim(disk.Start(), daybook.ArchiveOptions{Codec: c.Name, Rewrite: true}))
+		note(fixture.ArchiveOnSim(disk.Start(), daybook.ArchiveOptions{Codec: c.Name, Rewrite: true, SnapshotShare: p.share}))
 	}
 	session(codec.All[len(codec.All)-1], 1, func(j *daybook.Journal) {
 		submit(j, 1, 8)
@@ -138,7 +138,7 @@ func wholeLife(disk *simfs.Disk, p *promised) error {
 	if errors.Join(errs...) == nil {
 		note(gzipByHand(disk, p))
 	}
-	note(fixture.ArchiveOnSim(disk.Start(), daybook.ArchiveOptions{}))
+	note(fixture.ArchiveOnSim(disk.Start(), daybook.ArchiveOptions{SnapshotShare: p.share}))
 	return errors.Join(errs...)
 }
 

@@ -79,6 +79,9 @@ func (s original) examine(disk *simfs.Disk, thorough bool) (passes bool, _ error
 			return false, fmt.Errorf("verify gives %v, and a reader: %w", verified.Problems, err)
 		}
 	}
+	if err := s.checkState(r, verified.OK); err != nil {
+		return false, err
+	}
 	vouched := s.Status.Snapshots[len(s.Status.Snapshots)-1].EventSeq
 	switch {
 	case errStatus != nil:
@@ -92,6 +95,19 @@ func (s original) examine(disk *simfs.Disk, thorough bool) (passes bool, _ error
 		return true, s.checkWhole(fsys)
 	}
 	return false, nil
+}
+
+// checkState checks that the state just after the newest archived snapshot is right, or else is damage.
+func (s original) checkState(r *daybook.Reader, intact bool) error {
+	seq := s.Status.ArchivedSnapshots.LastInput + 1
+	state, err := r.StateAt(context.Background(), fixture.ChainDef, daybook.AfterInput(seq))
+	switch {
+	case err != nil && (intact || !fixture.IsDamage(err)):
+		return fmt.Errorf("the state: %w", err)
+	case err == nil && *state.Machine.(*fixture.Chain) != fixture.ChainAfter(seq):
+		return errors.New("a reader gave a wrong state")
+	}
+	return nil
 }
 
 // checkWhole checks that the journal opens, and then has all of its history.
@@ -153,6 +169,7 @@ func TestDamageSweep(t *testing.T) {
 	for what, killed := range map[string]bool{"closed": false, "killed": true} {
 		t.Run(what, func(t *testing.T) {
 			s := original{fixture.NewReference(killed)}
+			must.Equal(t, "whether it has archived snapshots", s.Status.ArchivedSnapshots.Archived.Snapshots > 0, true)
 			var cases, harmless, repairs atomic.Int64
 			t.Cleanup(func() {
 				t.Logf("%d files, %d cases, %d of them harmless, %d repairs", len(s.Files), cases.Load(), harmless.Load(), repairs.Load())

@@ -43,7 +43,7 @@ func TestFollowerEvictsByTheLeadersCatalogs(t *testing.T) {
 			must.Do(follower.follow(leader))
 			settle()
 			fixture.WantWhole(t, b.ReaderOf(follower.dir), last)
-			must.Equal(t, "the archives on its disk", len(fixture.Glob(follower.dir, "archive/*")), 1)
+			must.Equal(t, "the archives on its disk", len(fixture.Glob(follower.dir, "archive/*.log.*")), 1)
 			must.Equal(t, "how far its status says that the bucket is", follower.status().Bucket.InputSeq, last)
 		}
 		must.Equal(t, "the follower's writes", follower.link.writes.Load(), 0)
@@ -85,7 +85,7 @@ func TestFollowerTakesNoEntryOfOtherRecords(t *testing.T) {
 		follower.snapshot()
 		must.Fail(t, follower.follow(leader), daybook.ErrBucket, "holds other records")
 		settle()
-		must.Equal(t, "the archives that it takes for uploaded", follower.status().Bucket.Pending.Segments, len(fixture.Glob(follower.dir, "archive/*")))
+		must.Equal(t, "the archives that it takes for uploaded", follower.status().Bucket.Pending.Segments, len(fixture.Glob(follower.dir, "archive/*.log.*")))
 	})
 }
 

@@ -57,7 +57,7 @@ func TestSuccessorGoesOnWithoutUploadingAgain(t *testing.T) {
 			apply(300, next)
 			next.snapshot()
 			settle()
-			for _, path := range fixture.Glob(next.dir, "archive/*")[1:] {
+			for _, path := range fixture.Glob(next.dir, "archive/*.log.*")[1:] {
 				if !strings.Contains(path, "input-00000000000000000000") {
 					must.Do(os.Remove(path))
 				}
@@ -94,7 +94,7 @@ func TestSuccessorGoesOnWithoutUploadingAgain(t *testing.T) {
 				wantEachSegmentOnce(t, b)
 				wantResumable(t, b, 400)
 				fixture.WantWhole(t, b.ReaderOf(next.dir), 400)
-				must.Equal(t, "the archives on its disk", len(fixture.Glob(next.dir, "archive/*")), 1)
+				must.Equal(t, "the archives on its disk", len(fixture.Glob(next.dir, "archive/*.log.*")), 1)
 				for _, moment := range moments {
 					j := resume(t, moment)
 					fixture.WantWhole(t, j.Reader(), max(j.Durable().Input, 300))

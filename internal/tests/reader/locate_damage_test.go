@@ -58,7 +58,7 @@ func TestLookUpsStepAroundABadArchive(t *testing.T) {
 		"damaged": func(dir, file string) { fixture.FlipBit(filepath.Join(dir, file), 200) },
 		"missing": func(dir, file string) { must.Do(os.Remove(filepath.Join(dir, file))) },
 		"foreign": func(dir, file string) {
-			fixture.WriteFile(dir, file, string(must.Get(os.ReadFile(fixture.Glob(other, "archive/*")[0]))))
+			fixture.WriteFile(dir, file, string(must.Get(os.ReadFile(fixture.Glob(other, "archive/*.log.*")[0]))))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

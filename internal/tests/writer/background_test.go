@@ -281,7 +281,7 @@ func TestASmallStateIsNeverRefusedForItsReserve(t *testing.T) {
 
 func TestASnapshotReadsNoOtherSnapshot(t *testing.T) {
 	fixture.OnSim(t, func(b *fixture.Sim) {
-		j := openHoarder(b, false, func(o *daybook.Options) { o.NoArchive, o.KeepSnapshots = false, 3 })
+		j := openHoarder(b, false, func(o *daybook.Options) { o.NoArchive, o.KeepSnapshots, o.SnapshotShare = false, 3, -1 })
 		defer j.Close()
 		var read atomic.Int64
 		b.Disk.SetHook(func(op simfs.Op) simfs.Fault {

@@ -4,13 +4,15 @@ import { get } from '../api.js';
 import { fromUnits, padLike, units } from './decimal.js';
 import { byId, element, setText, syncList } from '../dom.js';
 
-const depth = 5;
+export const depth = 5;
+
+export const largestQty = levels => levels.reduce((most, level) => (units(level.qty) > most ? units(level.qty) : most), 1n);
 
 export async function refreshBook(listing) {
   // An old journal may have a symbol that a browser takes for a step in the path.
   const unreadable = ['.', '..'].includes(listing?.symbol);
   const { bids, asks } = listing && !unreadable ? await get(`books/${encodeURIComponent(listing.symbol)}`, { depth }) : { bids: [], asks: [] };
-  const largest = [...bids, ...asks].reduce((most, level) => (units(level.qty) > most ? units(level.qty) : most), 1n);
+  const largest = largestQty([...bids, ...asks]);
   // Each side always has all its rows, so that the middle stays still.
   const rows = levels => Array.from({ length: depth }, (_, i) => levels[i]);
   // After a failed refresh this is not the symbol that is chosen.
@@ -20,7 +22,7 @@ export async function refreshBook(listing) {
   setText(byId('spread'), unreadable ? 'A browser cannot ask for a book of this name.' : describeSpread(bids[0], asks[0], listing));
 }
 
-function showSide(body, side, levels, listing, largest) {
+export function showSide(body, side, levels, listing, largest) {
   syncList(body, levels, {
     key: (_, i) => i,
     create: () => element('tr', '', element('td', 'side'), element('td', 'number'), element('td', 'number bar')),
@@ -32,7 +34,7 @@ function showSide(body, side, levels, listing, largest) {
   });
 }
 
-function describeSpread(bid, ask, listing) {
+export function describeSpread(bid, ask, listing) {
   if (bid && ask) return `spread ${padLike(fromUnits(units(ask.price) - units(bid.price)), listing.tick)}`;
   if (bid || ask) return bid ? 'no asks' : 'no bids';
   return 'The book is empty.';

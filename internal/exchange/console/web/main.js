@@ -11,6 +11,7 @@ import { Orders } from './orders.js';
 import { Ticket } from './ticket.js';
 import { Trades } from './trades.js';
 
+export { stateAt } from './past.js';
 export { describe } from './words.js';
 
 export const stopped = 'Trading has stopped';
