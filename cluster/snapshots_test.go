@@ -23,10 +23,10 @@ func TestEveryNodeComesToHaveTheArchivedSnapshots(t *testing.T) {
 			for last := uint64(100); last <= 500; last += 100 {
 				c.submitThrough(abc[0], last)
 				for _, name := range abc {
-					c.persist(func() error {
-						must.Get(c.nodes[name].Snapshot(ctx))
+					must.Get(c.nodes[name].Snapshot(ctx))
+					must.Eventually(t, name+" has archived", func() bool {
 						_, err := c.nodes[name].Archive(ctx)
-						return err
+						return err == nil
 					})
 				}
 			}
