@@ -51,7 +51,7 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 	ordering := commit.Options{MaxRecord: s.MaxRecordSize, SurvivePanics: s.SurvivePanics, Explain: refusals{}}
 	if n != nil {
 		run = func(ctx context.Context) (tiering.Started, error) { return n.Start(ctx, &start) }
-		storeOf, ordering.Leads = n.Store, n.Leads
+		storeOf, ordering.Leads, ordering.Refusal = n.Store, n.Leads, n.Refusal
 	}
 	started, err := run(ctx)
 	if err != nil {

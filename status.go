@@ -85,7 +85,11 @@ func (j *Journal) WriterStatus() WriterStatus {
 		Keys: a.Keys, KeyWindow: j.opts.KeyWindow, Repeats: j.repeats.Load(), TimersFired: a.TimersFired, NextTimer: a.NextTimer,
 		Panics: a.Panics, Rebuilding: a.Rebuilding, Archiving: !j.opts.NoArchive,
 	}
-	if err := cmp.Or(j.Err(), j.background.Refusal()); err != nil {
+	err := cmp.Or(j.Err(), j.background.Refusal())
+	if err == nil && j.node != nil {
+		err = j.node.Refusal()
+	}
+	if err != nil {
 		s.Refusing, _, _ = strings.Cut(err.Error(), "\n") // without a stack
 	}
 	return s

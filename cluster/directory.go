@@ -41,8 +41,9 @@ type hello struct {
 	Files       segment.ID `json:"files"`
 	SegmentSize int64      `json:"segment_size"`
 	Running     bool       `json:"running"`
-	// Full says that its disk is short of room.
-	Full bool `json:"full,omitempty"`
+	// Full says that its disk is short of room, and Refusing that it takes no inputs since too many are.
+	Full     bool `json:"full,omitempty"`
+	Refusing bool `json:"refusing,omitempty"`
 
 	// ID is that of its Raft log. Copied says that the log is a copy, and that the node has met no leader since.
 	ID     uint64           `json:"id"`

@@ -60,9 +60,15 @@ func (n *node) handOver(ctx context.Context, group *consensus.Group, to uint64) 
 			successors, err = group.Successors(ctx)
 		}
 	}
+	isFull := func(id uint64) bool { return n.peers.contact(n.peers.nameOf(id)).Full }
+	if roomy := slices.DeleteFunc(slices.Clone(successors), isFull); to == 0 && len(roomy) > 0 {
+		successors = roomy
+	}
 	switch {
 	case err != nil:
 		return err
+	case to != 0 && isFull(to):
+		return invalidf("%s cannot lead, since its disk is nearly full", n.peers.nameOf(to))
 	case to != 0 && !slices.Contains(successors, to):
 		return invalidf("%s cannot lead, since it is not up", n.peers.nameOf(to))
 	case to != 0:
@@ -90,16 +96,4 @@ func (n *node) handOver(ctx context.Context, group *consensus.Group, to uint64) 
 		}
 	}
 	return invalidf("%s has not taken the lead within %v: it is behind, or stopping", n.peers.nameOf(successors[0]), transferWait)
-}
-
-// handOverIfFull lets a voter with room on its disk lead, if the others are a majority without this node.
-func (n *node) handOverIfFull(ctx context.Context) {
-	r := n.reign.Load()
-	if !r.view.Leads() || !n.store.Full() {
-		return
-	}
-	roomy := slices.DeleteFunc(n.peers.fellows(), func(h hello) bool { return h.Full || !r.view.Roster.WithID(h.ID).Voter })
-	if len(roomy) > len(r.view.Roster.Voters())/2 {
-		_ = n.handOver(ctx, r.group, roomy[0].ID) // it is tried again
-	}
 }

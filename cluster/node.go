@@ -73,6 +73,8 @@ type node struct {
 	retiring atomic.Bool
 	// handedOver is when the last handover ended.
 	handedOver atomic.Pointer[time.Time]
+	// refusal is set while it takes nodes with nearly full disks to make a majority.
+	refusal atomic.Pointer[error]
 }
 
 func newNode(dir string, def daybook.Definition, opts daybook.Options, config Config) *node {
@@ -124,7 +126,7 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 	n.workers.Go(func() { n.healer.Run(n.life) })
 	n.workers.Go(func() { n.whileLeading(n.life, n.keepBucket) })
 	n.every(pollEvery, n.peers.pollAll)
-	n.every(pollEvery, n.handOverIfFull)
+	n.every(pollEvery, n.watchRoom)
 	n.every(catalogsEvery, n.followCatalogs)
 	// A node that has stopped closes its connections, which is how its peers learn of it soonest.
 	n.workers.Go(func() {

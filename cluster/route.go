@@ -111,6 +111,9 @@ func (n *node) withLeader(ctx context.Context, try func(*reign) (again bool, _ e
 			return commit.ErrClosed
 		case now.view.Leader == 0 && (time.Since(now.since) > electionWait || n.cutOff(now.since)):
 			return link.ErrNoMajority
+		case n.Refusal() != nil && time.Since(now.since) > electionWait && errors.Is(last, commit.ErrNotLeader):
+			// Its leader cannot commit, and so cannot look up a key either. ErrLowDisk would say that it has.
+			return fmt.Errorf("%w: %v", link.ErrNoMajority, n.Refusal()) //nolint:errorlint // only the text is of use
 		case time.Now().After(giveUp):
 			return fmt.Errorf("%w: its leader has not taken the call within %v: %v", link.ErrNoMajority, patience, last) //nolint:errorlint // only the text is of use
 		}
@@ -147,11 +150,13 @@ func (n *node) CatchUp(ctx context.Context) error {
 	return n.withLeader(ctx, func(r *reign) (again bool, _ error) {
 		ctx, cancel := within(ctx, r.over)
 		defer cancel()
+		ctx, stop := n.whileShortOfRoom(ctx)
+		defer stop()
 		index, err := r.group.Barrier(ctx)
 		if err == nil {
 			err = n.store.AwaitIndex(ctx, index)
 		}
-		return err != nil, err
+		return err != nil && !errors.Is(err, daybook.ErrLowDisk), err
 	})
 }
 

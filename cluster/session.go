@@ -59,7 +59,7 @@ func (n *node) hello() hello {
 	if h.Running = n.isRunning(); h.Running {
 		view := n.reign.Load().view
 		h.Written, h.Input, h.Full = n.store.Written().Input, n.store.Applied().Input, n.store.Full()
-		h.Leads, h.Term, h.Roster = view.Leads(), view.Term, view.Roster
+		h.Leads, h.Term, h.Roster, h.Refusing = view.Leads(), view.Term, view.Roster, n.Refusal() != nil
 	}
 	return h
 }

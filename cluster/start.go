@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/heal"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/link"
@@ -248,6 +249,8 @@ func (n *node) awaitJoined(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil, errors.Is(err, link.ErrNoMajority):
 			return notYetf("the leader to take it in")
+		case errors.Is(err, daybook.ErrLowDisk):
+			return notYetf("room: %v", err)
 		case err == nil && n.reign.Load().view.Roster.Forming:
 			return notYetf("all of %s to join", n.config.names())
 		}

@@ -30,9 +30,11 @@ type Status struct {
 	Leader string `json:"leader"`
 	Term   uint64 `json:"term"`
 	// Elections counts the times that it has learned of a leader since it was opened, the first included.
-	Elections uint64   `json:"elections"`
-	Members   []Member `json:"members"`
-	History   History  `json:"history"`
+	Elections uint64 `json:"elections"`
+	// Refusing says why the cluster takes no inputs, if too few of its voters have room on their disks.
+	Refusing string   `json:"refusing,omitempty"`
+	Members  []Member `json:"members"`
+	History  History  `json:"history"`
 }
 
 // A Member is one node of a cluster.
@@ -80,6 +82,9 @@ func (n *node) status(ctx context.Context) Status {
 	}
 	if healing.LastFailure != nil {
 		s.History.Error = healing.LastFailure.Error()
+	}
+	if err := n.Refusal(); err != nil {
+		s.Refusing = err.Error()
 	}
 	var furthest uint64
 	for _, place := range n.peers.members().Members {

@@ -121,7 +121,8 @@ func (s *Server) refusal(ctx context.Context, c caller) string {
 		}
 		// A follower passes inputs on, whatever room it has itself.
 		if lowDisk {
-			if status := s.opts.Node.Status(ctx); !slices.ContainsFunc(status.Members, func(m cluster.Member) bool { return m.Role == cluster.Leader && m.LowDisk }) {
+			status := s.opts.Node.Status(ctx)
+			if status.Refusing == "" && !slices.ContainsFunc(status.Members, func(m cluster.Member) bool { return m.Role == cluster.Leader && m.LowDisk }) {
 				return ""
 			}
 		}

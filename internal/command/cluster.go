@@ -120,6 +120,9 @@ func (r clusterResult) WriteText(w io.Writer) {
 	section(w, "node", printable(r.Node))
 	section(w, "leader", fmt.Sprintf("%s, in term %d", printable(cmp.Or(r.Leader, "none")), r.Term))
 	section(w, "elections", Count(r.Elections)+" since this node started")
+	if r.Refusing != "" {
+		section(w, "refusing", printable(r.Refusing))
+	}
 	if h := r.History; h.Missing > 0 || h.Damaged > 0 {
 		lines := []string{fmt.Sprintf("%s to fetch from peers, and %s to replace", Plural(h.Missing, "record"), Plural(h.Damaged, "damaged segment"))}
 		if h.Error != "" {

@@ -135,6 +135,8 @@ type Options struct {
 	Explain       Explainer
 	// Leads reports whether inputs may be ordered here now. If it is nil, they always may.
 	Leads func() bool
+	// Refusal goes with Leads, and says why the other nodes cannot take inputs now.
+	Refusal func() error
 }
 
 // NewSequencer goes on from a state up to which the store is durable.

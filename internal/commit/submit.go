@@ -223,8 +223,13 @@ func (s *Sequencer) enter(ctx context.Context) error {
 }
 
 func (s *Sequencer) awaitRoom(ctx context.Context) error {
-	if s.opts.Leads != nil && !s.opts.Leads() {
-		return cmp.Or(s.Err(), ErrNotLeader)
+	if s.opts.Leads != nil {
+		if !s.opts.Leads() {
+			return cmp.Or(s.Err(), ErrNotLeader)
+		}
+		if err := s.opts.Refusal(); err != nil {
+			return cmp.Or(s.Err(), err)
+		}
 	}
 	if empty, _ := s.queue.AwaitRoom(ctx); empty && s.Err() == nil && ctx.Err() == nil {
 		return s.watcher.Admit()

@@ -199,3 +199,12 @@ func (g *Group) Transfer(ctx context.Context, to uint64) error {
 	}
 	return err
 }
+
+// StepDown makes a leader a follower. The library has no call for that, but news of a later term is always safe.
+func (g *Group) StepDown(ctx context.Context) {
+	_ = g.do(ctx, func() {
+		if s := g.node.BasicStatus(); s.RaftState == raft.StateLeader {
+			_ = g.node.Step(&pb.Message{Type: pb.MsgHeartbeatResp.Enum(), From: &g.self, Term: new(s.GetTerm() + 1)})
+		}
+	})
+}

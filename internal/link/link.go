@@ -24,6 +24,8 @@ type Node[Request, Result any] interface {
 	Store(tiering.Started) (_ commit.Store, draining func(drain func()))
 	// Leads is [commit.Options.Leads].
 	Leads() bool
+	// Refusal is [commit.Options.Refusal].
+	Refusal() error
 	// Folder returns the folder for readers, who go on at a peer where it is damaged or incomplete.
 	Folder() *journal.Folder
 	// Run follows Folder, and begins the node's work.

@@ -47,11 +47,11 @@ func (s *Store) Committed(c consensus.Committed) {
 // Durable is as in [consensus.Host].
 func (s *Store) Durable() consensus.State { return s.scribe.now().written.state }
 
-// Backlogged is as in [consensus.Host].
+// Backlogged reports whether too many committed inputs wait for the machine.
 func (s *Store) Backlogged() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.queued >= maxQueued || s.full.Load()
+	return s.queued >= maxQueued
 }
 
 // Stalled is as in [consensus.Host].

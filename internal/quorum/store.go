@@ -67,6 +67,7 @@ type flight struct {
 	// events has those of each entry.
 	events [][]byte
 	done   chan error
+	began  time.Time
 }
 
 // New takes over a disk whose inputs are all committed. The store must be closed or abandoned.
@@ -82,7 +83,7 @@ func (s *Store) Commit(inputs, events []byte) (commit.Receipt, error) {
 	if now == nil || s.scribe.awaitRoom(now.ctx) != nil {
 		return commit.Receipt{}, ErrNeverProposed
 	}
-	began, f := time.Now(), newFlight(s.Applied(), inputs, events)
+	f := newFlight(s.Applied(), inputs, events)
 	s.mu.Lock()
 	if s.spell != now {
 		s.mu.Unlock()
@@ -98,12 +99,12 @@ func (s *Store) Commit(inputs, events []byte) (commit.Receipt, error) {
 	if err := <-f.done; err != nil {
 		return commit.Receipt{}, err
 	}
-	return commit.Receipt{End: f.entries[len(f.entries)-1].To, Fsync: time.Since(began)}, nil
+	return commit.Receipt{End: f.entries[len(f.entries)-1].To, Fsync: time.Since(f.began)}, nil
 }
 
 // newFlight cuts a group into entries. It copies the events, which wait for the scribe after the commit.
 func newFlight(at snapshot.Point, inputs, events []byte) *flight {
-	f := &flight{done: make(chan error, 1)}
+	f := &flight{done: make(chan error, 1), began: time.Now()}
 	for events = slices.Clone(events); len(inputs) > 0; {
 		size, from := 0, at
 		for size < len(inputs) && (size == 0 || size+segment.RecordSize(inputs[size:], record.InputPrefix) <= entryBytes) {
@@ -145,6 +146,16 @@ func (s *Store) resign(ended *spell, why error) {
 		s.flight = nil
 	}
 	signal(s.wake)
+}
+
+// InFlightFor returns how long the group in flight has waited for a majority, or 0.
+func (s *Store) InFlightFor() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.flight == nil {
+		return 0
+	}
+	return time.Since(s.flight.began)
 }
 
 // Leads reports whether this node takes inputs now.
