@@ -103,6 +103,9 @@ func (c Config) checkPeer(name, address string) error {
 	if err := c.checkAddress(address); err != nil {
 		return invalidf("the peer %s: %w", name, err)
 	}
+	if !peer.Reachable(address) {
+		return invalidf("the peer %s: %.200q needs the host at which others reach it, and a port from 1 to 65535", name, address)
+	}
 	return nil
 }
 

@@ -19,6 +19,8 @@ const (
 	// helloWait is how long a peer may take to say how it is, and maxHello bounds the JSON of that.
 	helloWait = time.Second
 	maxHello  = 1 << 20
+	// lostAfter is how long a peer may be out of reach before that is reported. A restart is often quicker.
+	lostAfter = 3 * time.Second
 )
 
 // A hello is what a node says of itself.
@@ -44,6 +46,8 @@ type hello struct {
 	// Full says that its disk is short of room, and Refusing that it takes no inputs since too many are.
 	Full     bool `json:"full,omitempty"`
 	Refusing bool `json:"refusing,omitempty"`
+	// Astray says why it cannot reach a leader that reaches it, as with a wrong address in its settings.
+	Astray string `json:"astray,omitempty"`
 
 	// ID is that of its Raft log. Copied says that the log is a copy, and that the node has met no leader since.
 	ID     uint64           `json:"id"`
@@ -76,7 +80,11 @@ type contact struct {
 	// asked is when the last question was put, and err is nil if that was answered.
 	asked time.Time
 	err   error
+	// failing is when the first of the questions was put that have had no answer since the last that had.
+	failing time.Time
 }
+
+func (c contact) lost() bool { return c.err != nil && c.asked.Sub(c.failing) >= lostAfter }
 
 func (c contact) up() bool { return c.err == nil && !c.seen.IsZero() }
 
@@ -256,6 +264,9 @@ func (d *directory) greet(ctx context.Context, name string) (h hello, _ error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	c := d.contacts[name]
+	if c.err == nil {
+		c.failing = asked
+	}
 	if c.asked, c.err = asked, err; err == nil {
 		c.hello, c.seen = h, time.Now()
 		d.learnFrom(h)

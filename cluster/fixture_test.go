@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -32,6 +33,7 @@ type trio struct {
 	opts    daybook.Options
 	peers   map[string]string
 	nodes   map[string]*cluster.Node
+	log     fixture.Log
 }
 
 var abc = []string{"a", "b", "c"}
@@ -53,7 +55,7 @@ func (c *trio) dir(name string) string { return filepath.Join(c.root, name) }
 
 func (c *trio) open(ctx context.Context, name string) (*cluster.Node, error) {
 	opts := c.opts
-	opts.Logger = slog.New(slog.NewTextHandler(c.t.Output(), nil)).With("node", name)
+	opts.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(c.t.Output(), &c.log), nil)).With("node", name)
 	return cluster.Open(ctx, c.dir(name), c.def, opts, peer.With(cluster.Config{Name: name, Peers: c.peers}, c.network.Attach(name), 16<<10))
 }
 

@@ -37,8 +37,8 @@ func (n *node) findCluster(ctx context.Context, site journal.Site, own *journal.
 	if leader, found := leaderAmong(all); found {
 		return n.join(ctx, site, own, leader)
 	}
-	if slices.ContainsFunc(append(all, *n.self.Load()), func(h hello) bool { return h.isMember() || h.WasMember }) {
-		return notYetf("the cluster to have a leader, which takes a majority of the nodes that still have their folders")
+	if err := leaderless(append(all, *n.self.Load())); err != nil {
+		return err
 	}
 	for _, name := range n.peers.others() {
 		if c := n.peers.contact(name); !c.up() {
@@ -53,6 +53,21 @@ func (n *node) findCluster(ctx context.Context, site journal.Site, own *journal.
 		return notYetf("%s to form the cluster", founder)
 	}
 	return errFounder
+}
+
+// leaderless returns the wait for a leader, if any of some nodes belongs to a cluster.
+func leaderless(all []hello) error {
+	var members []string
+	for _, h := range all {
+		if h.isMember() || h.WasMember {
+			members = append(members, h.Name)
+		}
+	}
+	if slices.Sort(members); members == nil {
+		return nil
+	}
+	return notYetf("the cluster of %s to have a leader, which takes a majority of voters that still have their folders. "+
+		"If those are gone for good, use `cluster leave` on one folder, and start the other nodes on empty ones", members)
 }
 
 // chooseFounder gives every node the same answer: the one with the longest journal, or else the first by name.

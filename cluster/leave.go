@@ -36,8 +36,9 @@ type LeaveReport struct {
 	// InputSeq is its last input. FromRaftLog of them were only in the Raft log, and may never have been answered.
 	InputSeq    uint64 `json:"input_seq"`
 	FromRaftLog uint64 `json:"from_raft_log"`
-	// Term is that of the Raft log's last entry. Of several folders, the one with the highest Term, and then
-	// the highest InputSeq, has every answered input that any of them has.
+	// Term is that of the Raft log's last entry. Of several folders, take the one with the highest Term, and then
+	// the highest InputSeq. But one that has lost its Raft log has no term, and inputs outside that log are all
+	// committed: so a folder whose InputSeq less FromRaftLog is above that one's InputSeq is the better.
 	Term uint64 `json:"term"`
 	// Warning says why the Raft log could not be used, if so.
 	Warning string `json:"warning,omitempty"`

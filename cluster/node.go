@@ -125,7 +125,8 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 	n.vital(n.takePart)
 	n.workers.Go(func() { n.healer.Run(n.life) })
 	n.workers.Go(func() { n.whileLeading(n.life, n.keepBucket) })
-	n.every(pollEvery, n.peers.pollAll)
+	lost := map[string]bool{}
+	n.every(pollEvery, func(ctx context.Context) { n.watchPeers(ctx, lost) })
 	n.every(pollEvery, n.watchRoom)
 	n.every(catalogsEvery, n.followCatalogs)
 	// A node that has stopped closes its connections, which is how its peers learn of it soonest.
@@ -136,6 +137,21 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 		case <-n.life.Done():
 		}
 	})
+}
+
+// watchPeers asks the peers how they are. It logs each outage once, and keeps in lost those that last.
+func (n *node) watchPeers(ctx context.Context, lost map[string]bool) {
+	n.peers.pollAll(ctx)
+	for _, name := range n.peers.others() {
+		c := n.peers.contact(name)
+		switch {
+		case c.lost() && !lost[name]:
+			n.logger.Warn("cannot reach a peer", "peer", name, "error", c.err)
+		case !c.lost() && lost[name]:
+			n.logger.Info("a peer answers again", "peer", name)
+		}
+		lost[name] = c.lost()
+	}
 }
 
 // vital runs work without which the node cannot go on.

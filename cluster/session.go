@@ -57,7 +57,11 @@ func (n *node) describe(change func(*hello)) {
 func (n *node) hello() hello {
 	h := *n.self.Load()
 	if h.Running = n.isRunning(); h.Running {
-		view := n.reign.Load().view
+		r := n.reign.Load()
+		view, leader := r.view, n.leaderOf(r)
+		if c := n.peers.contact(leader); c.lost() && c.asked.After(r.since) {
+			h.Astray = fmt.Sprintf("it cannot reach the leader, %s: %v", leader, c.err)
+		}
 		h.Written, h.Input, h.Full = n.store.Written().Input, n.store.Applied().Input, n.store.Full()
 		h.Leads, h.Term, h.Roster, h.Refusing = view.Leads(), view.Term, view.Roster, n.Refusal() != nil
 	}

@@ -248,6 +248,9 @@ func (n *node) awaitJoined(ctx context.Context) error {
 		err := n.CatchUp(ctx)
 		switch {
 		case ctx.Err() != nil, errors.Is(err, link.ErrNoMajority):
+			if _, found := leaderAmong(n.peers.fellows()); !found && !n.reign.Load().view.Leads() {
+				return leaderless(append(n.peers.fellows(), n.hello()))
+			}
 			return notYetf("the leader to take it in")
 		case errors.Is(err, daybook.ErrLowDisk):
 			return notYetf("room: %v", err)

@@ -46,7 +46,7 @@ type Member struct {
 	// one that is not Up, InputSeq is what it last said.
 	InputSeq uint64 `json:"input_seq"`
 	Lag      uint64 `json:"lag"`
-	// Up says that it runs, and answers the node that was asked. If not, Error says why.
+	// Up says that it runs, answers the node that was asked, and reaches its leader. If not, Error says why.
 	Up    bool   `json:"up"`
 	Error string `json:"error,omitempty"`
 	// Seen is when it last answered, and Version the [daybook.Definition.Version] that it had.
@@ -123,6 +123,8 @@ func (n *node) memberStatus(place consensus.Member) Member {
 		m.Error = "it is a member of another cluster"
 	case !c.Running:
 		m.Error = "it is starting"
+	case c.Astray != "":
+		m.Error = c.Astray
 	default:
 		m.Up = true
 	}

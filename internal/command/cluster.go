@@ -65,7 +65,8 @@ func newClusterStatus(app *App) *cobra.Command {
 		return request{method: http.MethodGet, path: "/v1/cluster"}, nil
 	}, func(_ []string, s cluster.Status) (err error) {
 		if s.Leader == "" {
-			err = Advise(errors.New("the node knows of no leader, so it takes no inputs"), "An election takes about a second. If this lasts, start the members that are down.")
+			err = Advise(errors.New("the node knows of no leader, so it takes no inputs"), "An election takes about a second. If this lasts, start the members that are down.\n"+
+				"Learners do not vote: if most voters have lost their folders, the way back is `"+app.name+" cluster leave`.")
 		}
 		return app.Conclude(clusterResult{Status: s}, err)
 	})

@@ -49,5 +49,6 @@ func (r leaveResult) WriteText(w io.Writer) {
 		return
 	}
 	fmt.Fprint(w, "\nNothing was changed. If several folders survive, take the one with the highest term, and then the most inputs.\n"+
+		"But if another has more inputs than that one even without its Raft log, take the other.\n"+
 		"With --apply it becomes an ordinary journal, and no other node of the old cluster may run again.\n")
 }

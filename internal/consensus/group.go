@@ -1,6 +1,7 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -165,7 +166,7 @@ func (g *Group) View() View { return *g.view.Load() }
 //
 // It waits for the disk itself. So a leader whose disk hangs sends no heartbeats, and is replaced.
 func (g *Group) Run(ctx context.Context) (err error) {
-	defer func() { err = errors.Join(err, g.disk.Close()) }()
+	defer func() { err = cmp.Or(err, g.disk.Close()) }() // after a failure of the disk, Close would only repeat it
 	defer close(g.ended)
 	defer containPanic(&err)
 	ticker := time.NewTicker(tick)

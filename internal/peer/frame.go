@@ -36,7 +36,6 @@ const (
 	answer
 	// failure answers a call with the text of an error.
 	failure
-	// FirstKind is the lowest that this package does not use.
 	// FirstKind is the lowest that this package does not use itself.
 	FirstKind
 )
@@ -60,7 +59,7 @@ func greeting() []byte {
 func readGreeting(r io.Reader) error {
 	b := make([]byte, greetingSize)
 	if _, err := io.ReadFull(r, b); err != nil {
-		return fmt.Errorf("no greeting came, as when only one side has certificates: %w", err)
+		return fmt.Errorf("no greeting came, as from an HTTP port, or when only one side has certificates: %w", err)
 	}
 	if !bytes.HasPrefix(b, []byte(magic)) {
 		return errors.New("what is at that address is no node, or has certificates where this one has none")

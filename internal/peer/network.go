@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strconv"
 )
 
 // A Network makes connections. A test swaps in one that fails.
@@ -54,6 +55,19 @@ func (t TCP) Check(address string) error {
 		_, err = loopback(address)
 	}
 	return err
+}
+
+// Reachable reports whether an address names one host and one port, as a peer's must.
+func Reachable(address string) bool {
+	host, _, _ := net.SplitHostPort(address)
+	return HasPort(address) && host != "" && !net.ParseIP(host).IsUnspecified()
+}
+
+// HasPort reports whether an address ends in a port from 1 to 65535.
+func HasPort(address string) bool {
+	_, text, _ := net.SplitHostPort(address)
+	port, err := strconv.ParseUint(text, 10, 16)
+	return err == nil && port > 0
 }
 
 // Listen implements [Network].

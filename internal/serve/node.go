@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -73,7 +72,7 @@ func (n *nodeFlags) config(flags *pflag.FlagSet) (*cluster.Config, error) {
 	if err != nil {
 		return nil, command.Advise(command.Usagef("invalid --peers: %w", err), "Write "+peersExample+", the same on every node.")
 	}
-	if n.listen != "" && !hasPort(n.listen) {
+	if n.listen != "" && !peer.HasPort(n.listen) {
 		return nil, command.Usagef("cannot listen for peers on %.80q: write HOST:PORT, as in 0.0.0.0:7000", n.listen)
 	}
 	config := &cluster.Config{Name: n.name, Peers: peers, Listen: n.listen}
@@ -98,7 +97,6 @@ func parsePeers(list string) (map[string]string, error) {
 	for entry := range strings.SplitSeq(list, ",") {
 		entry = strings.TrimSpace(entry)
 		name, address, named := strings.Cut(entry, "=")
-		host, _, _ := net.SplitHostPort(address)
 		switch _, twice := peers[name]; {
 		case entry == "":
 			return nil, fmt.Errorf("%.200q has an empty entry", list)
@@ -108,18 +106,12 @@ func parsePeers(list string) (map[string]string, error) {
 			return nil, fmt.Errorf("%.200q has no name", entry)
 		case twice:
 			return nil, fmt.Errorf("%.80q is listed twice", name)
-		case !hasPort(address) || host == "" || net.ParseIP(host).IsUnspecified():
+		case !peer.Reachable(address):
 			return nil, fmt.Errorf("%.200q needs the host at which others reach it, and a port from 1 to 65535", entry)
 		}
 		peers[name] = address
 	}
 	return peers, nil
-}
-
-func hasPort(address string) bool {
-	_, text, _ := net.SplitHostPort(address)
-	port, err := strconv.ParseUint(text, 10, 16)
-	return err == nil && port > 0
 }
 
 // readTLS refuses a certificate that every peer would refuse.
