@@ -14,22 +14,23 @@ import (
 type CatalogFollower struct {
 	edition uint64
 	next    int
+	// own is how many entries the log's own catalog had then.
+	own int
 }
 
 // Follow takes the entries of the segments that lie before the log's newest one, whether or not the
 // folder has them. If one contradicts the folder's segments, it takes none.
 func (f *CatalogFollower) Follow(ctx context.Context, l history.Local, theirs *remote.CatalogReader) error {
-	lost := l.CheckCatalog(false) != nil
-	if lost || f.edition != theirs.Edition() {
-		*f = CatalogFollower{edition: theirs.Edition()}
-	} else if f.next >= theirs.Count() && f.next > 0 {
-		return nil
-	}
 	own, err := l.Source.OpenCatalog()
 	if err != nil {
 		return err
 	}
 	defer own.Close()
+	if l.CheckCatalog(false) != nil || own.Count() < f.own || f.edition != theirs.Edition() {
+		*f = CatalogFollower{edition: theirs.Edition()}
+	} else if f.next >= theirs.Count() && f.next > 0 {
+		return nil
+	}
 	fresh, next, err := fitting(ctx, l, theirs, f.next, func(e remote.Entry) (bool, error) {
 		old, found := own.Find(e.First)
 		if !found || old == e {
@@ -49,10 +50,16 @@ func (f *CatalogFollower) Follow(ctx context.Context, l history.Local, theirs *r
 	if err == nil {
 		err = catalogOf(l).Merge(fresh)
 	}
-	if err == nil {
-		f.next = next
+	if err != nil {
+		return err
 	}
-	return err
+	merged, err := l.Source.OpenCatalog()
+	if err != nil {
+		return err
+	}
+	defer merged.Close()
+	f.next, f.own = next, merged.Count()
+	return nil
 }
 
 // FollowMove replaces the logs' catalogs with those of a member that has moved the journal to another

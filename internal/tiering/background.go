@@ -63,6 +63,9 @@ type Background struct {
 	// leading is held by Lead, and catalogs by whatever uploads, evicts or follows. It guards follower.
 	leading, catalogs lock
 	follower          catalogFollower
+	// refollow says that a catalog has been found damaged, at the last look of those at catalogsRead.
+	refollow     atomic.Bool
+	catalogsRead time.Time
 
 	// life ends when the work is told to stop.
 	life  context.Context
@@ -299,6 +302,9 @@ func (b *Background) poll() (freed bool, _ error) {
 	if file := b.watch.lostSegment(b.folder, b.snapshots.newest()); file != "" {
 		b.mover.policy.Logger.Error("a segment that a restart would need has been removed, so a snapshot is taken now: run repair", "file", file)
 		b.scheduler.snapshots.request()
+	}
+	if b.mover.member {
+		b.checkCatalogs()
 	}
 	return b.mover.freed() || b.damage.changed(b.folder), nil
 }

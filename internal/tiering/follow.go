@@ -50,6 +50,9 @@ func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder)
 		defer c.Close()
 		catalogs = append(catalogs, c)
 	}
+	if b.refollow.Swap(false) {
+		b.follower = catalogFollower{}
+	}
 	before := b.follower
 	if err := b.follower.take(ctx, b.folder, want, catalogs); err != nil {
 		return err
@@ -58,6 +61,21 @@ func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder)
 		b.scheduler.suggestUpload()
 	}
 	return nil
+}
+
+// catalogsEvery is how often a member reads its catalogs through.
+const catalogsEvery = 30 * time.Second
+
+// checkCatalogs has a damaged catalog made again: a follower's from the leader's, and the leader's from the bucket.
+func (b *Background) checkCatalogs() {
+	if time.Since(b.catalogsRead) < catalogsEvery {
+		return
+	}
+	b.catalogsRead = time.Now()
+	if segment.IsDamage(cmp.Or(b.folder.Inputs.CheckCatalog(true), b.folder.Events.CheckCatalog(true))) {
+		b.refollow.Store(true)
+		b.scheduler.suggestUpload()
+	}
 }
 
 // A catalogFollower keeps a folder's saved location and catalogs in step with another member's.

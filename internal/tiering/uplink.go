@@ -99,9 +99,10 @@ func (u *uplink) adopt(ctx context.Context) error {
 		return err
 	}
 	at := bucket.Or(saved)
-	lost := f.Inputs.CheckCatalog(false)
+	// A journal that is alone leaves a damaged entry to repair, which a member cannot run.
+	lost := f.Inputs.CheckCatalog(u.shared())
 	if lost == nil {
-		lost = f.Events.CheckCatalog(false)
+		lost = f.Events.CheckCatalog(u.shared())
 	}
 	moving := !saved.Adopted || at != saved.Location
 	switch {

@@ -105,6 +105,29 @@ func TestFollowerRebuildsALostCatalog(t *testing.T) {
 	}
 }
 
+func TestMembersReplaceCatalogEntriesThatAreDamagedOrCutOff(t *testing.T) {
+	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
+		leader, _ := uploaded(t, origin, b)
+		follower := join(t, origin, b, evicting)
+		apply(200, follower)
+		follower.snapshot()
+		catalog := func(m *member) string { return filepath.Join(m.dir, "remote", "events.catalog") }
+		for _, harm := range []func(){
+			func() {},
+			func() { fixture.FlipBit(catalog(follower), 70) },
+			func() { must.Do(os.Truncate(catalog(follower), 128)) },
+			func() { fixture.FlipBit(catalog(leader), 70) },
+		} {
+			harm()
+			time.Sleep(time.Minute)
+			must.Do(follower.follow(leader))
+			settle()
+			fixture.WantWhole(t, b.ReaderOf(follower.dir), 200)
+			fixture.WantWhole(t, b.ReaderOf(leader.dir), 200)
+		}
+	})
+}
+
 func TestFollowerMovesWithItsLeader(t *testing.T) {
 	cluster(t, func(t *testing.T, origin string, b *fixture.Bucket) {
 		leader, stepDown := uploaded(t, origin, b)
