@@ -73,6 +73,8 @@ type node struct {
 	retiring atomic.Bool
 	// handedOver is when the last handover ended.
 	handedOver atomic.Pointer[time.Time]
+	// refusal is set while it takes nodes with nearly full disks to make a majority.
+	refusal atomic.Pointer[error]
 }
 
 func newNode(dir string, def daybook.Definition, opts daybook.Options, config Config) *node {
@@ -123,8 +125,9 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 	n.vital(n.takePart)
 	n.workers.Go(func() { n.healer.Run(n.life) })
 	n.workers.Go(func() { n.whileLeading(n.life, n.keepBucket) })
-	n.every(pollEvery, n.peers.pollAll)
-	n.every(pollEvery, n.handOverIfFull)
+	lost := map[string]bool{}
+	n.every(pollEvery, func(ctx context.Context) { n.watchPeers(ctx, lost) })
+	n.every(pollEvery, n.watchRoom)
 	n.every(catalogsEvery, n.followCatalogs)
 	n.workers.Go(func() { n.healer.ShareSnapshots(n.life) })
 	// A node that has stopped closes its connections, which is how its peers learn of it soonest.
@@ -135,6 +138,21 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 		case <-n.life.Done():
 		}
 	})
+}
+
+// watchPeers asks the peers how they are. It logs each outage once, and keeps in lost those that last.
+func (n *node) watchPeers(ctx context.Context, lost map[string]bool) {
+	n.peers.pollAll(ctx)
+	for _, name := range n.peers.others() {
+		c := n.peers.contact(name)
+		switch {
+		case c.lost() && !lost[name]:
+			n.logger.Warn("cannot reach a peer", "peer", name, "error", c.err)
+		case !c.lost() && lost[name]:
+			n.logger.Info("a peer answers again", "peer", name)
+		}
+		lost[name] = c.lost()
+	}
 }
 
 // vital runs work without which the node cannot go on.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/heal"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/link"
@@ -247,7 +248,12 @@ func (n *node) awaitJoined(ctx context.Context) error {
 		err := n.CatchUp(ctx)
 		switch {
 		case ctx.Err() != nil, errors.Is(err, link.ErrNoMajority):
+			if _, found := leaderAmong(n.peers.fellows()); !found && !n.reign.Load().view.Leads() {
+				return leaderless(append(n.peers.fellows(), n.hello()))
+			}
 			return notYetf("the leader to take it in")
+		case errors.Is(err, daybook.ErrLowDisk):
+			return notYetf("room: %v", err)
 		case err == nil && n.reign.Load().view.Roster.Forming:
 			return notYetf("all of %s to join", n.config.names())
 		}

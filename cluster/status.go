@@ -30,9 +30,11 @@ type Status struct {
 	Leader string `json:"leader"`
 	Term   uint64 `json:"term"`
 	// Elections counts the times that it has learned of a leader since it was opened, the first included.
-	Elections uint64   `json:"elections"`
-	Members   []Member `json:"members"`
-	History   History  `json:"history"`
+	Elections uint64 `json:"elections"`
+	// Refusing says why the cluster takes no inputs, if too few of its voters have room on their disks.
+	Refusing string   `json:"refusing,omitempty"`
+	Members  []Member `json:"members"`
+	History  History  `json:"history"`
 }
 
 // A Member is one node of a cluster.
@@ -44,7 +46,7 @@ type Member struct {
 	// one that is not Up, InputSeq is what it last said.
 	InputSeq uint64 `json:"input_seq"`
 	Lag      uint64 `json:"lag"`
-	// Up says that it runs, and answers the node that was asked. If not, Error says why.
+	// Up says that it runs, answers the node that was asked, and reaches its leader. If not, Error says why.
 	Up    bool   `json:"up"`
 	Error string `json:"error,omitempty"`
 	// Seen is when it last answered, and Version the [daybook.Definition.Version] that it had.
@@ -80,6 +82,9 @@ func (n *node) status(ctx context.Context) Status {
 	}
 	if healing.LastFailure != nil {
 		s.History.Error = healing.LastFailure.Error()
+	}
+	if err := n.Refusal(); err != nil {
+		s.Refusing = err.Error()
 	}
 	var furthest uint64
 	for _, place := range n.peers.members().Members {
@@ -118,6 +123,8 @@ func (n *node) memberStatus(place consensus.Member) Member {
 		m.Error = "it is a member of another cluster"
 	case !c.Running:
 		m.Error = "it is starting"
+	case c.Astray != "":
+		m.Error = c.Astray
 	default:
 		m.Up = true
 	}

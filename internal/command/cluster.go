@@ -65,7 +65,8 @@ func newClusterStatus(app *App) *cobra.Command {
 		return request{method: http.MethodGet, path: "/v1/cluster"}, nil
 	}, func(_ []string, s cluster.Status) (err error) {
 		if s.Leader == "" {
-			err = Advise(errors.New("the node knows of no leader, so it takes no inputs"), "An election takes about a second. If this lasts, start the members that are down.")
+			err = Advise(errors.New("the node knows of no leader, so it takes no inputs"), "An election takes about a second. If this lasts, start the members that are down.\n"+
+				"Learners do not vote: if most voters have lost their folders, the way back is `"+app.name+" cluster leave`.")
 		}
 		return app.Conclude(clusterResult{Status: s}, err)
 	})
@@ -120,6 +121,9 @@ func (r clusterResult) WriteText(w io.Writer) {
 	section(w, "node", printable(r.Node))
 	section(w, "leader", fmt.Sprintf("%s, in term %d", printable(cmp.Or(r.Leader, "none")), r.Term))
 	section(w, "elections", Count(r.Elections)+" since this node started")
+	if r.Refusing != "" {
+		section(w, "refusing", printable(r.Refusing))
+	}
 	if h := r.History; h.Missing > 0 || h.Damaged > 0 {
 		lines := []string{fmt.Sprintf("%s to fetch from peers, and %s to replace", Plural(h.Missing, "record"), Plural(h.Damaged, "damaged segment"))}
 		if h.Error != "" {
