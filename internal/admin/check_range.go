@@ -61,7 +61,8 @@ func (k *checker) runFrom(ctx context.Context, cut int, sum eventSum) *rangeResu
 		return &rangeResult{Agreement: machine.Agreement{LastAgreed: e.Input}, err: err}
 	}
 	replay.LastAgreed = e.Input
-	r := &rangeRun{checker: k, replay: replay, ahead: cut + 1, latest: e.Latest, knowsLatest: true}
+	passed, _ := k.cuts.Split(e.Input)
+	r := &rangeRun{checker: k, replay: replay, ahead: len(passed), latest: e.Latest, knowsLatest: true}
 	return r.run(ctx, sum)
 }
 
@@ -77,15 +78,16 @@ func (r *rangeRun) run(ctx context.Context, sum eventSum) *rangeResult {
 			}
 		}
 		r.count()
+		// Snapshots of other histories may stand at the same input. All of them are this range's to judge.
+		var stop error
 		for ; r.ahead < len(r.cuts) && r.cuts[r.ahead].Input == replay.Input; r.ahead++ {
 			if agreed, err := r.pass(ctx, r.cuts[r.ahead]); err != nil {
 				return err
 			} else if agreed && replay.Input < r.to {
-				r.next = r.ahead
-				return errStop
+				r.next, stop = r.ahead, errStop
 			}
 		}
-		return nil
+		return stop
 	})
 	if err == nil && r.to < r.view.LastInput {
 		err = replay.CheckCaughtUp()

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"sync/atomic"
 	"testing"
@@ -143,6 +144,23 @@ func TestAForgedSnapshotIsFound(t *testing.T) {
 				failures = append(failures, err)
 			}
 			must.Fail(t, errors.Join(failures...), nil, f.says)
+		})
+	}
+}
+
+// Two branches of a fork take their snapshots after the same seqs, and either may come first in the list.
+func TestAnotherSnapshotAtTheSameInputHidesNone(t *testing.T) {
+	for _, crc := range []uint32{0, math.MaxUint32} {
+		t.Run(fmt.Sprint(crc), func(t *testing.T) {
+			r := newRig(t).written()
+			r.forge(200, func(h *snapshot.Header, _ *int64, s []byte) []byte { h.InputCRC = crc; return s })
+			report, err := r.checkEveryWay(daybook.CheckOptions{})
+			must.Fail(t, err, nil, "archive/snapshots/00000000000000000200", "the input log does not hold")
+			must.Equal(t, "the result", fmt.Sprint(report.ArchivedSnapshots, len(report.Problems), " ", report.SHA256), "5 1 "+sumOf(1, last))
+
+			r.forge(400, func(_ *snapshot.Header, _ *int64, s []byte) []byte { s[0]++; return s })
+			_, err = r.checkEveryWay(daybook.CheckOptions{})
+			must.Fail(t, err, nil, "does not hold the state that replaying gives after input 400")
 		})
 	}
 }
