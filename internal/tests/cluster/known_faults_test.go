@@ -184,6 +184,7 @@ func TestRolledBackNodeDoesNotCommitItsStaleEntries(t *testing.T) {
 		w.write(others[0], 1)
 		w.network.OpenLinks()
 		w.leaderAmong(w.all()...)
+		time.Sleep(time.Second) // in which its acknowledgement reaches the leader
 		old.replaceDisk(image)
 		w.startAll()
 		must.Equal(w, "that it has noticed", w.log.Has("lacks entries that this node has acknowledged"), true)
