@@ -152,11 +152,14 @@ func (a *App) judge(err error) (status int, advice string) {
 	return exitFailed, ""
 }
 
+// nodeName returns "" unless the folder is known to be a node's.
+func (a *App) nodeName() string {
+	m, _ := journal.Site{FS: vfs.OS, Dir: a.Dir}.Membership() // it only chooses the advice
+	return m.Node
+}
+
 func (a *App) memberAdvice() string {
-	node := "NAME"
-	if m, err := (journal.Site{FS: vfs.OS, Dir: a.Dir}).Membership(); err == nil && m.Node != "" {
-		node = m.Node
-	}
+	node := cmp.Or(a.nodeName(), "NAME")
 	return fmt.Sprintf("Start it with `%[1]s serve --node %[2]s --peers ...`, and send inputs to a running node over HTTP. Change a cursor with\n"+
 		"`%[1]s cursor set|drop --url URL`. If the cluster is gone for good, `%[1]s cluster leave` makes this an ordinary journal.", a.name, node)
 }

@@ -31,6 +31,9 @@ func newVerify(app *App) *cobra.Command {
 				}
 			case !report.OK && app.InBucket():
 				err = Advise(app.foundProblems(report.Problems), "If the writer's folder is still there, run `"+app.name+" repair` on it.")
+			case !report.OK && app.nodeName() != "":
+				err = Advise(app.foundProblems(report.Problems), "This is the folder of a node, which repairs itself from its peers while it runs. If the damage\n"+
+					"stays, restart the node, and see what `"+app.name+" cluster status` says of its history.")
 			case !report.OK:
 				err = Advise(app.foundProblems(report.Problems), "`"+app.name+" repair` says what can be repaired, and changes nothing without --apply.")
 			}
