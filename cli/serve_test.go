@@ -53,7 +53,8 @@ func TestAProgramServesItsMachine(t *testing.T) {
 		t.Helper()
 		request := must.Get(http.NewRequestWithContext(t.Context(), method, url+path, strings.NewReader(body)))
 		request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(token.String()))
-		response := must.Get(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		must.Succeed(t, err)
 		defer response.Body.Close()
 		if got := must.Get(io.ReadAll(response.Body)); !bytes.Contains(got, []byte(text)) {
 			t.Errorf("%s %s gave %s, without %s", method, path, got, text)

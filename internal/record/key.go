@@ -32,8 +32,9 @@ const (
 	Unkeyed Role = iota
 	// Only is the one input of its call.
 	Only
-	// First is the first of several, and Next each of the others.
+	// First is the first of several.
 	First
+	// Next is each of the others.
 	Next
 	// Between is a timer that fired between two of them.
 	Between

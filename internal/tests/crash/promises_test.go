@@ -69,7 +69,7 @@ func (p *promised) Clone() *promised {
 		bucket = p.bucket.Clone()
 	}
 	return &promised{
-		share: p.share,
+		share:  p.share,
 		bucket: bucket, created: p.created, offered: slices.Clone(p.offered), inputs: maps.Clone(p.inputs), events: maps.Clone(p.events),
 		snapshot: p.snapshot, cursors: maps.Clone(p.cursors), syncsFail: p.syncsFail, stray: p.stray,
 	}
