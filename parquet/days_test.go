@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -232,4 +233,34 @@ func TestAFolderWithOtherFilesIsLeftAlone(t *testing.T) {
 	refused(r, echo, opts, "another program has written or changed it")
 	must.Do(os.WriteFile(path, nil, 0o600))
 	refused(r, echo, opts, "another program has written or changed it")
+}
+
+// A damaged row must not be copied into a new file, nor a damaged note decide which records a file lacks.
+func TestADamagedDayIsNotContinued(t *testing.T) {
+	j, dir, opts := openJournal(t, t.TempDir()), t.TempDir(), Options{Log: Input}
+	submitAt(t, j, 0, 1)
+	addDays(t, j.Reader(), dir, opts)
+	submitAt(t, j, 2)
+	addDays(t, j.Reader(), dir, opts)
+	submitAt(t, j, 3)
+
+	path := filepath.Join(dir, "2025-01-06.parquet")
+	whole := must.Get(os.ReadFile(path))
+	for part, at := range map[string]int{
+		"the rows":       bytes.Index(whole, []byte(`"hour"`)),
+		"the row groups": bytes.LastIndex(whole, []byte("\x04data")) + 1,
+		"the note":       bytes.LastIndex(whole, []byte(`"to":3`)) + len(`"to":`),
+	} {
+		t.Run(part, func(t *testing.T) {
+			damaged := slices.Clone(whole)
+			damaged[at] ^= 1
+			must.Do(os.WriteFile(path, damaged, 0o600))
+			_, err := WriteDays(t.Context(), j.Reader(), echo, dir, opts)
+			must.Fail(t, err, daybook.ErrOccupied, path, "damaged")
+			must.Equal(t, "whether the file is untouched", bytes.Equal(must.Get(os.ReadFile(path)), damaged), true)
+		})
+	}
+	must.Do(os.Remove(path))
+	addDays(t, j.Reader(), dir, opts)
+	wantSeqs(t, dir, 1, 2, 3, 4)
 }

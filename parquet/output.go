@@ -51,10 +51,12 @@ func (o *output) copyOld() error {
 	}
 	defer old.Close()
 	footer, err := parquetfile.ReadFooter(old, o.draft.old.Size())
-	if err != nil {
-		return &fs.PathError{Op: "extend", Path: o.draft.path, Err: err}
+	if err == nil {
+		o.file, err = parquetfile.Continue(o.draft.File, o.scratch, old, footer)
 	}
-	o.file, err = parquetfile.Continue(o.draft.File, o.scratch, old, footer)
+	if errors.Is(err, parquetfile.ErrForeign) {
+		return occupied("%s cannot be continued: %v", o.draft.path, err)
+	}
 	return err
 }
 

@@ -1,4 +1,4 @@
-// Package parquet exports a journal's events or inputs as Parquet files, for DuckDB, Spark, pandas and
+// Package parquet exports a journal's events or inputs as Parquet files, for DuckDB, Arrow, pandas and
 // the like. It works with any [daybook.Reader]: beside a writer, or from a bucket alone.
 //
 // A file has the columns seq, input (for events) and time, then those that a [Table] declares, and
@@ -81,8 +81,9 @@ func WriteFile(ctx context.Context, r *daybook.Reader, def daybook.Definition, p
 // after a crash, and with other bounds. A day's file that has been deleted is written again.
 //
 // It changes nothing, and gives [daybook.ErrOccupied], if a file that is named like a day is not an
-// export of this log of this history with these columns. It gives [daybook.ErrLocked] if another
-// export is writing to dir. def is as for [WriteFile].
+// export of this log of this history with these columns. It stops with the same error at a damaged
+// file that it would extend. It gives [daybook.ErrLocked] if another export is writing to dir. def is
+// as for [WriteFile].
 func WriteDays(ctx context.Context, r *daybook.Reader, def daybook.Definition, dir string, opts Options) (Report, error) {
 	x, err := newExport(ctx, r, def, opts)
 	if err == nil {

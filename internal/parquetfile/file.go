@@ -3,6 +3,7 @@ package parquetfile
 import (
 	"bufio"
 	"errors"
+	"hash/crc32"
 	"io"
 	"math"
 	"os"
@@ -29,11 +30,28 @@ func Begin(out, scratch *os.File, columns []Column) (*File, error) {
 }
 
 // Continue is [Begin] for a file that starts with all the rows of old, whose footer has been
-// read and has the same columns. Their bytes are copied as they are.
+// read and has the same columns. Their bytes are copied as they are. It gives [ErrForeign] if they have changed.
 func Continue(out, scratch, old *os.File, footer Footer) (*File, error) {
 	l := footer.layout
+	if err := checkRange(old, 0, l.DataEnd, l.DataCRC); err != nil {
+		return nil, err
+	}
+	if err := checkRange(old, footer.groupsAt, l.GroupBytes, l.GroupsCRC); err != nil {
+		return nil, err
+	}
 	err := errors.Join(copyRange(out, old, 0, l.DataEnd), copyRange(scratch, old, footer.groupsAt, l.GroupBytes))
 	return &File{columns: footer.Columns, out: bufio.NewWriterSize(out, 32<<10), groups: scratch, layout: l}, err
+}
+
+func checkRange(src io.ReaderAt, offset, size int64, want uint32) error {
+	crc := crc32.NewIEEE()
+	if _, err := io.Copy(crc, io.NewSectionReader(src, offset, size)); err != nil {
+		return err
+	}
+	if crc.Sum32() != want {
+		return ErrForeign
+	}
+	return nil
 }
 
 // copyRange lets the kernel do the copying, which some file systems do by sharing blocks.
@@ -51,6 +69,7 @@ func (f *File) write(parts ...[]byte) error {
 			return err
 		}
 		f.layout.DataEnd += int64(len(p))
+		f.layout.DataCRC = crc32.Update(f.layout.DataCRC, crc32.IEEETable, p)
 	}
 	return nil
 }
@@ -78,6 +97,7 @@ func (f *File) WriteGroup(r *Rows, e *Encoder) error {
 	f.layout.Rows += group.NumRows
 	f.layout.Groups++
 	f.layout.GroupBytes += int64(len(encoded))
+	f.layout.GroupsCRC = crc32.Update(f.layout.GroupsCRC, crc32.IEEETable, encoded)
 	if f.layout.GroupBytes > maxGroupBytes {
 		return errors.New("the rows are too many for one Parquet file, whose footer may have 2 GiB")
 	}
@@ -87,7 +107,7 @@ func (f *File) WriteGroup(r *Rows, e *Encoder) error {
 
 // End writes the footer, with a note in JSON that [ReadFooter] gives back. It may be nil.
 func (f *File) End(note []byte) error {
-	head, tail, err := encodeFooter(description{f.columns, f.layout, note})
+	head, tail, err := encodeFooter(description{Columns: f.columns, Layout: f.layout, Note: note})
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"hash/crc32"
 	"io"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
@@ -11,7 +12,7 @@ import (
 )
 
 // ErrForeign means that a file is not as this package left it.
-var ErrForeign = errors.New("another program has written or changed it")
+var ErrForeign = errors.New("it is damaged, or another program has written or changed it")
 
 const (
 	descriptionKey = "daybook"
@@ -31,6 +32,9 @@ type layout struct {
 	DataEnd    int64 `json:"data_end"`
 	Groups     int32 `json:"groups"`
 	GroupBytes int64 `json:"group_bytes"`
+	// DataCRC is of all before DataEnd, and GroupsCRC of the list of row groups.
+	DataCRC   uint32 `json:"data_crc"`
+	GroupsCRC uint32 `json:"groups_crc"`
 }
 
 // A description is the value of the one key in a file's metadata.
@@ -38,12 +42,19 @@ type description struct {
 	Columns []Column        `json:"daybook_columns"`
 	Layout  layout          `json:"layout"`
 	Note    json.RawMessage `json:"note,omitempty"`
+	// CRC is of this JSON without it.
+	CRC uint32 `json:"crc,omitempty"`
 }
 
 // encodeFooter returns all of a file's end that comes before its row groups' metadata, and all after.
 func encodeFooter(d description) (head, tail []byte, _ error) {
+	d.CRC = 0
 	text, err := json.Marshal(d)
 	if err != nil {
+		return nil, nil, err
+	}
+	d.CRC = crc32.ChecksumIEEE(text)
+	if text, err = json.Marshal(d); err != nil {
 		return nil, nil, err
 	}
 	meta := format.FileMetaData{
@@ -97,6 +108,7 @@ func ReadFooter(file io.ReaderAt, size int64) (Footer, error) {
 		return Footer{}, err
 	}
 	// A program that rewrites a file may keep its metadata, so the footer must be the very same bytes.
+	// That checks the description's CRC too.
 	l := d.Layout
 	if min(l.Rows, l.DataEnd, l.GroupBytes, int64(l.Groups)) < 0 || max(l.DataEnd, l.GroupBytes) > size {
 		return Footer{}, ErrForeign
