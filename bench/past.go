@@ -14,11 +14,11 @@ import (
 	"github.com/daybook/daybook/internal/exchange"
 )
 
-// archivedHistory writes a journal as a service would, with archived snapshots at their default share. It
+// archivedHistory writes a journal as a service would. share is the SnapshotShare, or 0 for the default. It
 // takes a snapshot after every so many inputs, and waits for the archiver, so that every run has the same ones.
-func (b *bench) archivedHistory(def daybook.Definition, commands, every int, codec string) (string, *daybook.Reader) {
+func (b *bench) archivedHistory(def daybook.Definition, commands, every, share int, codec string) (string, *daybook.Reader) {
 	dir, opts := b.scratch(), manual(4*mebibyte)
-	opts.Codec, opts.KeepSnapshots = codec, 1
+	opts.Codec, opts.KeepSnapshots, opts.SnapshotShare = codec, 1, share
 	j := must(daybook.Open(b.ctx, dir, def, opts))
 	next, stop := iter.Pull(market(commands))
 	defer stop()
@@ -43,7 +43,7 @@ func (b *bench) past() {
 	def := exchange.Definition()
 	sizes := b.report.table("Archived snapshots", "history", "archives", "snapshots", "their size", "longest gap")
 	write := func(commands int, codec string) string {
-		dir, r := b.archivedHistory(def, commands, every, codec)
+		dir, r := b.archivedHistory(def, commands, every, 0, codec)
 		s := must(r.Status(b.ctx, daybook.StatusOptions{}))
 		archives, a := s.Input.Archived.StoredBytes+s.Events.Archived.StoredBytes, s.ArchivedSnapshots
 		name := fmt.Sprintf("%s inputs, `%s`", command.Count(commands), codec)
@@ -95,7 +95,7 @@ type laborious struct {
 
 func (m *laborious) Apply(in daybook.Input, emit func([]byte)) {
 	x := in.Seq
-	for range 4000 {
+	for range 6000 {
 		x = x*6364136223846793005 + x>>29
 	}
 	m.result = x
@@ -104,13 +104,14 @@ func (m *laborious) Apply(in daybook.Input, emit func([]byte)) {
 
 // checkJobs runs the replay check with one job and with two, and times by itself the part that no job can share.
 func (b *bench) checkJobs() {
-	const commands, every = 2_000_000, 50_000
+	// The share gives this short history ranges enough that the last one does not leave a core idle for long.
+	const commands, every, share = 1_500_000, 50_000, 20
 	plain, heavy := exchange.Definition(), exchange.Definition()
 	heavy.New = func(setup []byte) (daybook.Machine, error) {
 		m, err := plain.New(setup)
 		return &laborious{Machine: m}, err
 	}
-	dir, r := b.archivedHistory(plain, commands, every, formGzip)
+	dir, r := b.archivedHistory(plain, commands, every, share, formGzip)
 	defer os.RemoveAll(dir)
 
 	var want string
