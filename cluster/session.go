@@ -162,6 +162,9 @@ func (n *node) siteOf(ctx context.Context, name string) journal.Site {
 // sources opens the folders of the peers that run, the furthest first.
 func (n *node) sources(ctx context.Context) (all []quorum.Source) {
 	n.peers.refresh(ctx)
+	if len(n.peers.fellows()) == 0 {
+		n.peers.pollAll(ctx) // they may have started since the last poll
+	}
 	for _, h := range n.peers.fellows() {
 		if f, err := journal.FindForReader(n.siteOf(ctx, h.Name)); err == nil && f.ID == n.membership.Journal {
 			all = append(all, quorum.Source{Folder: f, Written: h.Written})

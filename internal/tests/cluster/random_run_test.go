@@ -123,6 +123,8 @@ func newRandomRun(w *world, counts *counts) *randomRun {
 		case errors.Is(err, cluster.ErrRemoved) && s.excused(h.name+" is removed"):
 		case fixture.IsDamage(err) && strings.Contains(err.Error(), "could not be rebuilt") && s.excused(damageDone):
 			// A deposed leader replays its own folder. Its next start fills that from a peer.
+		case err != nil && strings.Contains(err.Error(), "while it was in use") && s.excused(damageDone):
+			// A writer stops if the end of its own file changes.
 		default:
 			s.judge("the end of "+h.name, err, context.Canceled)
 		}
@@ -269,6 +271,7 @@ func (s *randomRun) judgeCall(what string, err error) {
 	case errors.Is(err, daybook.ErrUnknownOutcome):
 		s.counts.add("unknown outcomes", 1)
 	case fixture.IsDamage(err) && what == "read" && s.excused(damageDone):
+	case fixture.IsDamage(err) && strings.Contains(err.Error(), "still fetching its older history"): // and no peer is up
 	default:
 		s.judge("a "+what, err, errDown, daybook.ErrNoMajority, daybook.ErrClosed, daybook.ErrStopped, daybook.ErrLowDisk, context.DeadlineExceeded, syscall.EIO)
 	}
