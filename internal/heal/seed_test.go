@@ -183,8 +183,9 @@ func TestAPeersDamageDoesNotSpread(t *testing.T) {
 	fixture.InBubble(t, func(t *testing.T) {
 		sound, running := forkedNode(t, withBucket(fixture.NewBucket(), math.MaxInt64))
 		inputs, events := sound.glob("input-*.log"), sound.glob("events-*.log")
+		// The newest events are not yet synced, so damage there is a torn tail, which recovery regenerates.
 		for _, file := range []string{
-			inputs[1], fixture.Newest(inputs), events[1], fixture.Newest(events), sound.glob("archive/input-*")[0],
+			inputs[1], fixture.Newest(inputs), events[1], sound.glob("archive/input-*")[0],
 			"LINEAGE", "remote/events.catalog", "remote/location",
 		} {
 			peer, n := sound.clone(), newNode(t)
@@ -248,7 +249,7 @@ func TestSeedingSurvivesThePeerMovingOn(t *testing.T) {
 			}
 			n := newNode(t)
 			must.Succeed(t, n.seedFrom(peer))
-			j := n.Open(func(o *daybook.Options) { o.Remote = bucket.Remote(); o.Remote.Detach = true })
+			j := n.Open(func(o *daybook.Options) { o.Remote = daybook.Remote{Connect: bucket.Remote().Connect, Detach: true} })
 			if j.Durable().Input < 600 {
 				t.Fatalf("the journal opens at %+v", j.Durable())
 			}

@@ -1,7 +1,7 @@
 // Package parquetfile writes flat Parquet files in bounded memory, and adds row groups to a file
 // that it wrote before.
 //
-// It uses parquet-go's metadata types and encodings, and not its Writer: docs/adr/12-parquet.md says why.
+// It uses parquet-go's metadata types and encodings, and not its Writer: docs/adr/13-parquet.md says why.
 package parquetfile
 
 import (
