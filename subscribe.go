@@ -96,6 +96,7 @@ func (r *Reader) CheckpointAt(ctx context.Context, seq uint64) (Checkpoint, erro
 
 // InputCheckpointAt is [Reader.CheckpointAt] for the input log. It is not for [Reader.Subscribe]: a
 // reader of inputs asks for it again later, and has the same history if it gets the same value.
+// A journal that [Reader.Restore] has built gives other values for all inputs, since its input 0 differs.
 func (r *Reader) InputCheckpointAt(ctx context.Context, seq uint64) (Checkpoint, error) {
 	if end, _ := r.folder().Inputs.Limit.Known(); seq >= end {
 		if err := r.sync(ctx); err != nil {

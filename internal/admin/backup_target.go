@@ -17,6 +17,7 @@ import (
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/wal"
 )
 
@@ -35,23 +36,11 @@ func checkApart(f *journal.Folder, to string) error {
 		return fmt.Errorf("%s is %w: it is a file", to, journal.ErrOccupied)
 	}
 	for _, sub := range []string{"", segment.ArchiveDir} {
-		ours, theirs := resolve(filepath.Join(f.Dir, sub)), resolve(filepath.Join(to, sub))
-		if path, err := filepath.Rel(ours, theirs); err == nil && filepath.IsLocal(path) {
+		if theirs, inside := vfs.Inside(filepath.Join(f.Dir, sub), filepath.Join(to, sub)); inside {
 			return fmt.Errorf("%s is %w: %s is in the journal itself", to, journal.ErrOccupied, theirs)
 		}
 	}
 	return nil
-}
-
-// resolve follows the links in as much of a path as exists.
-func resolve(path string) string {
-	if abs, err := filepath.Abs(path); err == nil {
-		path = abs
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil || filepath.Dir(path) == path {
-		return target
-	}
-	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
 }
 
 // lockTarget locks a backup's folder, and marks it as one if it is new.

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/daybook/daybook"
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/parquet"
 )
 
@@ -57,11 +58,14 @@ type export struct {
 func (e *export) toDays() (bool, error) {
 	info, err := os.Stat(e.out)
 	days := strings.HasSuffix(e.out, "/") || err == nil && info.IsDir()
+	_, inJournal := vfs.Inside(e.app.Dir, e.out)
 	switch {
 	case e.out == "":
 		return false, Usagef("name what to write with --out FILE.parquet, or --out DIR/ for a file for each day")
 	case urlScheme.MatchString(e.out):
 		return false, Usagef("--out names a file or a folder on this host, and not a URL")
+	case inJournal && !e.app.InBucket():
+		return false, Usagef("--out %s is in the journal itself: name a place outside %s", e.out, e.app.Dir)
 	case days && e.overwrite:
 		return false, Usagef("--overwrite is for one file: to write a day again, delete its file")
 	case !days && !strings.EqualFold(filepath.Ext(e.out), ".parquet"):
