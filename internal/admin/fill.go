@@ -60,7 +60,7 @@ func FillSnapshots(ctx context.Context, f *journal.Folder, def machine.Definitio
 	defer replay.Close()
 
 	spacer := archived.Spacer{Store: f.Archived, Draft: archived.FillDraft, Share: share}
-	take := func(archived.ID) (snapshot.Header, int64, io.WriterTo, error) {
+	take := func(archived.List) (snapshot.Header, int64, io.WriterTo, error) {
 		header, state, err := freezeReplay(program, replay)
 		return header, replay.Latest, state, err
 	}

@@ -304,7 +304,7 @@ func (r *restoration) archive(ctx context.Context, stream *machine.Stream, at sn
 	report, err := r.mover.ArchiveUpTo(ctx, tiering.FindSafePoints(at, r.cursors))
 	if err == nil {
 		// The new journal's files have an id of their own, so the old one's archived snapshots are of no use to it.
-		_, err = r.mover.Offer(ctx, archived.Candidate{Input: at.Input, Event: at.Event, Take: func(archived.ID) (snapshot.Header, int64, io.WriterTo, error) {
+		_, err = r.mover.Offer(ctx, archived.Candidate{Input: at.Input, Event: at.Event, Take: func(archived.List) (snapshot.Header, int64, io.WriterTo, error) {
 			state, err := machine.Freeze(stream.Machine)
 			return machine.SnapshotHeader(r.Machine.Version, at, stream.Stamp), stream.Latest, state, err
 		}})

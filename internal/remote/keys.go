@@ -23,6 +23,12 @@ func (c *Client) Read(ctx context.Context, key string, size int64, out func([]by
 	return c.get(ctx, key, 0, size, true, out)
 }
 
+// ReadStart is Read of an object's first size bytes, or of all that it has.
+func (c *Client) ReadStart(ctx context.Context, key string, size int64, out func([]byte)) error {
+	_, err := c.get(ctx, key, 0, size, false, out)
+	return err
+}
+
 // ReadFrom is Read of the size bytes from an offset to the object's end.
 func (c *Client) ReadFrom(ctx context.Context, key string, offset, size int64, out func([]byte)) error {
 	_, err := c.get(ctx, key, offset, size, true, out)

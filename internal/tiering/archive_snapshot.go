@@ -25,7 +25,7 @@ func (m *Mover) ArchiveSnapshot(ctx context.Context) (taken bool, _ error) {
 	s := kept.Sound[0]
 	taken, err = m.Offer(ctx, archived.Candidate{
 		Input: s.Input, Event: s.Event, RawSize: s.Size(),
-		Take: func(before archived.ID) (snapshot.Header, int64, io.WriterTo, error) {
+		Take: func(before archived.List) (snapshot.Header, int64, io.WriterTo, error) {
 			// This copy is for good, so it does not go by what is remembered of the file.
 			if err := s.Verify(ctx); err != nil {
 				return snapshot.Header{}, 0, nil, err
@@ -33,7 +33,7 @@ func (m *Mover) ArchiveSnapshot(ctx context.Context) (taken bool, _ error) {
 			if err := m.folder.History().CheckSnapshotMatchesLogs(ctx, s); err != nil {
 				return snapshot.Header{}, 0, nil, err
 			}
-			latest, err := m.folder.Times.LatestBefore(ctx, m.folder.Inputs.Log, before.Times(), s.Input+1)
+			latest, err := m.folder.Times.LatestBefore(ctx, m.folder.Inputs.Log, m.folder.Archived.Times(ctx, before), s.Input+1)
 			return s.Header, latest, s.State(), err
 		},
 	})

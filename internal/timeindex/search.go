@@ -18,11 +18,11 @@ import (
 //
 // It reads one span of records, plus any before the record that the index does not cover.
 func (x *Index) Search(ctx context.Context, l *history.Log, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
-	return x.SearchFrom(ctx, l, Known{}, reached)
+	return x.SearchFrom(ctx, l, noHints, reached)
 }
 
 // Known is what an archived snapshot says of the times before it, which is what an entry of the index
-// does. It serves where there is no index, as in a bucket. The zero value says nothing.
+// does. It serves where there is no index, as in a bucket.
 type Known struct {
 	// Latest is the latest time of the records before the seq Next, and CRC their running checksum.
 	Next   uint64
@@ -30,9 +30,16 @@ type Known struct {
 	CRC    uint32
 }
 
+// Hints gives the newest Known that is useful, of those that it has not given before. It serves one search.
+type Hints func(useful func(Known) bool) (_ Known, ok bool)
+
+func noHints(func(Known) bool) (Known, bool) { return Known{}, false }
+
+func (k Known) point() point { return point{next: k.Next, latest: k.Latest, crc: k.CRC} }
+
 // LatestBefore returns the latest time of the records before a seq, leaving out the log's very first.
-func (x *Index) LatestBefore(ctx context.Context, l *history.Log, known Known, seq uint64) (int64, error) {
-	s, err := x.scanBefore(ctx, l, known, func(p point) bool { return p.next <= seq })
+func (x *Index) LatestBefore(ctx context.Context, l *history.Log, hints Hints, seq uint64) (int64, error) {
+	s, err := x.scanBefore(ctx, l, hints, func(p point) bool { return p.next <= seq })
 	if err != nil {
 		return 0, err
 	}
@@ -46,9 +53,9 @@ func (x *Index) LatestBefore(ctx context.Context, l *history.Log, known Known, s
 	return s.latest, nil
 }
 
-// SearchFrom is Search that begins at known, if the index has nothing nearer.
-func (x *Index) SearchFrom(ctx context.Context, l *history.Log, known Known, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
-	s, err := x.scanBefore(ctx, l, known, func(p point) bool { return !reached(p.latest) })
+// SearchFrom is Search that begins at a hint, if the index has nothing nearer.
+func (x *Index) SearchFrom(ctx context.Context, l *history.Log, hints Hints, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
+	s, err := x.scanBefore(ctx, l, hints, func(p point) bool { return !reached(p.latest) })
 	if err != nil {
 		return history.Hit{}, false, err
 	}
@@ -64,8 +71,7 @@ func (x *Index) SearchFrom(ctx context.Context, l *history.Log, known Known, rea
 }
 
 // scanBefore begins a scan at the last point that is early.
-func (x *Index) scanBefore(ctx context.Context, l *history.Log, known Known, early func(point) bool) (*scan, error) {
-	given := point{next: known.Next, latest: known.Latest, crc: known.CRC}
+func (x *Index) scanBefore(ctx context.Context, l *history.Log, hints Hints, early func(point) bool) (*scan, error) {
 	index, cache := x.open(), &x.cache
 	defer index.close()
 	// A point that is not of this history is from before a rollback, and is passed over.
@@ -74,15 +80,15 @@ func (x *Index) scanBefore(ctx context.Context, l *history.Log, known Known, ear
 		if cached.next > p.next {
 			p = cached
 		}
-		if given.next > p.next && early(given) {
-			p = given
+		known, hinted := hints(func(k Known) bool { return k.Next > p.next && early(k.point()) })
+		if hinted {
+			p = known.point()
 		}
 		s, ok, err := startScan(ctx, l, p)
 		switch {
 		case ok || err != nil:
 			return s, err
-		case p == given:
-			given = point{}
+		case hinted: // it is of another branch
 		case p == cached:
 			cache.dropThrough(math.MaxUint64)
 		default:

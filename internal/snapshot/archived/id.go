@@ -16,7 +16,6 @@ import (
 
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
-	"github.com/daybook/daybook/internal/timeindex"
 )
 
 const (
@@ -51,14 +50,6 @@ func (id ID) File() string { return Dir + "/" + id.name() }
 func (id ID) Key(journal segment.ID) string { return keyPrefix(journal) + id.name() }
 
 func keyPrefix(journal segment.ID) string { return journal.String() + "/snapshots/" }
-
-// Times returns what the snapshot says of the times of the inputs before it.
-func (id ID) Times() timeindex.Known {
-	if id.Input == 0 {
-		return timeindex.Known{}
-	}
-	return timeindex.Known{Next: id.Input + 1, Latest: id.Latest, CRC: id.InputCRC}
-}
 
 // ParseName accepts only the very name that an archived snapshot would have.
 func ParseName(name string) (ID, bool) {

@@ -30,8 +30,8 @@ type Candidate struct {
 	Input, Event uint64
 	// RawSize is its size before compression, or 0 if that is not known.
 	RawSize int64
-	// Take is called only if the state is likely to fit. before is the snapshot before it, or zero.
-	Take func(before ID) (_ snapshot.Header, latest int64, state io.WriterTo, _ error)
+	// Take is called only if the state is likely to fit. before is the snapshots before it.
+	Take func(before List) (_ snapshot.Header, latest int64, state io.WriterTo, _ error)
 }
 
 // Offer archives a state if there is room for it among the snapshots in list, which must have their sizes.
@@ -46,7 +46,7 @@ func (s *Spacer) Offer(ctx context.Context, ruler Ruler, list List, c Candidate)
 	if limit <= snapshot.HeadSize || limit < expected || len(after) > 0 && room(at, after[0].ID) < after[0].Size {
 		return Entry{}, false, nil
 	}
-	h, latest, state, err := c.Take(before.ID)
+	h, latest, state, err := c.Take(upTo)
 	if err != nil {
 		return Entry{}, false, err
 	}

@@ -1,6 +1,8 @@
 package past
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -32,6 +34,16 @@ func TestTheStateAtEachMoment(t *testing.T) {
 		_, err := reader.StateAt(t.Context(), r.def, daybook.AfterInput(last+1))
 		must.Fail(t, err, daybook.ErrPastEnd, "the last is 530")
 	}
+}
+
+func TestATimeIsNotFoundByTheNameOfASnapshotAlone(t *testing.T) {
+	r := newRig(t).written()
+	name := r.list(r.reader())[2].File
+	rightTime, earlier := fmt.Sprintf("%016x", timeOf(300).UnixNano()), fmt.Sprintf("%016x", timeOf(201).UnixNano())
+	must.Do(r.disk.Start().Rename(dir+"/"+name, dir+"/"+strings.Replace(name, rightTime, earlier, 1)))
+
+	r.wantState(r.reader(), daybook.AtTime(timeOf(299)), 299, 99)
+	must.Equal(t, "the input of that time", must.Get(r.reader().SearchInputs(t.Context(), timeOf(299))).Seq, 299)
 }
 
 func TestAChangedMachineGivesNoOtherPast(t *testing.T) {
