@@ -43,6 +43,10 @@ func (s *Server) viewPast(ctx context.Context, c caller, at daybook.Moment, read
 		defer s.decoders.End()
 		return s.reader.StateAt(ctx, s.def, at)
 	}()
+	if len(state.Warnings) > 0 {
+		w := state.Warnings[0]
+		s.log.Warn("a past state had to begin at an earlier snapshot", "passed_over", len(state.Warnings), "file", w.File, "error", w.Error)
+	}
 	switch {
 	case errors.Is(err, daybook.ErrPastEnd):
 		return problemf(http.StatusNotFound, "%v", err)

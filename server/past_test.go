@@ -2,8 +2,12 @@ package server
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -24,6 +28,21 @@ func TestABookAsItWas(t *testing.T) {
 	f.get("/v1/books/X?at=2001-01-01T00:00:00+02:00").is(404, "was not listed")
 	for at, why := range map[string]string{"-1": "is no seq", "2001-01-01T00:00:00": "no time zone", "99999999999999999999": "too large"} {
 		f.get("/v1/books/X?at="+at).is(400, why)
+	}
+}
+
+func TestASnapshotThatAPastStateCannotUseIsLogged(t *testing.T) {
+	var log strings.Builder
+	f := start(t, rigging{adjust: func(s *Server) { s.log = slog.New(slog.NewTextHandler(&log, nil)) }})
+	f.post(listCommand("X")).is(200)
+	must.Get(f.journal.Snapshot(t.Context()))
+	file := must.Get(filepath.Glob(filepath.Join(f.dir, "snapshots", "*.snap")))[0]
+	noError(t, os.Truncate(file, 10))
+
+	f.get("/v1/books/X?at=1").is(200, `"seq":1`)
+	f.shutDown()
+	if !strings.Contains(log.String(), filepath.Base(file)) {
+		t.Errorf("the log does not name the snapshot: %.500s", &log)
 	}
 }
 
