@@ -80,7 +80,10 @@ func Check(ctx context.Context, h journal.History, def machine.Definition, reque
 		return c, err
 	}
 	c.From = k.from
-	jobs := cmp.Or(request.Jobs, affordableJobs(k.view.Snapshots, k.cuts))
+	jobs := request.Jobs
+	if jobs == 0 {
+		jobs = affordableJobs(largestState(ctx, h.Archived, k.view.Snapshots, first.replay.Input, k.to))
+	}
 	var eventsBefore uint64
 	err = k.run(ctx, first, jobs, func(r *rangeResult) {
 		if r.counting {

@@ -75,18 +75,22 @@ const (
 	unknownMemory = 4 << 30
 )
 
-// affordableJobs is one for each core, as far as they fit in three quarters of the memory that is to be had.
-func affordableJobs(kept snapshot.Set, cuts archived.List) int {
-	var state int64
+// largestState estimates the size of the largest snapshot that a check between two inputs has to restore.
+func largestState(ctx context.Context, source archived.Source, kept snapshot.Set, from, to uint64) (state int64) {
 	for _, s := range kept.Sound {
 		state = max(state, s.Size())
 	}
-	for _, e := range cuts {
-		state = max(state, stateRatio*e.Size)
+	list, _, _ := source.Survey(ctx) // the range that comes to a bad snapshot reports it
+	for _, e := range list {
+		if from <= e.Input && e.Input <= to {
+			state = max(state, stateRatio*e.Size)
+		}
 	}
-	if len(cuts) == 0 {
-		return 1
-	}
+	return state
+}
+
+// affordableJobs is one for each core, as far as they fit in three quarters of the memory that is to be had.
+func affordableJobs(state int64) int {
 	return int(max(1, min(int64(runtime.GOMAXPROCS(0)), availableMemory()/4*3/(jobBytes+stateCopies*state))))
 }
 

@@ -31,6 +31,8 @@ const (
 type Source interface {
 	// List returns the snapshots. If the catalog is damaged, it returns the files along with that error.
 	List(context.Context) (List, error)
+	// Survey is List with every size, and an error for each damaged head or catalog.
+	Survey(context.Context) (_ List, bad []error, _ error)
 	// Open verifies the nearest sound copy of a snapshot. If it has none any more, that is [fs.ErrNotExist].
 	Open(context.Context, Entry) (*snapshot.Compressed, error)
 	// Offline returns the source as one that sends no request to a bucket.
@@ -42,6 +44,9 @@ type None struct{}
 
 // List finds none.
 func (None) List(context.Context) (List, error) { return nil, nil }
+
+// Survey finds none.
+func (None) Survey(context.Context) (List, []error, error) { return nil, nil, nil }
 
 // Open finds none.
 func (None) Open(context.Context, Entry) (*snapshot.Compressed, error) { return nil, fs.ErrNotExist }
