@@ -65,13 +65,29 @@ type Store struct {
 	memory              *memory
 }
 
-// A memory spares a long-lived store the same work again and again.
+// A memory spares a long-lived store the same work again and again. No I/O is done under its mutex.
 type memory struct {
 	mu       sync.Mutex
 	sizes    map[ID]int64
 	surveyed time.Time
 	objects  List
 	listed   time.Time
+}
+
+// sizeOf returns 0 unless a file has lately been found sound.
+func (m *memory) sizeOf(id ID) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.surveyed) >= surveyFor {
+		m.sizes, m.surveyed = map[ID]int64{}, time.Now()
+	}
+	return m.sizes[id]
+}
+
+func (m *memory) noteSize(id ID, size int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.sizes[id] = size
 }
 
 // NewStore does no I/O. bucket is the tier of either log.
@@ -143,17 +159,13 @@ func (s *Store) Survey(ctx context.Context) (list List, bad []error, err error) 
 	} else if err != nil {
 		return nil, nil, err
 	}
-	m := s.memory
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if time.Since(m.surveyed) >= surveyFor {
-		m.sizes, m.surveyed = map[ID]int64{}, time.Now()
-	}
 	for i, e := range list {
-		if e.Local && m.sizes[e.ID] == 0 {
+		size := s.memory.sizeOf(e.ID)
+		if e.Local && size == 0 {
 			switch c, err := s.openFile(e.ID); {
 			case err == nil:
-				m.sizes[e.ID] = c.Bytes().Size()
+				size = c.Bytes().Size()
+				s.memory.noteSize(e.ID, size)
 				c.Close()
 			case segment.IsDamage(err):
 				bad = append(bad, err)
@@ -161,7 +173,7 @@ func (s *Store) Survey(ctx context.Context) (list List, bad []error, err error) 
 				return nil, nil, err
 			}
 		}
-		list[i].Size = max(e.Size, m.sizes[e.ID])
+		list[i].Size = max(e.Size, size)
 	}
 	return list, bad, ctx.Err()
 }
