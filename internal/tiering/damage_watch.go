@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
-	"sync"
+	"sync/atomic"
 
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/segment"
@@ -14,8 +14,7 @@ import (
 // A damageWatch notices when somebody replaces a damaged file that has failed the archiver.
 // That failure is not retried by the clock, and would otherwise outlast its cause.
 type damageWatch struct {
-	mu     sync.Mutex
-	stamps map[string]vfs.Stamp
+	stamps atomic.Pointer[map[string]vfs.Stamp]
 }
 
 // note takes the damage that a run of the archiver has met.
@@ -28,19 +27,19 @@ func (w *damageWatch) note(f *journal.Folder, damage []error) {
 			}
 		}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.stamps = stamps
+	w.stamps.Store(&stamps)
 }
 
 // changed reports, once, that one of those files has gone, or has changed and settled.
 func (w *damageWatch) changed(f *journal.Folder) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for file, before := range w.stamps {
+	stamps := w.stamps.Load()
+	if stamps == nil {
+		return false
+	}
+	for file, before := range *stamps {
 		now, err := stampOf(f, file)
 		if errors.Is(err, fs.ErrNotExist) || now != (vfs.Stamp{}) && now != before {
-			w.stamps = nil
+			w.stamps.CompareAndSwap(stamps, nil)
 			return true
 		}
 	}
