@@ -198,7 +198,7 @@ func (a *applier) follow(ctx context.Context, inputs []byte, to snapshot.Point) 
 // takeRole ends a spell that Raft no longer backs, and begins one if it may.
 func (a *applier) takeRole(ctx context.Context) error {
 	a.mu.Lock()
-	group, now := a.group, a.spell
+	group, now, lastTerm, resigned := a.group, a.spell, a.lastTerm, a.resigned
 	a.mu.Unlock()
 	if group == nil {
 		return nil
@@ -212,6 +212,10 @@ func (a *applier) takeRole(ctx context.Context) error {
 		return a.Sequencer.Settle(ctx) // which rebuilds the machine if a group was in flight
 	}
 	if !view.Leads() || a.state.Term != view.Term || a.state.Roster.Forming || a.Stalled() {
+		return nil
+	}
+	// Raft drops proposals during a transfer, and each drop costs a rebuild of the machine.
+	if view.Term == lastTerm && time.Since(resigned) < lookEvery {
 		return nil
 	}
 	if err := a.Sequencer.Settle(ctx); err != nil {

@@ -46,6 +46,9 @@ type Store struct {
 	queued int
 	wanted *wanted
 	spell  *spell
+	// lastTerm is that of the last spell, and resigned when it ended.
+	lastTerm uint64
+	resigned time.Time
 	// spellBegun is closed when the next spell begins.
 	spellBegun chan struct{}
 	pauses     int
@@ -138,7 +141,7 @@ func (s *Store) resign(ended *spell, why error) {
 	if ended == nil || s.spell != ended {
 		return
 	}
-	s.spell = nil
+	s.spell, s.lastTerm, s.resigned = nil, ended.term, time.Now()
 	s.leads.Store(false)
 	ended.end()
 	if s.flight != nil {
