@@ -17,6 +17,7 @@ import (
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
+	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/wal"
 )
 
@@ -108,6 +109,7 @@ func (r *recovery) run(ctx context.Context) error {
 	if err := f.Snapshots.RemoveTemps(); err != nil {
 		return err
 	}
+	_ = f.Archived.RemoveDraft(archived.WriterDraft) // a start does not depend on the archive's disk
 	if err := f.Cursors.RemoveTemps(); err != nil {
 		return err
 	}
