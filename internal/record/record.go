@@ -133,6 +133,12 @@ func Nanos(input []byte) int64 {
 // Cause returns the seq of an event's input.
 func Cause(event []byte) uint64 { return le.Uint64(event[causeOffset:]) >> 1 }
 
+// EventNanos returns the time of an event.
+func EventNanos(event []byte) int64 { return int64(le.Uint64(event)) }
+
+// IsLast reports whether an event is the last of its input.
+func IsLast(event []byte) bool { return event[causeOffset]&lastFlag != 0 }
+
 // DecodeInput returns an input whose Data is part of record.
 func DecodeInput(seq uint64, record []byte) Input {
 	nanos, data := SplitInput(record)
