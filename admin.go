@@ -15,13 +15,18 @@ import (
 type VerifyOptions struct {
 	// Local sends no request to the bucket, and takes the catalog's word for what is there.
 	Local bool
+	// Against lists digests that history must begin with. Its records are hashed once for all of them, and no stored
+	// hash is trusted. With Local, that gives [ErrBucket] if some are only in the bucket.
+	Against []Digest
 }
 
 // A VerifyReport says what [Reader.Verify] found.
 type VerifyReport struct {
-	// OK says that there are no Problems.
+	// OK says that there are no Problems, and that every digest matches.
 	OK       bool      `json:"ok"`
 	Problems []Problem `json:"problems"`
+	// Against is the verdict on [VerifyOptions.Against].
+	Against *Audit `json:"against,omitempty"`
 	// The rest count the files and objects that were checked.
 	Segments          int `json:"segments"`
 	Snapshots         int `json:"snapshots"`
@@ -42,12 +47,16 @@ func (r *Reader) Verify(ctx context.Context, opts VerifyOptions) (VerifyReport, 
 	if opts.Local {
 		h = h.Offline()
 	}
+	audit, err := admin.Audit(ctx, h, internalDigests(opts.Against))
+	if err != nil {
+		return VerifyReport{}, err
+	}
 	v, err := admin.Verify(ctx, h)
 	if err != nil {
 		return VerifyReport{}, err
 	}
 	return VerifyReport{
-		OK: len(v.Problems) == 0, Problems: listed(problems(v.Problems)),
+		OK: len(v.Problems)+len(audit.Mismatches) == 0, Problems: listed(problems(v.Problems)), Against: auditOf(audit),
 		Segments: v.Segments, Snapshots: v.Snapshots, ArchivedSnapshots: v.ArchivedSnapshots, Cursors: v.Cursors,
 	}, nil
 }

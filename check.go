@@ -18,6 +18,9 @@ type CheckOptions struct {
 	// Jobs is how many machines replay at once, each its own range. Unless set, it is one for each core,
 	// as far as the free memory, the container's limit and GOMEMLIMIT allow. It has no effect on the result.
 	Jobs int
+	// Against lists digests that history must begin with, or the check gives [ErrDigestMismatch]. The jobs hash what
+	// they replay, and any inputs outside the check's range are hashed without a replay.
+	Against []Digest
 }
 
 // A CheckReport says what the replay check covered.
@@ -28,8 +31,8 @@ type CheckReport struct {
 	Inputs uint64 `json:"inputs"`
 	Events uint64 `json:"events"`
 	// SHA256 is a hash, in hex, of each of those events' length (4 bytes, little-endian)
-	// and data. How the events are stored has no part in it. It is empty if the replay
-	// did not reach the end.
+	// and data. It tells whether two replays gave the same events, and is no evidence
+	// against edits, as a [Digest] is. It is empty if the replay did not reach the end.
 	SHA256 string `json:"sha256"`
 	// Snapshots and ArchivedSnapshots count the kept and the archived ones that held the replayed state.
 	Snapshots         int `json:"snapshots"`
@@ -41,6 +44,8 @@ type CheckReport struct {
 	Problems []Problem `json:"problems,omitempty"`
 	// Warnings lists the snapshots of another version that the machine cannot restore.
 	Warnings []Problem `json:"warnings,omitempty"`
+	// Against is the verdict on [CheckOptions.Against].
+	Against *Audit `json:"against,omitempty"`
 }
 
 // Check is the replay check. It replays every input, compares each event with the event
@@ -58,10 +63,12 @@ func (r *Reader) Check(ctx context.Context, def Definition, opts CheckOptions) (
 	if err = cmp.Or(def.check(), err); err != nil {
 		return CheckReport{}, err
 	}
-	c, err := admin.Check(ctx, h, def.internal(), admin.CheckRequest(opts))
+	c, err := admin.Check(ctx, h, def.internal(), admin.CheckRequest{
+		FromSnapshot: opts.FromSnapshot, From: opts.From, To: opts.To, Jobs: opts.Jobs, Against: internalDigests(opts.Against),
+	})
 	return CheckReport{
 		From: c.From, Inputs: c.Inputs, Events: c.Events, SHA256: c.SHA256, Snapshots: c.Agreed, ArchivedSnapshots: c.Archived,
-		LastAgreed: c.LastAgreed, Problems: problems(c.Problems), Warnings: problems(c.Skipped),
+		LastAgreed: c.LastAgreed, Problems: problems(c.Problems), Warnings: problems(c.Skipped), Against: auditOf(c.Audit),
 	}, err
 }
 

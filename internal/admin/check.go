@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
 
+	"github.com/daybook/daybook/internal/digest"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot/archived"
 )
 
@@ -25,6 +28,7 @@ type CheckRequest struct {
 	FromSnapshot bool
 	From, To     uint64
 	Jobs         int
+	Against      []digest.Digest
 }
 
 // Checked says how far the replay check has come.
@@ -38,6 +42,8 @@ type Checked struct {
 	Archived int
 	// Problems lists the damaged snapshots and cursors.
 	Problems []journal.Problem
+	// Audit is the verdict on the digests.
+	Audit Audited
 }
 
 // A checker is what the ranges of one check share. Nothing in it changes once they have begun.
@@ -48,13 +54,33 @@ type checker struct {
 	from, to uint64
 	// cuts are the archived snapshots that come after the first range's start.
 	cuts archived.List
+	// audit is changed only between ranges, which use nothing of it but its stops.
+	audit *audit
 }
 
 // Check is the replay check.
-func Check(ctx context.Context, h journal.History, def machine.Definition, request CheckRequest) (c Checked, _ error) {
+func Check(ctx context.Context, h journal.History, def machine.Definition, request CheckRequest) (Checked, error) {
 	if err := request.check(); err != nil {
+		return Checked{}, err
+	}
+	a, err := beginAudit(ctx, h, request.Against)
+	if err != nil {
+		return Checked{}, err
+	}
+	c, err := replayAll(ctx, h, def, request, a)
+	if err != nil && !a.replayed && !segment.IsDamage(err) {
 		return c, err
 	}
+	// What the replay has not come to is hashed from the logs. That also tells an edit from a machine that has changed.
+	var errAudit error
+	if c.Audit, errAudit = a.finish(ctx, false); errAudit != nil || len(c.Audit.Mismatches) == 0 {
+		return c, cmp.Or(err, errAudit)
+	}
+	return c, errors.Join(c.Audit.err(), err)
+}
+
+// replayAll gives a the leaves of the inputs up to the last that it has replayed.
+func replayAll(ctx context.Context, h journal.History, def machine.Definition, request CheckRequest, a *audit) (c Checked, _ error) {
 	program, err := machine.Load(ctx, h, def)
 	if err != nil {
 		return c, err
@@ -64,7 +90,7 @@ func Check(ctx context.Context, h journal.History, def machine.Definition, reque
 	if err != nil {
 		return c, err
 	}
-	k := &checker{program: program}
+	k := &checker{program: program, audit: a}
 	if k.view, err = h.ConsistentView(ctx); err != nil {
 		return c, err
 	}
@@ -79,13 +105,18 @@ func Check(ctx context.Context, h journal.History, def machine.Definition, reque
 	if err != nil {
 		return c, err
 	}
-	c.From = k.from
+	if err := a.readTo(ctx, first.replay.Input, false); err != nil {
+		first.replay.Close()
+		return c, err
+	}
+	c.From, a.replayed = k.from, true
 	jobs := request.Jobs
 	if jobs == 0 {
 		jobs = affordableJobs(largestState(ctx, h.Archived, k.view.Snapshots, first.replay.Input, k.to))
 	}
 	var eventsBefore uint64
 	err = k.run(ctx, first, jobs, func(r *rangeResult) {
+		a.join(r.leaves)
 		if r.counting {
 			eventsBefore = cmp.Or(eventsBefore, r.eventsBefore+1)
 			c.Inputs, c.Events = r.input-k.from, r.event-(eventsBefore-1)

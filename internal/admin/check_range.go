@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 
+	"github.com/daybook/daybook/internal/digest"
 	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot/archived"
@@ -30,6 +31,7 @@ type rangeResult struct {
 	machine.Agreement
 	archived int
 	damage   []error
+	leaves   piece
 
 	// next is the index of the cut at which the range has ended, unless it has err or is the last and has sum.
 	next int
@@ -71,7 +73,9 @@ func (r *rangeRun) run(ctx context.Context, sum eventSum) *rangeResult {
 	replay := r.replay
 	defer replay.Close()
 	r.count()
+	r.leaves = r.audit.pieceAfter(replay.Input)
 	err := replay.RunTo(r.to, func() error {
+		r.leaves.add(replay)
 		if r.counting {
 			if err := sum.add(replay); err != nil {
 				return err
@@ -98,6 +102,7 @@ func (r *rangeRun) run(ctx context.Context, sum eventSum) *rangeResult {
 		r.sum, err = sum.end()
 	}
 	// The result is a copy, so that it does not keep the machine in memory.
+	r.leaves.leaf = digest.Leaf{}
 	result := r.rangeResult
 	result.Agreement, result.err, r.replay = replay.Agreement, ignoreStop(err), nil
 	return &result

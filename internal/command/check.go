@@ -20,8 +20,9 @@ const maxJobs = 4096
 
 func newCheck(app *App) *cobra.Command {
 	var (
-		opts   daybook.CheckOptions
-		ranges int
+		opts    daybook.CheckOptions
+		ranges  int
+		against *digestFiles
 	)
 	cmd := &cobra.Command{
 		Use:   "check",
@@ -35,6 +36,8 @@ line of --plan to a check of its own.`,
 			switch {
 			case ranges > 0 && (opts.From > 0 || opts.To > 0 || opts.FromSnapshot):
 				return Usagef("--plan divides all of history, so it takes no --from, --to or --from-snapshot")
+			case ranges > 0 && len(*against) > 0:
+				return Usagef("--plan checks nothing, so it takes no --against")
 			case ranges > 0:
 				return planCheck(cmd.Context(), app, ranges)
 			case opts.FromSnapshot && opts.From > 0:
@@ -42,11 +45,15 @@ line of --plan to a check of its own.`,
 			case opts.To > 0 && opts.From > opts.To:
 				return Usagef("--from %d is after --to %d", opts.From, opts.To)
 			}
+			var err error
+			if opts.Against, err = against.read(); err != nil {
+				return err
+			}
 			report, err := check(cmd.Context(), app, opts)
 			app.warn(report.Warnings)
 			result := newCheckResult(report, err)
 			result.ranged = opts.From > 0 || opts.To > 0
-			if result.replayAgreed() && len(report.Problems) > 0 {
+			if result.replayAgreed() && len(report.Problems) > 0 && !errors.Is(err, daybook.ErrDigestMismatch) {
 				err = app.foundBadFiles(report.Problems)
 			}
 			return app.Conclude(result, err)
@@ -58,6 +65,7 @@ line of --plan to a check of its own.`,
 	flags.Var(seqValue(&opts.From), "from", "the first input to check (default 1)")
 	flags.Var(seqValue(&opts.To), "to", "the last input to check (default: the last of all)")
 	flags.Var(Number(&ranges, 1, math.MaxInt32), "plan", "check nothing, and print --from and --to for N ranges that cover history")
+	against = addAgainstFlag(flags)
 	MarkSettings(flags, "jobs")
 	return AllowBucket(cmd)
 }
@@ -145,12 +153,15 @@ func (r checkResult) replayAgreed() bool { return r.SHA256 != "" }
 
 func (r checkResult) WriteText(w io.Writer) {
 	writeProblems(w, r.Problems)
+	defer writeAudit(w, r.Against)
 	if !r.replayAgreed() {
 		return // the error says the rest
 	}
 	verdict := "ok: "
-	if !r.OK {
+	if len(r.Problems) > 0 {
 		verdict = "apart from that, "
+	} else if !r.OK {
+		verdict = ""
 	}
 	from := "from seq 1"
 	if r.ranged {

@@ -94,6 +94,9 @@ func (a *App) exit(err error) int {
 // judge gives an error's exit status, and the advice that holds for every error of
 // its kind. The library cannot give that, since it knows of no command or flag.
 func (a *App) judge(err error) (status int, advice string) {
+	if errors.Is(err, daybook.ErrDigestMismatch) {
+		return exitDamaged, "Keep this copy as it is. Daybook's docs/audit.md says what each mismatch means."
+	}
 	if _, ok := errors.AsType[*daybook.DamageError](err); ok {
 		return exitDamaged, "`" + a.name + " verify` lists every damaged file, and `" + a.name + " repair` says what can be repaired."
 	}

@@ -12,7 +12,10 @@ import (
 )
 
 func newVerify(app *App) *cobra.Command {
-	var opts daybook.VerifyOptions
+	var (
+		opts    daybook.VerifyOptions
+		against *digestFiles
+	)
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Check every checksum, and that no file is missing",
@@ -21,14 +24,22 @@ func newVerify(app *App) *cobra.Command {
 			if opts.Local && app.InBucket() {
 				return Usagef("--local checks only the files in a folder, and --dir names a bucket")
 			}
+			var err error
+			if opts.Against, err = against.read(); err != nil {
+				return err
+			}
 			report, err := verify(cmd.Context(), app, opts)
 			result := verifyResult{VerifyReport: report}
-			switch {
+			switch mismatch := mismatchError(report.Against); {
 			case err != nil:
 				result.Problems, result.Error = []daybook.Problem{}, describe(err)
-				if errors.Is(err, daybook.ErrBucket) && !app.InBucket() {
+				if errors.Is(err, daybook.ErrBucket) && opts.Local {
+					err = Advise(err, "--against needs every record, and some are only in the bucket: leave out --local.")
+				} else if errors.Is(err, daybook.ErrBucket) && !app.InBucket() && len(opts.Against) == 0 {
 					err = Advise(err, "With --local it checks only the local files, and does not contact the bucket.")
 				}
+			case mismatch != nil:
+				err = mismatch
 			case !report.OK && app.InBucket():
 				err = Advise(app.foundProblems(report.Problems), "If the writer's folder is still there, run `"+app.name+" repair` on it.")
 			case !report.OK && app.nodeName() != "":
@@ -41,6 +52,7 @@ func newVerify(app *App) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&opts.Local, "local", false, "check only the local files, and not the bucket")
+	against = addAgainstFlag(cmd.Flags())
 	return AllowBucket(cmd)
 }
 
@@ -65,4 +77,5 @@ func (r verifyResult) WriteText(w io.Writer) {
 		fmt.Fprintf(w, "ok: %s, %s and %s are intact, and nothing is missing\n",
 			Plural(r.Segments, "segment"), Plural(r.Snapshots+r.ArchivedSnapshots, "snapshot"), Plural(r.Cursors, "cursor"))
 	}
+	writeAudit(w, r.Against)
 }

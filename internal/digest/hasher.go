@@ -3,6 +3,7 @@ package digest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/daybook/daybook/internal/history"
@@ -98,11 +99,14 @@ func (h *Hasher) addEvents(nanos int64) (count uint64, _ error) {
 	}
 }
 
+// ErrLateEvent comes with the damage that [Hasher.CheckRest] looks for.
+var ErrLateEvent = errors.New("an event has been added to an older input")
+
 // CheckRest reads the event log to its end, and makes sure that no later event claims an input that has been hashed.
 func (h *Hasher) CheckRest() error {
 	for ; h.ahead || h.events.Next(); h.ahead = false {
 		if record.Cause(h.events.Record()) < h.end {
-			return h.misplaced()
+			return fmt.Errorf("%w: %w", ErrLateEvent, h.misplaced())
 		}
 	}
 	return h.events.Err()
