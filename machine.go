@@ -27,10 +27,11 @@ type Machine interface {
 	// unless [Options.SurvivePanics] is set.
 	Apply(in Input, emit func(event []byte))
 
-	// Snapshot freezes the state. Inputs wait while it runs, so it should copy
-	// and leave the encoding to the result's WriteTo, which runs beside later
-	// calls of Apply. Snapshot is not called again until the journal is done
-	// with the previous result. Equal states must give equal bytes.
+	// Snapshot freezes the state. Inputs wait while it runs, so it should copy,
+	// or share a state that copies on write, and leave the encoding to the
+	// result's WriteTo, which runs beside later calls of Apply. Snapshot is not
+	// called again until the journal is done with the previous result. Equal
+	// states must give equal bytes.
 	Snapshot() (io.WriterTo, error)
 
 	// Restore loads the bytes of a snapshot into a machine fresh from

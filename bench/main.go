@@ -43,6 +43,7 @@ var sections = []struct {
 	{"reads", (*bench).peerReads},
 	{"throughput", (*bench).throughput},
 	{"latency", (*bench).latency},
+	{"freeze", (*bench).freeze},
 	{"keys", (*bench).keys},
 	{"timers", (*bench).timers},
 	{"http", (*bench).serving},

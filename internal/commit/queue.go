@@ -24,6 +24,9 @@ type Group struct {
 	Began time.Time
 	// last is the time of the last input, for a sequencer.
 	last int64
+	// marks are the places in it whose checksums a snapshot waits for, and end is set by its commit.
+	marks []*mark
+	end   mark
 
 	// before is the group that has to be committed first.
 	before *Group

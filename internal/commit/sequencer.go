@@ -191,6 +191,9 @@ func (s *Sequencer) commitLoop() {
 }
 
 func (s *Sequencer) commit(g *Group) error {
+	for _, m := range g.marks {
+		m.resolve(s.Durable(), g)
+	}
 	var receipt Receipt
 	err := s.use(func() (err error) {
 		receipt, err = s.store.Commit(g.Inputs, g.Events)
@@ -199,6 +202,7 @@ func (s *Sequencer) commit(g *Group) error {
 	if err != nil {
 		return err
 	}
+	g.end.at = receipt.End
 	s.advance(receipt, g.last, g.Began)
 	return nil
 }

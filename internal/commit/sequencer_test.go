@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/tests/must"
 )
@@ -24,9 +25,11 @@ type slowStore struct {
 	err     error
 }
 
-func (s *slowStore) Commit(_, events []byte) (Receipt, error) {
+func (s *slowStore) Commit(inputs, events []byte) (Receipt, error) {
 	time.Sleep(time.Second)
 	s.commits++
+	end := &s.receipt.End
+	end.InputCRC, end.EventCRC = segment.Checksum(end.InputCRC, inputs), segment.Checksum(end.EventCRC, events)
 	for event := range record.Events(events) {
 		s.receipt.End.Input, s.receipt.End.Event = record.Cause(event), s.receipt.End.Event+1
 	}

@@ -96,7 +96,7 @@ func (e *Engine) IsListed(symbol Name) bool { return e.bySymbol[symbol] != 0 }
 // that is open there. The engine must not change meanwhile.
 func (e *Engine) Depth(symbol Name, side Side) iter.Seq2[Decimal, Total] {
 	return func(yield func(Decimal, Total) bool) {
-		for l := range e.levels.inOrder(e.books.at(e.bySymbol[symbol]).side(side).root) {
+		for l := range e.levels.inOrder(e.books.get(e.bySymbol[symbol]).side(side).root) {
 			if !yield(l.rank.price(), l.qty) {
 				return
 			}

@@ -47,8 +47,8 @@ func (e *Engine) Clone() *Engine {
 	c := *e
 	c.books, c.bySymbol = e.books.clone(), maps.Clone(e.bySymbol)
 	c.levels.slab, c.orders.slab = e.levels.clone(), e.orders.clone()
-	c.orders.buckets, c.orders.window = slices.Clone(e.orders.buckets), slices.Clone(e.orders.window)
-	c.expiries.heap, c.expiries.places = slices.Clone(e.expiries.heap), slices.Clone(e.expiries.places)
+	c.orders.buckets, c.orders.window = slices.Clone(e.orders.buckets), e.orders.window.clone()
+	c.expiries.heap, c.expiries.places = e.expiries.heap.clone(), slices.Clone(e.expiries.places)
 	return &c
 }
 

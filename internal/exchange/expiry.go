@@ -52,7 +52,7 @@ func (e *Engine) NextTimer() time.Time { return e.expiries.first().at.Time() }
 // TimerInput returns the [Expire] command for that order. It names the order, so it differs
 // from the one before it even when many orders expire at one moment.
 func (e *Engine) TimerInput() []byte {
-	o := e.orders.at(e.expiries.first().order)
+	o := e.orders.get(e.expiries.first().order)
 	c := Command{Type: Expire, Account: o.account, ID: o.id}
 	return c.Append(nil)
 }
@@ -84,7 +84,7 @@ func (e *Engine) expire(c *Command, now time.Time, out emitter) Reason {
 // release is called when a command is done with order r. If the order is no longer open, it
 // loses its expiry, and also its id unless that is recent.
 func (e *Engine) release(r ref) {
-	if e.expiries.has(r) && !e.orders.at(r).isOpen() {
+	if e.expiries.has(r) && !e.orders.get(r).isOpen() {
 		e.expiries.remove(r)
 	}
 	e.orders.release(r)
@@ -109,7 +109,7 @@ func compareDeadlines(a, b deadline) int {
 // apart from the orders so that it takes no memory until an order has an expiry. Package
 // container/heap would allocate for each deadline.
 type expiryQueue struct {
-	heap []deadline
+	heap pagedList[uint32, deadline]
 	// places has, by an order's ref, its index in heap plus one, or zero if it has no expiry.
 	places   []uint32
 	arrivals uint64
@@ -117,10 +117,10 @@ type expiryQueue struct {
 
 // first returns the earliest deadline, which is zero if there is none.
 func (q *expiryQueue) first() deadline {
-	if len(q.heap) == 0 {
+	if q.heap.len == 0 {
 		return deadline{}
 	}
-	return q.heap[0]
+	return *q.heap.get(0)
 }
 
 func (q *expiryQueue) has(r ref) bool { return int(r) < len(q.places) && q.places[r] != 0 }
@@ -130,7 +130,7 @@ func (q *expiryQueue) of(r ref) Expiry {
 	if !q.has(r) {
 		return 0
 	}
-	return q.heap[q.places[r]-1].at
+	return q.heap.get(q.places[r] - 1).at
 }
 
 // add gives an expiry to an order that has none.
@@ -139,41 +139,40 @@ func (q *expiryQueue) add(r ref, at Expiry) {
 		q.places = append(q.places, make([]uint32, missing)...)
 	}
 	q.arrivals++
-	q.heap = append(q.heap, deadline{})
-	q.settle(len(q.heap)-1, deadline{at: at, arrival: q.arrivals, order: r})
+	q.heap.push(deadline{})
+	q.settle(q.heap.len-1, deadline{at: at, arrival: q.arrivals, order: r})
 }
 
 // remove takes away the expiry of an order that has one.
 func (q *expiryQueue) remove(r ref) {
-	hole, end := int(q.places[r]-1), len(q.heap)-1
-	last := q.heap[end]
-	q.places[r], q.heap = 0, q.heap[:end]
-	if hole < end {
+	hole, last := q.places[r]-1, q.heap.pop()
+	q.places[r] = 0
+	if hole < q.heap.len {
 		q.settle(hole, last)
 	}
 }
 
 // settle moves a hole in the heap up or down to where d belongs, and puts d there.
-func (q *expiryQueue) settle(hole int, d deadline) {
+func (q *expiryQueue) settle(hole uint32, d deadline) {
 	for hole > 0 {
 		parent := (hole - 1) / 2
-		if compareDeadlines(q.heap[parent], d) < 0 {
+		if compareDeadlines(*q.heap.get(parent), d) < 0 {
 			break
 		}
-		q.set(hole, q.heap[parent])
+		q.set(hole, *q.heap.get(parent))
 		hole = parent
 	}
-	for child := 2*hole + 1; child < len(q.heap); child = 2*hole + 1 {
-		if child+1 < len(q.heap) && compareDeadlines(q.heap[child+1], q.heap[child]) < 0 {
+	for child := 2*hole + 1; child < q.heap.len; child = 2*hole + 1 {
+		if child+1 < q.heap.len && compareDeadlines(*q.heap.get(child + 1), *q.heap.get(child)) < 0 {
 			child++
 		}
-		if compareDeadlines(d, q.heap[child]) < 0 {
+		if compareDeadlines(d, *q.heap.get(child)) < 0 {
 			break
 		}
-		q.set(hole, q.heap[child])
+		q.set(hole, *q.heap.get(child))
 		hole = child
 	}
 	q.set(hole, d)
 }
 
-func (q *expiryQueue) set(i int, d deadline) { q.heap[i], q.places[d.order] = d, uint32(i+1) }
+func (q *expiryQueue) set(i uint32, d deadline) { *q.heap.at(i), q.places[d.order] = d, i+1 }

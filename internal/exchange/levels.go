@@ -48,8 +48,8 @@ type levelForest struct{ slab[level] }
 
 // best returns the level of the lowest rank, or zero.
 func (f *levelForest) best(root ref) ref {
-	for f.at(root).better != 0 {
-		root = f.at(root).better
+	for f.get(root).better != 0 {
+		root = f.get(root).better
 	}
 	return root
 }
@@ -60,19 +60,19 @@ func (f *levelForest) inOrder(root ref) iter.Seq[*level] {
 }
 
 func (f *levelForest) walk(root ref, yield func(*level) bool) bool {
-	l := f.at(root)
+	l := f.get(root)
 	return root == 0 || (f.walk(l.better, yield) && yield(l) && f.walk(l.worse, yield))
 }
 
 // qtyThrough returns what is open at limit and at all better ranks.
 func (f *levelForest) qtyThrough(root ref, limit rank) (sum Total) {
 	for root != 0 {
-		l := f.at(root)
+		l := f.get(root)
 		if l.rank > limit {
 			root = l.better
 			continue
 		}
-		sum = sum.plus(f.at(l.better).subtreeQty).plus(l.qty)
+		sum = sum.plus(f.get(l.better).subtreeQty).plus(l.qty)
 		root = l.worse
 	}
 	return sum
@@ -102,7 +102,7 @@ func (f *levelForest) insert(root, added ref) ref {
 	switch l := f.at(root); {
 	case root == 0:
 		return f.refresh(added)
-	case f.at(added).rank < l.rank:
+	case f.get(added).rank < l.rank:
 		l.better = f.insert(l.better, added)
 	default:
 		l.worse = f.insert(l.worse, added)
@@ -134,14 +134,14 @@ func (f *levelForest) remove(root ref, r rank) ref {
 // balance mends a node whose subtrees differ in height by at most two.
 func (f *levelForest) balance(root ref) ref {
 	l := f.at(root)
-	switch better, worse := f.at(l.better), f.at(l.worse); better.height - worse.height {
+	switch better, worse := f.get(l.better), f.get(l.worse); better.height - worse.height {
 	case 2:
-		if f.at(better.worse).height > f.at(better.better).height {
+		if f.get(better.worse).height > f.get(better.better).height {
 			l.better = f.liftWorse(l.better)
 		}
 		return f.liftBetter(root)
 	case -2:
-		if f.at(worse.better).height > f.at(worse.worse).height {
+		if f.get(worse.better).height > f.get(worse.worse).height {
 			l.worse = f.liftBetter(l.worse)
 		}
 		return f.liftWorse(root)
@@ -166,7 +166,7 @@ func (f *levelForest) liftWorse(root ref) ref {
 // refresh works out a node's height and sum from those of its children.
 func (f *levelForest) refresh(r ref) ref {
 	l := f.at(r)
-	better, worse := f.at(l.better), f.at(l.worse)
+	better, worse := f.get(l.better), f.get(l.worse)
 	l.height = 1 + max(better.height, worse.height)
 	l.subtreeQty = l.qty.plus(better.subtreeQty).plus(worse.subtreeQty)
 	return r

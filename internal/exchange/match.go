@@ -55,8 +55,8 @@ func (e *Engine) canFill(root ref, limit rank, c *Command) bool {
 	}
 	left := c.Qty
 	for l := range e.levels.inOrder(root) {
-		for r := l.head; r != 0; r = e.orders.at(r).next {
-			maker := e.orders.at(r)
+		for r := l.head; r != 0; r = e.orders.get(r).next {
+			maker := e.orders.get(r)
 			if maker.account == c.Account {
 				return false
 			}

@@ -256,8 +256,8 @@ func checkExpiries(t *rapid.T, e *Engine, m *model) {
 		}
 	}
 	expiring := m.expiring()
-	if len(e.expiries.heap) != len(expiring) {
-		t.Fatalf("%d expiries are kept, want %d", len(e.expiries.heap), len(expiring))
+	if int(e.expiries.heap.len) != len(expiring) {
+		t.Fatalf("%d expiries are kept, want %d", int(e.expiries.heap.len), len(expiring))
 	}
 	var want time.Time
 	if len(expiring) > 0 {
@@ -276,7 +276,7 @@ func checkBooks(t *rapid.T, e *Engine, m *model) {
 	if e.OpenOrders() != len(m.open) {
 		t.Fatalf("%d orders are open, want %d", e.OpenOrders(), len(m.open))
 	}
-	if kept, most := len(e.orders.items)-1-len(e.orders.free), len(m.open)+m.setup.IDWindow; kept > most {
+	if kept, most := int(e.orders.len)-1-len(e.orders.free), len(m.open)+m.setup.IDWindow; kept > most {
 		t.Fatalf("%d orders are kept, and at most %d are open or recent", kept, most)
 	}
 	for _, symbol := range testSymbols {

@@ -35,9 +35,9 @@ type orderTable struct {
 	count   int
 
 	// window lists the recent orders. Once full it is a ring that starts at oldest.
-	window     []ref
+	window     pagedList[uint32, ref]
 	windowSize int
-	oldest     int
+	oldest     uint32
 }
 
 type bucket struct {
@@ -57,7 +57,7 @@ func (t *orderTable) mask() uint32 { return uint32(len(t.buckets) - 1) }
 func (t *orderTable) find(key orderKey) ref {
 	hash, mask := t.hash(key), t.mask()
 	for i := hash & mask; ; i = (i + 1) & mask {
-		if b := t.buckets[i]; b.order == 0 || (b.hash == hash && t.at(b.order).orderKey == key) {
+		if b := t.buckets[i]; b.order == 0 || (b.hash == hash && t.get(b.order).orderKey == key) {
 			return b.order
 		}
 	}
@@ -92,13 +92,14 @@ func (t *orderTable) place(b bucket) {
 // of a full one.
 func (t *orderTable) markRecent(r ref) {
 	t.at(r).recent = true
-	if len(t.window) < t.windowSize {
-		t.window = append(t.window, r)
+	if int(t.window.len) < t.windowSize {
+		t.window.push(r)
 		return
 	}
-	leaving := t.window[t.oldest]
-	t.window[t.oldest] = r
-	if t.oldest++; t.oldest == len(t.window) {
+	place := t.window.at(t.oldest)
+	leaving := *place
+	*place = r
+	if t.oldest++; t.oldest == t.window.len {
 		t.oldest = 0
 	}
 	t.at(leaving).recent = false
@@ -107,7 +108,7 @@ func (t *orderTable) markRecent(r ref) {
 
 // release frees r and its id, unless the order is still open or recent.
 func (t *orderTable) release(r ref) {
-	o := t.at(r)
+	o := t.get(r)
 	if o.isOpen() || o.recent {
 		return
 	}

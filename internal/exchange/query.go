@@ -11,7 +11,7 @@ type Listing struct {
 // Listing returns a symbol's terms, or false if it has no book.
 func (e *Engine) Listing(symbol Name) (Listing, bool) {
 	r := e.bySymbol[symbol]
-	b := e.books.at(r)
+	b := e.books.get(r)
 	return Listing{Tick: b.tick, Lot: b.lot, Halted: b.halted}, r != 0
 }
 
@@ -28,7 +28,7 @@ type OpenOrder struct {
 // Order looks up an open order in constant time.
 func (e *Engine) Order(account Name, id uint64) (OpenOrder, bool) {
 	r := e.orders.find(orderKey{account, id})
-	if !e.orders.at(r).isOpen() {
+	if !e.orders.get(r).isOpen() {
 		return OpenOrder{}, false
 	}
 	return e.describe(r), true
@@ -41,11 +41,11 @@ func (e *Engine) IsTaken(account Name, id uint64) bool {
 
 // Best returns the order that is first in line on one side of a book, if there is any.
 func (e *Engine) Best(symbol Name, side Side) (OpenOrder, bool) {
-	root := e.books.at(e.bySymbol[symbol]).side(side).root
+	root := e.books.get(e.bySymbol[symbol]).side(side).root
 	if root == 0 {
 		return OpenOrder{}, false
 	}
-	return e.describe(e.levels.at(e.levels.best(root)).head), true
+	return e.describe(e.levels.get(e.levels.best(root)).head), true
 }
 
 // Setup returns the setup that the engine was made with.
@@ -55,8 +55,8 @@ func (e *Engine) Setup() Setup { return e.setup }
 // meanwhile.
 func (e *Engine) Orders() iter.Seq[OpenOrder] {
 	return func(yield func(OpenOrder) bool) {
-		for i := range e.orders.items {
-			if e.orders.items[i].isOpen() && !yield(e.describe(ref(i))) {
+		for r := range e.orders.len {
+			if e.orders.get(r).isOpen() && !yield(e.describe(r)) {
 				return
 			}
 		}
@@ -64,10 +64,10 @@ func (e *Engine) Orders() iter.Seq[OpenOrder] {
 }
 
 func (e *Engine) describe(r ref) OpenOrder {
-	o := e.orders.at(r)
-	l := e.levels.at(o.level)
+	o := e.orders.get(r)
+	l := e.levels.get(o.level)
 	return OpenOrder{
-		Account: o.account, ID: o.id, Symbol: e.books.at(l.book).symbol,
+		Account: o.account, ID: o.id, Symbol: e.books.get(l.book).symbol,
 		Side: l.rank.side(), Price: l.rank.price(), Qty: o.qty, Expires: e.expiries.of(r),
 	}
 }
@@ -76,7 +76,7 @@ func (e *Engine) describe(r ref) OpenOrder {
 // meanwhile.
 func (e *Engine) Symbols() iter.Seq2[Name, Listing] {
 	return func(yield func(Name, Listing) bool) {
-		for _, b := range e.books.items[1:] {
+		for b := range e.books.from(1) {
 			if !yield(b.symbol, Listing{Tick: b.tick, Lot: b.lot, Halted: b.halted}) {
 				return
 			}

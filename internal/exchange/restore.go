@@ -73,7 +73,7 @@ func (r *restorer) book() error {
 	}
 	e, halted := r.e, le.Uint64(data[32:])
 	b := book{symbol: Name(data), tick: Decimal(le.Uint64(data[16:])), lot: Decimal(le.Uint64(data[24:])), halted: halted == 1}
-	previous := e.books.items[len(e.books.items)-1].symbol
+	previous := e.books.get(e.books.len - 1).symbol
 	switch {
 	case !b.symbol.valid() || !b.tick.valid() || !b.lot.valid() || halted > 1:
 		return fmt.Errorf("book %q is malformed", b.symbol)
@@ -134,7 +134,7 @@ func (r *restorer) recent() error {
 	orders := &r.e.orders
 	found := orders.find(key)
 	switch {
-	case len(orders.window) == orders.windowSize:
+	case int(orders.window.len) == orders.windowSize:
 		return key.fault("is beyond the id window")
 	case orders.at(found).recent:
 		return key.fault("is in the id window twice")

@@ -16,27 +16,29 @@ const (
 // snapshotBuffer is how much of a snapshot is written or read at once.
 const snapshotBuffer = 64 << 10
 
-// Snapshot freezes the state by copying a few slices that hold no pointers. All
-// sorting and encoding is left to the result's WriteTo.
+// Snapshot freezes the state without copying it: the result shares the engine's pages, and the
+// engine copies each one before it next writes to it. All sorting and encoding is left to WriteTo.
 func (e *Engine) Snapshot() (io.WriterTo, error) {
-	window, oldest := e.orders.window, e.orders.oldest
 	return &frozen{
 		setup:     e.setup,
-		books:     slices.Clone(e.books.items[1:]),
-		levels:    levelForest{slab[level]{items: slices.Clone(e.levels.items)}},
-		orders:    slices.Clone(e.orders.items),
-		recent:    slices.Concat(window[oldest:], window[:oldest]),
-		deadlines: slices.Clone(e.expiries.heap),
+		books:     e.books.freeze(),
+		levels:    levelForest{slab[level]{pagedList: e.levels.freeze()}},
+		orders:    e.orders.freeze(),
+		recent:    e.orders.window.freeze(),
+		oldest:    e.orders.oldest,
+		deadlines: e.expiries.heap.freeze(),
 	}, nil
 }
 
 type frozen struct {
-	setup     Setup
-	books     []book
-	levels    levelForest
-	orders    []order
-	recent    []ref // oldest first
-	deadlines []deadline
+	setup  Setup
+	books  pagedList[ref, book]
+	levels levelForest
+	orders pagedList[ref, order]
+	// recent is a ring that starts at oldest.
+	recent    pagedList[uint32, ref]
+	oldest    uint32
+	deadlines pagedList[uint32, deadline]
 }
 
 // WriteTo writes only what can affect later events, in an order that the state
@@ -44,16 +46,16 @@ type frozen struct {
 // engines that behave alike give the same bytes.
 func (f *frozen) WriteTo(dst io.Writer) (int64, error) {
 	w := wordWriter{dst: dst, buf: make([]byte, 0, snapshotBuffer)}
-	if len(f.deadlines) == 0 {
+	if f.deadlines.len == 0 {
 		w.word(layoutPlain)
 	} else {
 		w.word(layoutWithExpiries)
 	}
 	w.buf = f.setup.Append(w.buf)
 
-	slices.SortFunc(f.books, func(a, b book) int { return compareNames(a.symbol, b.symbol) })
-	w.word(uint64(len(f.books)))
-	for _, b := range f.books {
+	books := slices.SortedFunc(f.books.from(1), func(a, b book) int { return compareNames(a.symbol, b.symbol) })
+	w.word(uint64(len(books)))
+	for _, b := range books {
 		var halted uint64
 		if b.halted {
 			halted = 1
@@ -66,11 +68,12 @@ func (f *frozen) WriteTo(dst io.Writer) (int64, error) {
 		f.writeSide(&w, b.asks)
 	}
 
-	w.word(uint64(len(f.recent)))
-	for _, r := range f.recent {
-		w.key(f.orders[r].orderKey)
+	w.word(uint64(f.recent.len))
+	for i := range f.recent.len {
+		r := *f.recent.get((f.oldest + i) % f.recent.len)
+		w.key(f.orders.get(r).orderKey)
 	}
-	if len(f.deadlines) > 0 {
+	if f.deadlines.len > 0 {
 		f.writeDeadlines(&w)
 	}
 	w.flush()
@@ -78,10 +81,11 @@ func (f *frozen) WriteTo(dst io.Writer) (int64, error) {
 }
 
 func (f *frozen) writeDeadlines(w *wordWriter) {
-	slices.SortFunc(f.deadlines, compareDeadlines)
-	w.word(uint64(len(f.deadlines)))
-	for _, d := range f.deadlines {
-		w.key(f.orders[d.order].orderKey)
+	deadlines := slices.AppendSeq(make([]deadline, 0, f.deadlines.len), f.deadlines.from(0))
+	slices.SortFunc(deadlines, compareDeadlines)
+	w.word(uint64(len(deadlines)))
+	for _, d := range deadlines {
+		w.key(f.orders.get(d.order).orderKey)
 		w.word(uint64(d.at.unixNano()))
 	}
 }
@@ -89,9 +93,9 @@ func (f *frozen) writeDeadlines(w *wordWriter) {
 func (f *frozen) writeSide(w *wordWriter, side bookSide) {
 	w.word(uint64(side.orders))
 	for l := range f.levels.inOrder(side.root) {
-		for r := l.head; r != 0 && w.err == nil; r = f.orders[r].next {
-			w.key(f.orders[r].orderKey)
-			w.word(uint64(f.orders[r].qty))
+		for r := l.head; r != 0 && w.err == nil; r = f.orders.get(r).next {
+			w.key(f.orders.get(r).orderKey)
+			w.word(uint64(f.orders.get(r).qty))
 			w.word(uint64(l.rank.price()))
 		}
 	}

@@ -10,7 +10,7 @@ import (
 // WriteJSON writes the books in order of symbol, each with the open quantity at every price, and then the
 // open orders: book by book, bids before asks, and each side in the order in which it would trade.
 func (e *Engine) WriteJSON(dst io.Writer) error {
-	books := slices.SortedFunc(slices.Values(e.books.items[1:]), func(a, b book) int { return compareNames(a.symbol, b.symbol) })
+	books := slices.SortedFunc(e.books.from(1), func(a, b book) int { return compareNames(a.symbol, b.symbol) })
 	w := &arrayWriter{Writer: bufio.NewWriter(dst)}
 	w.open(`{"books":[`)
 	for _, b := range books {
@@ -38,7 +38,7 @@ func (e *Engine) writeDepth(w *arrayWriter, symbol Name, side Side) {
 
 func (e *Engine) writeOrders(w *arrayWriter, side bookSide) {
 	for l := range e.levels.inOrder(side.root) {
-		for r := l.head; r != 0; r = e.orders.at(r).next {
+		for r := l.head; r != 0; r = e.orders.get(r).next {
 			o := e.describe(r)
 			w.add(w.element(&o.Symbol).name("account", &o.Account).number("id", o.ID).word("side", sideWords, uint8(o.Side)).
 				decimal("price", o.Price).decimal("qty", o.Qty).expiry(o.Expires).close())

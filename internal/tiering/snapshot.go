@@ -48,23 +48,24 @@ func (s *snapshotter) write(ctx context.Context) (_ Snapshot, written bool, _ er
 	s.writing <- struct{}{}
 	defer func() { <-s.writing }()
 
-	// A view waits with the turn in hand. While the disk or the bucket hangs, that would hold up every repeat.
+	// A node waits with the turn in hand. While its cluster hangs, that would hold up every repeat.
 	if err := s.sequencer.Flush(ctx); err != nil {
 		return Snapshot{}, false, err
 	}
 	last := s.newest()
 	var (
-		header    snapshot.Header
 		logged    int64
 		contents  snapshot.Contents
 		errFreeze error
+		header    snapshot.Header
 	)
-	err := s.sequencer.View(ctx, func(now commit.State) {
+	at, err := s.sequencer.Freeze(ctx, func(now commit.State) {
 		header, logged = machine.SnapshotHeader(s.version, now.At, now.Stamp), s.reserve.logged.Load()
 		if now.At.Input > last.InputSeq {
 			contents, errFreeze = machine.FreezeAll(now.Machine, now.Keys)
 		}
 	})
+	header.Point = at
 	switch {
 	case err != nil:
 		return Snapshot{}, false, err
