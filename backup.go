@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/admin"
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/vfs"
 )
 
@@ -13,6 +14,9 @@ import (
 type BackupOptions struct {
 	// Quick does not read again the finished segments that earlier runs copied.
 	Quick bool
+	// Decrypt makes a clear copy of an encrypted backup, which a writer can then open. The copy still remembers
+	// to encrypt its own bucket and backups. For any other folder it gives [ErrInvalid].
+	Decrypt bool
 }
 
 // A BackupReport says what a backup holds, and what it took to get there.
@@ -22,6 +26,10 @@ type BackupReport struct {
 	// Files and Bytes count the segments and snapshots that this run copied.
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
+	// Recipients are the public keys that can open the backup, if it is encrypted. Rekeyed counts those of Files
+	// that an earlier run had encrypted to others.
+	Recipients []string `json:"recipients,omitempty"`
+	Rekeyed    int      `json:"rekeyed,omitempty"`
 	// Problems lists the journal's damaged snapshots and cursors, which were left out.
 	Problems []Problem `json:"problems,omitempty"`
 	// Warnings lists the copy's own segments that had to be set aside.
@@ -32,7 +40,8 @@ type BackupReport struct {
 // brings such a copy up to date. It copies only the files that are new or have grown,
 // reads each back, and replaces any that it finds damaged there.
 //
-// The copy stands by itself: it has the remote segments as archives, and no bucket.
+// The copy stands by itself: it has the remote segments as archives, and no bucket. It is
+// encrypted if the reader has a [Keyring], which it needs if the journal or the copy is encrypted.
 //
 // It gives [ErrOccupied] if to holds anything else, or inputs that this journal has not. If
 // to is a journal in use, such as a backup that a writer has opened, that is [ErrNotBackup].
@@ -44,8 +53,11 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 		return BackupReport{}, err
 	}
 	r.trySync(ctx)
-	b, err := admin.Backup(ctx, r.folder(), to, opts.Quick)
-	return BackupReport{Inputs: b.Inputs, Events: b.Events, Files: b.Files, Bytes: b.Bytes, Problems: problems(b.LeftOut), Warnings: problems(b.SetAside)}, err
+	b, err := admin.Backup(ctx, r.folder(), to, opts.Quick, opts.Decrypt)
+	return BackupReport{
+		Inputs: b.Inputs, Events: b.Events, Files: b.Files, Bytes: b.Bytes, Recipients: b.Recipients, Rekeyed: b.Rekeyed,
+		Problems: problems(b.LeftOut), Warnings: problems(b.SetAside),
+	}, err
 }
 
 // RestoreOptions are the settings of [Reader.Restore].
@@ -59,7 +71,7 @@ type RestoreOptions struct {
 	UntilTime time.Time
 	// Of Options, the new journal is written with SegmentSize, Codec, SnapshotShare, NoArchive and
 	// Remote. Without a Codec it gets that of the old journal's newest archive. It does
-	// not inherit the old one's bucket.
+	// not inherit the old one's bucket, but is encrypted to the same recipients as that was.
 	Options Options
 }
 
@@ -91,7 +103,10 @@ type RestoreReport struct {
 // It gives [ErrOccupied] if to is not empty, and [ErrPastEnd] for a point after the last
 // input. What a failed or interrupted restore leaves does not open, and can be deleted.
 func (r *Reader) Restore(ctx context.Context, to string, def Definition, opts RestoreOptions) (RestoreReport, error) {
-	opts.Options = vfs.With(opts.Options, r.folder().FS)
+	opts.Options = vfs.With(opts.Options, crypt.Disk(r.folder().FS))
+	if opts.Options.Remote.Keyring == nil {
+		opts.Options.Remote.Keyring = r.folder().Keys
+	}
 	request, err := opts.request(to, def)
 	if err = cmp.Or(err, r.folder().CheckUnchanged()); err != nil {
 		return RestoreReport{}, err
@@ -141,6 +156,9 @@ func ListJournals(ctx context.Context, from Remote) ([]BucketJournal, error) {
 // copies that went separate ways. That is damage too, unless opts.UntilSeq is an input that
 // only one of them uploaded.
 func RestoreFromBucket(ctx context.Context, from Remote, journal, to string, def Definition, opts RestoreOptions) (RestoreReport, error) {
+	if opts.Options.Remote.Keyring == nil {
+		opts.Options.Remote.Keyring = from.Keyring
+	}
 	request, err := opts.request(to, def)
 	if err != nil {
 		return RestoreReport{}, err

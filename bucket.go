@@ -88,6 +88,9 @@ type Remote struct {
 	// is no longer local. What is unset is as remembered, so a new URL stays on the old server.
 	Location
 	Connect Connector
+	// Keyring, if set, encrypts every object and every backup, and is of use without a bucket too. From then
+	// on a writer that has a bucket needs it, and gives [ErrEncryptionKey] without.
+	Keyring Keyring
 	// KeepLocal is how many bytes of archives stay on the disk once the bucket has them:
 	// all, unless set. The first input segment stays besides.
 	KeepLocal *int64
@@ -178,7 +181,11 @@ func (r Remote) dial() (*remote.Client, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
-	return remote.Dial(r.Connect.internal(), remote.Location(r.Location))
+	client, err := remote.Dial(r.Connect.internal(), remote.Location(r.Location))
+	if err != nil {
+		return nil, err
+	}
+	return client.WithKeys(r.Keyring), nil
 }
 
 func (c Connector) internal() remote.Connector {

@@ -23,7 +23,7 @@ type BucketReader struct {
 }
 
 // OpenBucketReader reads a journal from its bucket alone, with no right but to get and to list.
-// Of from, it uses Location, Connect and Journal. ctx bounds only the opening.
+// Of from, it uses Location, Connect, Keyring and Journal. ctx bounds only the opening.
 func OpenBucketReader(ctx context.Context, from Remote) (*BucketReader, error) {
 	client, err := from.dial()
 	if err != nil {

@@ -152,7 +152,7 @@ func (o Options) resolve() (settings, error) {
 }
 
 func (s settings) site(dir string) journal.Site {
-	return journal.Site{FS: vfs.Of(s.Options), Dir: dir, Connect: s.Remote.Connect.internal()}
+	return journal.Site{FS: vfs.Of(s.Options), Dir: dir, Connect: s.Remote.Connect.internal(), Keys: s.Remote.Keyring}
 }
 
 func (s settings) policy() tiering.Policy {

@@ -78,13 +78,16 @@ type ReadOptions struct {
 	// Connect reaches the bucket that the journal remembers. Without it, reading a
 	// segment that is only there gives [ErrBucket].
 	Connect Connector
+	// Keyring decrypts that bucket, or the folder if it is an encrypted backup, and encrypts the backups that
+	// the reader makes. Whatever needs a key that it lacks gives [ErrEncryptionKey].
+	Keyring Keyring
 
 	disk //nolint:unused // vfs.Of reads it
 }
 
 // OpenReader returns a reader of the journal in dir, or [ErrNoJournal].
 func OpenReader(dir string, opts ReadOptions) (*Reader, error) {
-	f, err := journal.FindForReader(journal.Site{FS: vfs.Of(opts), Dir: dir, Connect: opts.Connect.internal()})
+	f, err := journal.FindForReader(journal.Site{FS: vfs.Of(opts), Dir: dir, Connect: opts.Connect.internal(), Keys: opts.Keyring})
 	if err != nil {
 		return nil, err
 	}

@@ -156,7 +156,7 @@ func (n *node) siteOf(ctx context.Context, name string) journal.Site {
 		defer cancel()
 		return client.Call(ctx, filesCall, append(cluster[:], request...))
 	}
-	return journal.Site{FS: peerfs.New(ctx, call, dir), Dir: dir, Connect: n.site.Connect}
+	return journal.Site{FS: peerfs.New(ctx, call, dir), Dir: dir, Connect: n.site.Connect, Keys: n.site.Keys}
 }
 
 // sources opens the folders of the peers that run, the furthest first.

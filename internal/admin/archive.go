@@ -29,6 +29,9 @@ func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keep
 	} else if err = mover.Attach(); err == nil {
 		err = mover.Remember()
 	}
+	if err == nil {
+		err = mover.Encrypt(ctx)
+	}
 	if err != nil {
 		return moved, err
 	}
@@ -49,6 +52,9 @@ func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keep
 		if errUpload == nil || segment.IsDamage(errUpload) {
 			err = errors.Join(err, mover.Complete(ctx))
 		}
+	}
+	if err == nil {
+		err = mover.Rekey(ctx)
 	}
 	if err == nil {
 		err = f.CheckInPlace()

@@ -21,17 +21,21 @@ type BackedUp struct {
 	// LeftOut lists the journal's damaged snapshots and cursors, and SetAside the backup's own
 	// segments that had to make way.
 	LeftOut, SetAside []journal.Problem
+	// Recipients is nil unless the backup is encrypted. Rekeyed counts the files that were for others.
+	Recipients []string
+	Rekeyed    int
 }
 
 // Backup makes the folder to a copy of a journal, or brings such a copy up to date. With
-// quick, it does not read again the finished segments that earlier runs copied.
-func Backup(ctx context.Context, from *journal.Folder, to string, quick bool) (BackedUp, error) {
-	target, lock, err := lockTarget(from, to)
+// quick, it does not read again the finished segments that earlier runs copied. With decrypt, the
+// journal must be an encrypted backup, and the copy is clear.
+func Backup(ctx context.Context, from *journal.Folder, to string, quick, decrypt bool) (BackedUp, error) {
+	target, sealing, lock, err := lockTarget(from, to, decrypt)
 	if err != nil {
 		return BackedUp{}, err
 	}
 	defer lock.Close()
-	b := &backup{from: from, to: target, quick: quick}
+	b := &backup{from: from, to: target, quick: quick, sealing: sealing}
 	if b.view, err = from.History().ConsistentView(ctx); err != nil {
 		return BackedUp{}, err
 	}
@@ -47,6 +51,7 @@ type backup struct {
 	from, to *journal.Folder
 	view     journal.ConsistentView
 	quick    bool
+	sealing  sealing
 
 	// whole says that the target is a complete journal before this run.
 	whole bool
@@ -62,6 +67,9 @@ func (b *backup) run(ctx context.Context) error {
 		return err
 	}
 	if err := b.admitTarget(ctx); err != nil {
+		return err
+	}
+	if err := b.seal(ctx); err != nil {
 		return err
 	}
 	b.Inputs, b.Events, b.LeftOut = b.view.LastInput, b.view.LastEvent, b.view.Problems()

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
@@ -44,32 +45,38 @@ func checkApart(f *journal.Folder, to string) error {
 }
 
 // lockTarget locks a backup's folder, and marks it as one if it is new.
-func lockTarget(from *journal.Folder, to string) (*journal.Folder, io.Closer, error) {
+func lockTarget(from *journal.Folder, to string, decrypt bool) (*journal.Folder, sealing, io.Closer, error) {
+	examine := func(site journal.Site) (s sealing, empty bool, err error) {
+		if err = checkApart(from, to); err == nil {
+			s, err = chooseSealing(from, site, decrypt)
+		}
+		if err == nil {
+			empty, err = checkTarget(from, s.apply(site))
+		}
+		return s, empty, err
+	}
 	// A folder that is refused is left without so much as a lock file.
-	site := journal.Site{FS: from.FS, Dir: to}
-	if _, err := checkTarget(from, site); err != nil {
-		return nil, nil, err
+	site := journal.Site{FS: crypt.Disk(from.FS), Dir: to, Keys: from.Keys}
+	if _, _, err := examine(site); err != nil {
+		return nil, sealing{}, nil, err
 	}
 	site, lock, err := site.MakeAndLock()
 	if err != nil {
-		return nil, nil, err
+		return nil, sealing{}, nil, err
 	}
-	empty, err := checkTarget(from, site)
+	s, empty, err := examine(site)
 	if empty {
 		err = site.SetRole(journal.RoleBackup)
 	}
 	if err != nil {
 		lock.Close()
-		return nil, nil, err
+		return nil, s, nil, err
 	}
-	return journal.At(site, from.ID), lock, nil
+	return journal.At(s.apply(site), from.ID), s, lock, nil
 }
 
 // checkTarget refuses a folder that is neither empty nor another copy of the journal.
 func checkTarget(from *journal.Folder, to journal.Site) (empty bool, _ error) {
-	if err := checkApart(from, to.Dir); err != nil {
-		return false, err
-	}
 	found, errFind := journal.Find(to)
 	switch {
 	case errors.Is(errFind, journal.ErrNoJournal):

@@ -104,7 +104,7 @@ type repair struct {
 
 func (r *repair) checkRequest(ctx context.Context, site journal.Site) error {
 	if dir := r.request.Backup; dir != "" {
-		backup, err := journal.Find(journal.Site{FS: site.FS, Dir: dir, Connect: site.Connect})
+		backup, err := journal.Find(journal.Site{FS: site.FS, Dir: dir, Connect: site.Connect, Keys: site.Keys})
 		if err != nil {
 			return err
 		}

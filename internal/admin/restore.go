@@ -13,6 +13,7 @@ import (
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
@@ -38,6 +39,9 @@ type RestoreRequest struct {
 	KeyWindow int
 	// Without a Codec, the new journal gets that of the old one's newest archive.
 	Policy tiering.Policy
+
+	// recipients are those of the old journal, if it is known to have any.
+	recipients crypt.Recipients
 }
 
 // Restored describes a new journal that has passed the replay check.
@@ -55,7 +59,20 @@ func Restore(ctx context.Context, from *journal.Folder, request RestoreRequest) 
 	if err := checkApart(from, request.To.Dir); err != nil {
 		return Restored{}, err
 	}
-	return restore(ctx, from.History(), request)
+	return restoreFolder(ctx, from, from.History(), request)
+}
+
+// restoreFolder gives the new journal the recipients that a folder remembers. h is the folder's history.
+func restoreFolder(ctx context.Context, from *journal.Folder, h journal.History, request RestoreRequest) (_ Restored, err error) {
+	site := from.Site
+	site.Keys = request.To.Keys
+	if request.recipients, err = site.SettledRecipients(crypt.Recipients{}); err != nil {
+		return Restored{}, err
+	}
+	if request.recipients.IsSet() && site.Keys == nil && request.Policy.Bucket.URL != "" {
+		return Restored{}, crypt.NoKey("the journal in " + from.Dir)
+	}
+	return restore(ctx, h, request)
 }
 
 func restore(ctx context.Context, from journal.History, request RestoreRequest) (_ Restored, err error) {
@@ -193,6 +210,12 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 		return err
 	}
 	r.Journal, r.Parent, r.mover = r.to.ID.String(), info.Parent, tiering.NewMover(r.to, r.Policy)
+	if _, err := r.to.SetRecipients(r.recipients); err != nil {
+		return err
+	}
+	if err := r.mover.Encrypt(ctx); err != nil {
+		return err
+	}
 	stream, err := r.from.Stream(ctx, r.logged, r.snapshots, machine.MayDiffer, r.fork)
 	if err != nil {
 		return err
@@ -227,7 +250,10 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 	if err := cmp.Or(r.mover.Attach(), r.mover.Remember()); err != nil {
 		return err
 	}
-	return r.mover.Complete(ctx)
+	if err := r.mover.Complete(ctx); err != nil {
+		return err
+	}
+	return r.mover.Rekey(ctx)
 }
 
 func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (end snapshot.Point, err error) {

@@ -94,7 +94,7 @@ func restoreWithTail(ctx context.Context, source replica.Source, request Restore
 	}
 	h := pulled.History()
 	h.Place = source.URL()
-	return restore(ctx, h, request)
+	return restoreFolder(ctx, pulled, h, request)
 }
 
 // restoreFromArchives serves a bucket that has no tail, or does not yet have all that is before it.

@@ -45,14 +45,16 @@ type RecoverOptions struct {
 	KeyWindow int
 	// Replicated says that the folder is a node's, whose segments must be those of the other nodes.
 	Replicated bool
-	Logger     *slog.Logger
+	// Encrypted says that release 1 must refuse the folder, since it would upload in the clear.
+	Encrypted bool
+	Logger    *slog.Logger
 }
 
 // Recover takes a locked journal from whatever a crash has left to two writers and a machine
 // that agree. It changes no input before every check has passed. A backup takes a new id here,
 // since the journal that it is a copy of may have given its next seqs to other inputs.
 func Recover(ctx context.Context, f *journal.Folder, def machine.Definition, opts RecoverOptions) (_ Recovered, err error) {
-	r := &recovery{folder: f, logger: opts.Logger, segmentSize: opts.SegmentSize, keyWindow: opts.KeyWindow, replicated: opts.Replicated}
+	r := &recovery{folder: f, logger: opts.Logger, segmentSize: opts.SegmentSize, keyWindow: opts.KeyWindow, replicated: opts.Replicated, encrypted: opts.Encrypted}
 	if r.program, err = machine.Load(ctx, f.History(), def); err != nil {
 		return Recovered{}, err
 	}
@@ -72,6 +74,7 @@ type recovery struct {
 	segmentSize int64
 	keyWindow   int
 	replicated  bool
+	encrypted   bool
 	logger      *slog.Logger
 
 	forks                journal.Forks
@@ -168,7 +171,11 @@ func (r *recovery) openInputs() (*wal.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := inputs.SetBranch(r.forks.Newest().Branch); err != nil {
+	branch := r.forks.Newest().Branch
+	if branch == 0 && r.encrypted {
+		branch = segment.Trunk
+	}
+	if err := inputs.SetBranch(branch); err != nil {
 		inputs.Abandon()
 		return nil, err
 	}

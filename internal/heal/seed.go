@@ -134,6 +134,13 @@ func (s *seeder) fill(ctx context.Context) error {
 	if err := s.copyLineage(ctx); err != nil {
 		return err
 	}
+	recipients, err := s.from.Recipients()
+	if err != nil {
+		return err
+	}
+	if err := s.to.LearnRecipients(recipients); err != nil {
+		return err
+	}
 	if err := s.copyBucketFiles(inputs, events); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/remote"
@@ -30,6 +31,8 @@ type Site struct {
 	Dir string
 	// Connect is nil if there is no way to reach a bucket.
 	Connect remote.Connector
+	// Keys is nil if there is no way to encrypt or decrypt.
+	Keys crypt.Keyring
 }
 
 // A Folder is one journal on a disk. It holds no open file.
@@ -67,6 +70,7 @@ func At(site Site, id segment.ID) *Folder {
 		recent:    new(snapshot.Recent),
 		pinned:    func() bool { return false },
 	}
+	f.Link.Keys = site.Keys
 	f.openLogs(history.Config{}, history.Config{})
 	f.Archived = archived.NewStore(site.FS, site.Dir, id, f.Inputs.Source)
 	f.Times = timeindex.New(f.Inputs.Folder.Files)
@@ -82,7 +86,7 @@ func (f *Folder) openLogs(inputs, events history.Config) {
 }
 
 // Find finds out which journal is at a site. Its files vote, so that a stray one from
-// another journal is the one that gets reported.
+// another journal is the one that gets reported. An encrypted backup is found too, and can then only be read.
 func Find(site Site) (*Folder, error) {
 	f := At(site, segment.ID{})
 	// Inputs are listed last, since a journal that is being created has them first.
@@ -96,7 +100,7 @@ func Find(site Site) (*Folder, error) {
 		return nil, err
 	}
 	if !hasInputs && !hasEvents && len(snapshots) == 0 {
-		return nil, fmt.Errorf("%w in %s: the folder has no input log", errVacant, site.Dir)
+		return findEncrypted(site, fmt.Errorf("%w in %s: the folder has no input log", errVacant, site.Dir))
 	}
 	if marker, err := site.FS.Open(filepath.Join(site.Dir, RestoringFile)); err == nil {
 		marker.Close()

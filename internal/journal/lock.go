@@ -33,14 +33,14 @@ func (s Site) MakeAndLock() (Site, io.Closer, error) {
 // Lock returns the journal at a site, with the writer's lock held.
 func Lock(site Site) (*Folder, io.Closer, error) {
 	// A folder that is refused is left without so much as a lock file.
-	if _, err := Find(site); err != nil {
+	if _, err := findWritable(site); err != nil {
 		return nil, nil, err
 	}
 	site, lock, err := site.Lock()
 	if err != nil {
 		return nil, nil, err
 	}
-	f, err := Find(site)
+	f, err := findWritable(site)
 	if err != nil {
 		lock.Close()
 		return nil, nil, err
@@ -51,7 +51,7 @@ func Lock(site Site) (*Folder, io.Closer, error) {
 // LockOrCreate is Lock that creates a journal if the folder is missing or empty. mayCreate
 // can refuse that, before anything is written.
 func LockOrCreate(site Site, info Info, mayCreate func() error) (*Folder, io.Closer, error) {
-	_, err := Find(site)
+	_, err := findWritable(site)
 	if errors.Is(err, errVacant) {
 		err = checkVacant(site, mayCreate)
 	}
@@ -62,7 +62,7 @@ func LockOrCreate(site Site, info Info, mayCreate func() error) (*Folder, io.Clo
 	if err != nil {
 		return nil, nil, err
 	}
-	f, err := Find(site)
+	f, err := findWritable(site)
 	if errors.Is(err, errVacant) {
 		info.Created = time.Now()
 		f, err = Create(site, info)

@@ -14,7 +14,10 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"slices"
 	"time"
+
+	"github.com/daybook/daybook/internal/crypt"
 )
 
 const (
@@ -36,6 +39,8 @@ var (
 
 	// ErrSilent is an ErrBucket that came from waiting for an answer until a timeout.
 	ErrSilent = errors.New("no answer")
+
+	errNotKept = errors.New("the upload was acknowledged, and the object is missing or has other bytes")
 )
 
 // A Bucket is an object store. Package daybook says what is expected of one.
@@ -54,6 +59,11 @@ type Client struct {
 	health *health
 	// uploading says that the client is an uploader's.
 	uploading bool
+
+	// keys is nil if nothing can be decrypted. recipients, if set, gives those that the journal remembers.
+	keys       crypt.Keyring
+	recipients func() (crypt.Recipients, error)
+	inClear    bool
 }
 
 // A Connector returns the bucket at a location.
@@ -87,7 +97,9 @@ func (c *Client) WithLogger(logger *slog.Logger) *Client {
 	if logger == nil {
 		return c
 	}
-	return &Client{bucket: c.bucket, at: c.at, logger: logger, health: c.health, uploading: true}
+	with := *c
+	with.logger, with.uploading = logger, true
+	return &with
 }
 
 // Bucket returns the store that the client asks.
@@ -117,14 +129,9 @@ func (at Location) failure(what string, cause error) error {
 	}
 }
 
-// get copies a range of an object to out, and resumes if the connection breaks. It copies less than
-// length only if the object ends sooner. With toEnd it asks for one byte more, so that an object
-// which is too long shows.
-func (c *Client) get(ctx context.Context, key string, offset, length int64, toEnd bool, out func([]byte)) (copied int64, _ error) {
-	enough := length
-	if toEnd {
-		length++
-	}
+// getStored copies a range of an object to out as the bucket has it, and resumes if the connection breaks.
+// It copies less than length only if the object ends sooner, which it believes at once of the lengths in expected.
+func (c *Client) getStored(ctx context.Context, key string, offset, length int64, out func([]byte), expected ...int64) (copied int64, _ error) {
 	buf := make([]byte, min(length, 32<<10))
 	err := c.retry(ctx, "read "+key, getStall, func(ctx context.Context, moved func(int)) (bool, error) {
 		body, err := c.bucket.Get(ctx, key, offset+copied, length-copied)
@@ -144,7 +151,7 @@ func (c *Client) get(ctx context.Context, key string, offset, length int64, toEn
 		}
 		// An early io.EOF that follows some bytes may be a broken connection, so the rest is asked
 		// for again.
-		if copied == length || (copied == before || copied == enough) && err == io.EOF { //nolint:errorlint // a wrapped one is a cut
+		if copied == length || (copied == before || slices.Contains(expected, copied)) && err == io.EOF { //nolint:errorlint // a wrapped one is a cut
 			return false, nil
 		}
 		return copied > before, err
@@ -153,6 +160,11 @@ func (c *Client) get(ctx context.Context, key string, offset, length int64, toEn
 }
 
 func (c *Client) put(ctx context.Context, key string, file io.ReaderAt, size int64) error {
+	return c.send(key, file, size, func(key string, body io.ReaderAt, size int64) error { return c.putStored(ctx, key, body, size) })
+}
+
+// putStored is only for what [Client.send] or [encrypt] has made.
+func (c *Client) putStored(ctx context.Context, key string, file io.ReaderAt, size int64) error {
 	return c.expected("write "+key, c.retry(ctx, "write "+key, putStall, func(ctx context.Context, moved func(int)) (bool, error) {
 		return false, c.bucket.Put(ctx, key, io.NewSectionReader(watchedFile{file, moved}, 0, size), size)
 	}))
@@ -161,20 +173,29 @@ func (c *Client) put(ctx context.Context, key string, file io.ReaderAt, size int
 // list calls found once for each object. newer is the key of one in an unknown codec.
 func (c *Client) list(ctx context.Context, prefix string, found func(Object)) (newer string, _ error) {
 	seen := map[Object]bool{}
-	err := c.retry(ctx, "list the objects", listStall, func(ctx context.Context, moved func(int)) (bool, error) {
-		before := len(seen)
+	err := c.listStored(ctx, prefix, func(key string, size int64) (fresh bool) {
+		key, size = listed(key, size)
+		o, ok := parseKey(key, size)
+		if fresh = ok && !seen[o]; fresh {
+			seen[o] = true
+			found(o)
+		} else if !ok && inNewerCodec(key) {
+			newer = key
+		}
+		return fresh
+	})
+	return newer, err
+}
+
+// listStored gives keys and sizes as the bucket has them. found says whether an object counts as progress.
+func (c *Client) listStored(ctx context.Context, prefix string, found func(key string, size int64) (fresh bool)) error {
+	return c.expected("list the objects", c.retry(ctx, "list the objects", listStall, func(ctx context.Context, moved func(int)) (further bool, _ error) {
 		err := c.bucket.List(ctx, prefix, func(key string, size int64) {
 			moved(len(key))
-			if o, ok := parseKey(key, size); ok && !seen[o] {
-				seen[o] = true
-				found(o)
-			} else if !ok && inNewerCodec(key) {
-				newer = key
-			}
+			further = found(key, size) || further
 		})
-		return len(seen) > before, err
-	})
-	return newer, c.expected("list the objects", err)
+		return further, err
+	}))
 }
 
 // expected turns ErrNoObject into a failure, for a request that should never get that answer.

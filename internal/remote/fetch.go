@@ -54,7 +54,9 @@ type objectRange struct {
 	cancel context.CancelFunc
 	done   chan struct{}
 	data   []byte
-	err    error
+	// ends are those of an encrypted object, which its other ranges borrow from its tail.
+	ends pieces
+	err  error
 }
 
 // NewFetcher returns a fetcher for one reader. Unless it is told that the reader is scanning, it
@@ -158,26 +160,28 @@ func (f *Fetcher) ask(id rangeID) *objectRange {
 			return r
 		}
 	}
-	client := f.client
+	client, borrow := f.client, func() pieces { return nil }
+	if tail := f.ranges[id.rangeAt(id.Stored)]; tail != nil && tail != r {
+		borrow = func() pieces { <-tail.done; return tail.ends }
+	}
 	f.busy.Go(func() {
 		defer close(r.done)
-		r.data, r.err = client.fetch(ctx, id)
+		r.data, r.ends, r.err = client.fetch(ctx, id, borrow)
 	})
 	return r
 }
 
 // fetch reads one range. If the bucket says that the object is missing or short, that is damage.
-func (c *Client) fetch(ctx context.Context, id rangeID) ([]byte, error) {
-	data := make([]byte, 0, id.end-id.start)
-	n, err := c.get(ctx, id.Key(), id.start, id.end-id.start, false, func(b []byte) { data = append(data, b...) })
-	switch {
+func (c *Client) fetch(ctx context.Context, id rangeID, borrow func() pieces) ([]byte, pieces, error) {
+	data, ends, err := c.getPart(ctx, part{id.Key(), id.start, id.end, id.Stored}, borrow)
+	switch n := int64(len(data)); {
 	case errors.Is(err, ErrNoObject):
-		return nil, &segment.DamageError{File: id.Key(), Seq: id.First, Reason: "the object is missing from " + c.at.String()}
+		return nil, nil, &segment.DamageError{File: id.Key(), Seq: id.First, Reason: "the object is missing from " + c.at.String()}
 	case err == nil && n < id.end-id.start:
-		return nil, &segment.DamageError{File: id.Key(), Offset: id.start + n, Seq: id.First,
+		return nil, nil, &segment.DamageError{File: id.Key(), Offset: id.start + n, Seq: id.First,
 			Reason: fmt.Sprintf("the object at %s is shorter than its %d bytes", c.at, id.Stored)}
 	}
-	return data, err
+	return data, ends, atSeq(err, id.First)
 }
 
 // Close cancels the requests under way, and waits for them to end.

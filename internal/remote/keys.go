@@ -20,18 +20,12 @@ type (
 // Read gives out an object's bytes in pieces, and returns how many there were. It stops after
 // size+1, so that an object which is too long shows.
 func (c *Client) Read(ctx context.Context, key string, size int64, out func([]byte)) (int64, error) {
-	return c.get(ctx, key, 0, size, true, out)
+	return c.get(ctx, key, size, true, out)
 }
 
 // ReadStart is Read of an object's first size bytes, or of all that it has.
 func (c *Client) ReadStart(ctx context.Context, key string, size int64, out func([]byte)) error {
-	_, err := c.get(ctx, key, 0, size, false, out)
-	return err
-}
-
-// ReadFrom is Read of the size bytes from an offset to the object's end.
-func (c *Client) ReadFrom(ctx context.Context, key string, offset, size int64, out func([]byte)) error {
-	_, err := c.get(ctx, key, offset, size, true, out)
+	_, err := c.get(ctx, key, size, false, out)
 	return err
 }
 
@@ -53,6 +47,10 @@ func (c *Client) WriteNew(ctx context.Context, key string, body io.ReaderAt, siz
 	if !ok {
 		return errors.ErrUnsupported
 	}
+	return c.send(key, body, size, func(key string, body io.ReaderAt, size int64) error { return c.putNew(ctx, bucket, key, body, size) })
+}
+
+func (c *Client) putNew(ctx context.Context, bucket conditional, key string, body io.ReaderAt, size int64) error {
 	var answer error
 	err := c.retry(ctx, "write "+key, putStall, func(ctx context.Context, moved func(int)) (bool, error) {
 		err := bucket.PutNew(ctx, key, io.NewSectionReader(watchedFile{body, moved}, 0, size), size)
@@ -75,8 +73,19 @@ func (c *Client) HasDelete() bool {
 	return ok
 }
 
-// Delete removes an object, if there is one.
+// Delete removes an object, if there is one, in both of its forms.
 func (c *Client) Delete(ctx context.Context, key string) error {
+	cipher, err := c.cipher()
+	if err == nil {
+		err = c.deleteStored(ctx, key)
+	}
+	if err != nil || cipher.Keys == nil || isSlot(key) {
+		return err
+	}
+	return c.deleteStored(ctx, encryptedKey(key))
+}
+
+func (c *Client) deleteStored(ctx context.Context, key string) error {
 	bucket, ok := c.bucket.(deleting)
 	if !ok {
 		return errors.ErrUnsupported
@@ -90,14 +99,13 @@ func (c *Client) Delete(ctx context.Context, key string) error {
 	return err
 }
 
-// Keys calls found for each object below a prefix, in any order, and maybe more than once.
+// Keys calls found for each object below a prefix, in any order, and maybe more than once. The size of a
+// slot of the tail is what it takes in the bucket, which is more than it holds if it is encrypted.
 func (c *Client) Keys(ctx context.Context, prefix string, found func(key string, size int64)) error {
-	return c.expected("list the objects", c.retry(ctx, "list the objects", listStall, func(ctx context.Context, moved func(int)) (bool, error) {
-		return false, c.bucket.List(ctx, prefix, func(key string, size int64) {
-			moved(len(key))
-			found(key, size)
-		})
-	}))
+	return c.listStored(ctx, prefix, func(key string, size int64) bool {
+		found(listed(key, size))
+		return false
+	})
 }
 
 // Failure returns an [ErrBucket] for a bucket that has answered, but wrongly.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -44,6 +45,8 @@ type Link struct {
 	dir     string
 	id      segment.ID
 	connect Connector
+	// Keys is nil if there are none. It must be set before the link is used.
+	Keys crypt.Keyring
 
 	mu     sync.Mutex
 	latest *Client
@@ -164,6 +167,7 @@ func (k *Link) ClientAt(at Location) (*Client, error) {
 	}
 	client, err := Dial(k.connect, at)
 	if err == nil {
+		client.keys, client.recipients = k.Keys, func() (crypt.Recipients, error) { return crypt.ReadRecipients(k.fs, k.dir) }
 		k.latest = client
 	}
 	return client, err

@@ -24,7 +24,7 @@ type Object struct {
 	First   uint64
 	Digest  Digest
 	Codec   *codec.Codec
-	// Stored is the object's size.
+	// Stored is the archive's size, which is the object's unless that is encrypted.
 	Stored int64
 }
 
@@ -102,14 +102,17 @@ func (c *Client) Upload(ctx context.Context, o Object, archive io.ReaderAt) erro
 	}
 	same, err := c.Holds(ctx, o)
 	if err == nil && !same {
-		return c.at.failure("read back "+o.Key(), errors.New("the upload was acknowledged, and the object is missing or has other bytes"))
+		return c.at.failure("read back "+o.Key(), errNotKept)
 	}
 	return err
 }
 
 // Exists reads one byte of an object, to find out whether the bucket has it.
 func (c *Client) Exists(ctx context.Context, o Object) (bool, error) {
-	_, err := c.get(ctx, o.Key(), 0, 1, false, func([]byte) {})
+	probe := func(stored string) func() error {
+		return func() error { _, err := c.getPiece(ctx, stored, 0, 1); return err }
+	}
+	err := c.inEitherForm(ctx, o.Key(), probe(o.Key()), probe(encryptedKey(o.Key())))
 	if errors.Is(err, ErrNoObject) {
 		return false, nil
 	}
@@ -120,8 +123,8 @@ func (c *Client) Exists(ctx context.Context, o Object) (bool, error) {
 // it should.
 func (c *Client) Holds(ctx context.Context, o Object) (bool, error) {
 	hash := sha256.New()
-	n, err := c.get(ctx, o.Key(), 0, o.Stored, true, func(b []byte) { hash.Write(b) })
-	if errors.Is(err, ErrNoObject) {
+	n, err := c.get(ctx, o.Key(), o.Stored, true, func(b []byte) { hash.Write(b) })
+	if errors.Is(err, ErrNoObject) || segment.IsDamage(err) {
 		return false, nil
 	}
 	return err == nil && n == o.Stored && Digest(hash.Sum(nil)) == o.Digest, err

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
@@ -45,7 +46,7 @@ type Copy struct {
 
 // siteAt returns a folder on the real disk that reaches the source's bucket.
 func (s Source) siteAt(dir string) journal.Site {
-	return journal.Site{FS: vfs.OS, Dir: dir, Connect: func(remote.Location) (remote.Bucket, error) { return s.client.Bucket(), nil }}
+	return journal.Site{FS: vfs.OS, Dir: dir, Keys: s.client.Keyring(), Connect: func(remote.Location) (remote.Bucket, error) { return s.client.Bucket(), nil }}
 }
 
 // Pull makes a copy to be read in an empty folder of the caller's own. With partial, the copy ends
@@ -103,6 +104,9 @@ func (c *Copy) fill(ctx context.Context, v view, opts wal.WriterOptions, from So
 		return err
 	}
 	if err := c.writeLineage(m); err != nil {
+		return err
+	}
+	if err := c.writeRecipients(m); err != nil {
 		return err
 	}
 	if m.Snapshot != nil && !from.noSnapshot {
@@ -261,7 +265,8 @@ func wipe(site journal.Site) error {
 		folder := filepath.Join(site.Dir, dir)
 		names, err := vfs.ListIfExists(site.FS, folder)
 		for _, name := range names {
-			ours := dir != "." && dir != segment.ArchiveDir || strings.Contains(name, ".log") || strings.HasPrefix(name, journal.LineageFile)
+			ours := dir != "." && dir != segment.ArchiveDir || strings.Contains(name, ".log") || strings.HasPrefix(name, journal.LineageFile) ||
+				strings.HasPrefix(name, crypt.RecipientsFile)
 			if ours && err == nil {
 				err = site.FS.Remove(filepath.Join(folder, name))
 			}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/retry"
 	"github.com/daybook/daybook/internal/segment"
@@ -34,16 +35,19 @@ type fence struct {
 // bytes, since it takes a slot that holds them for its own. Unless trusting, it reads the slot back.
 func (f *fence) put(ctx context.Context, number uint64, object []byte, trusting bool) error {
 	key, size := f.slotKey(number), int64(len(object))
-	err := errors.ErrUnsupported
+	client, err := f.client, errors.ErrUnsupported
+	if isClaim(object) { // it is told by its size, and holds only a random number
+		client = client.InClear()
+	}
 	if !f.blind.Load() {
-		err = f.client.WriteNew(ctx, key, bytes.NewReader(object), size)
+		err = client.WriteNew(ctx, key, bytes.NewReader(object), size)
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		f.blind.Store(true)
 		if err = f.compare(ctx, number, object); !errors.Is(err, remote.ErrNoObject) && !errors.Is(err, errNotKept) {
 			return err
 		}
-		err, trusting = f.client.Write(ctx, key, bytes.NewReader(object), size), false
+		err, trusting = client.Write(ctx, key, bytes.NewReader(object), size), false
 	}
 	if err == nil && trusting || err != nil && !errors.Is(err, remote.ErrExists) {
 		return err
@@ -53,7 +57,7 @@ func (f *fence) put(ctx context.Context, number uint64, object []byte, trusting 
 	}
 	if err = f.compare(ctx, number, object); errors.Is(err, errNotKept) {
 		// Nobody writes nonsense on purpose, so this is the writer's own object, spoilt on its way.
-		if err = f.client.Write(ctx, key, bytes.NewReader(object), size); err == nil {
+		if err = client.Write(ctx, key, bytes.NewReader(object), size); err == nil {
 			err = f.compare(ctx, number, object)
 		}
 	}
@@ -69,23 +73,25 @@ func (f *fence) endsWith(ctx context.Context, key string, object []byte) bool {
 	if len(object) <= readBackBytes {
 		return false
 	}
-	var end []byte
-	from := int64(len(object) - readBackBytes)
-	err := f.client.ReadFrom(ctx, key, from, readBackBytes, func(b []byte) { end = append(end, b...) })
-	return err == nil && bytes.Equal(end, object[from:])
+	end, err := f.client.ReadEnd(ctx, key, int64(len(object)), readBackBytes)
+	return err == nil && bytes.Equal(end, object[len(object)-readBackBytes:])
 }
 
 // compare returns nil if a slot holds object, errTaken if it holds another claim or entry,
-// errNotKept if it holds neither, and [remote.ErrNoObject] if it is empty.
+// errNotKept if it holds neither, and [remote.ErrNoObject] if it is empty. It compares what is decrypted,
+// since the same entry is never encrypted to the same bytes twice.
 func (f *fence) compare(ctx context.Context, number uint64, object []byte) error {
 	found, err := f.readSlot(ctx, slot{number, int64(len(object))})
-	if err != nil || bytes.Equal(found, object) {
-		return err
+	if err == nil && len(found) > len(object) {
+		found, err = f.readSlot(ctx, slot{number, unknownSize})
 	}
-	if len(found) > len(object) {
-		if found, err = f.readSlot(ctx, slot{number, unknownSize}); err != nil {
-			return err
-		}
+	switch {
+	case errors.Is(err, crypt.ErrKey): // a writer can read its own
+		return errTaken
+	case segment.IsDamage(err):
+		return errNotKept
+	case err != nil || bytes.Equal(found, object):
+		return err
 	}
 	if _, err := f.decode(number, found); isClaim(found) || !segment.IsDamage(err) {
 		return errTaken
@@ -162,7 +168,7 @@ func (f *fence) putClaim(ctx context.Context, number uint64, claim []byte) error
 	if err := f.put(ctx, number, claim, false); err != nil || f.blind.Load() {
 		return err
 	}
-	err := f.client.WriteNew(ctx, f.slotKey(number), bytes.NewReader(claim), claimSize)
+	err := f.client.InClear().WriteNew(ctx, f.slotKey(number), bytes.NewReader(claim), claimSize)
 	if err == nil || errors.Is(err, errors.ErrUnsupported) {
 		f.blind.Store(true)
 	} else if !errors.Is(err, remote.ErrExists) {

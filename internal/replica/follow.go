@@ -159,7 +159,7 @@ func (f *Follower) catchUp(ctx context.Context, list bool) error {
 		switch empty := errors.Is(err, remote.ErrNoObject); {
 		case empty && !list:
 			return nil
-		case empty, err == nil && read > 1: // one request at a time is slower than a writer that answers from the bucket
+		case empty, segment.IsDamage(err), err == nil && read > 1: // one request at a time is slower than a writer that answers from the bucket
 			return f.catchUpByListing(ctx, g)
 		case err != nil:
 			return err
@@ -204,6 +204,9 @@ func (g *generation) takeUpTo(ctx context.Context, head *entry, before listing) 
 		m, err := g.shelf.readManifest(ctx, head.Manifest)
 		if err != nil || g.size > 2*g.pulled+renewBytes && m.TailFrom != g.base.TailFrom {
 			return false, ignoreDamage(err)
+		}
+		if err := g.writeRecipients(m); err != nil {
+			return false, err
 		}
 		// An event must not be seen under the id from before its fork.
 		if head.Journal != g.head.Journal {

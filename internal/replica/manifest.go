@@ -28,6 +28,9 @@ type manifest struct {
 	Began time.Time `json:"began,omitzero"`
 	// Lineage is the bytes of the folder's lineage file, if it has one.
 	Lineage []byte `json:"lineage,omitempty"`
+	// Recipients is the bytes of that file, likewise. Rekeyed says that every object is encrypted to just those.
+	Recipients []byte `json:"recipients,omitempty"`
+	Rekeyed    bool   `json:"rekeyed,omitempty"`
 
 	// TailFrom is where the tail takes over from the archives, and FirstSlot the first slot that
 	// may have records from there on.

@@ -52,15 +52,7 @@ func writeShipped(f *journal.Folder, at remote.Location, s Shipped) {
 	for _, n := range []uint64{s.Input, s.Event, uint64(s.Time.UnixNano())} {
 		fields = le.AppendUint64(fields, n)
 	}
-	path := filepath.Join(f.Dir, noteFile)
-	file, err := f.FS.OpenWrite(path)
-	if err != nil {
-		file, err = f.FS.Create(path)
-	}
-	if err == nil {
-		defer file.Close()
-		file.WriteAt(appendPreamble(nil, noteMagic, fields), 0) //nolint:errcheck // a status then says that the bucket is further behind
-	}
+	overwrite(f.FS, filepath.Join(f.Dir, noteFile), appendPreamble(nil, noteMagic, fields))
 }
 
 // ReadShipped returns what a folder's writer has noted of the bucket at a location, or the zero value.

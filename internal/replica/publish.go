@@ -62,6 +62,9 @@ func (w *Writer) publish(ctx context.Context) (p Published, _ error) {
 	if err := w.addCatalogs(ctx, claim, &m); err != nil {
 		return p, err
 	}
+	if err := w.addRecipients(&m); err != nil {
+		return p, err
+	}
 	needs, err := w.addSnapshot(ctx, claim, &m)
 	if err != nil {
 		return p, err

@@ -33,6 +33,9 @@ func (w *Writer) Check(ctx context.Context, opts wal.WriterOptions) error {
 		if err := w.survey(ctx); err != nil {
 			return err
 		}
+		if err := w.checkKeys(); err != nil {
+			return err
+		}
 		if err := w.catchUp(ctx, w.seen.head, opts); err != nil {
 			return err
 		}
@@ -183,6 +186,9 @@ func (w *Writer) tryClaim(ctx context.Context) error {
 			return nil
 		}
 		judged = true
+		if err := w.checkKeys(); err != nil {
+			return err
+		}
 		return w.judge(ctx, w.seen.head)
 	})
 	v := w.seen
@@ -229,7 +235,7 @@ func (w *Writer) checkAlone(ctx context.Context) error {
 		return err
 	}
 	if w.listed { // an empty object takes the journal out of the index, without the right to delete
-		err = errors.Join(err, w.fence.client.Write(ctx, indexPrefix+w.folder.ID.String(), strings.NewReader(""), 0))
+		err = errors.Join(err, w.fence.client.InClear().Write(ctx, indexPrefix+w.folder.ID.String(), strings.NewReader(""), 0))
 	}
 	return fmt.Errorf("%s was created before that could be known, but %w", w.folder.Dir, err)
 }
@@ -243,6 +249,9 @@ func ignoreDamage(err error) error {
 
 // takeOver goes on from a tail that has just been claimed.
 func (w *Writer) takeOver(ctx context.Context, v *view) error {
+	if err := w.takeRecipients(v.manifest); err != nil {
+		return err
+	}
 	claim, entries := v.slots.last(), v.slots.entries()
 	w.next, w.keepsAll, w.live, w.garbage = claim+1, !w.fence.client.HasDelete(), nil, nil
 	for _, s := range entries {
@@ -257,7 +266,7 @@ func (w *Writer) takeOver(ctx context.Context, v *view) error {
 		w.head, w.manifest = v.head.header, v.manifest
 		w.discard(0, w.liveBefore(w.manifest.FirstSlot))
 		// A new manifest also makes an entry due, which a tail that ends in a damaged one needs.
-		if w.head.Journal != w.id || w.head.Slot != entries.last() {
+		if w.head.Journal != w.id || w.head.Slot != entries.last() || !w.manifest.hasRecipientsOf(w.folder) {
 			err = w.offerIdentity(ctx, claim, *w.manifest)
 		}
 	}
@@ -287,7 +296,7 @@ func (w *Writer) beginTail(ctx context.Context, claim uint64) error {
 	return nil
 }
 
-// offerIdentity offers a manifest that is m with the folder's own lineage.
+// offerIdentity offers a manifest that is m with the folder's own lineage and recipients.
 func (w *Writer) offerIdentity(ctx context.Context, claim uint64, m manifest) error {
 	h := w.folder.History()
 	info, err := h.InfoAtCreation(ctx)
@@ -301,6 +310,9 @@ func (w *Writer) offerIdentity(ctx context.Context, claim uint64, m manifest) er
 	m.Machine, m.Created, m.Ancestors = info.Machine, info.Created, info.After(forks).Ancestors
 	if len(forks) > 0 {
 		m.Lineage = forks.Encode(w.folder.ID)
+	}
+	if err := w.addRecipients(&m); err != nil {
+		return err
 	}
 	w.offer, err = w.writeManifest(ctx, claim, &m, position{})
 	return err

@@ -323,7 +323,7 @@ func (w *Writer) enterIndex(ctx context.Context) error {
 		return nil
 	}
 	text := []byte("This prefix holds a Daybook journal of that id.\n")
-	err := w.fence.client.Write(ctx, indexPrefix+w.folder.ID.String(), bytes.NewReader(text), int64(len(text)))
+	err := w.fence.client.InClear().Write(ctx, indexPrefix+w.folder.ID.String(), bytes.NewReader(text), int64(len(text)))
 	w.listed = err == nil
 	return err
 }

@@ -19,9 +19,18 @@ func (d Folder) Copy(ctx context.Context, from *File) (int64, error) {
 			return 0, nil
 		}
 	}
-	size, err := d.Write(ctx, from.Header, from.contents())
+	// Its bytes are written in order, as an encrypted backup needs them.
+	err := d.replace(ctx, from.Input, func(f vfs.File) error {
+		to := &vfs.Stream{File: f}
+		for offset := int64(0); offset < from.Size() && ctx.Err() == nil; offset += bufferSize {
+			if _, err := io.Copy(to, io.NewSectionReader(from.file, offset, min(bufferSize, from.Size()-offset))); err != nil {
+				return err
+			}
+		}
+		return ctx.Err()
+	})
 	if err != nil {
-		return 0, err
+		return 0, fmt.Errorf("write %s: %w", from.Name, err)
 	}
 	back, err := d.OpenSound(ctx, from.Input)
 	if err != nil {
@@ -31,7 +40,7 @@ func (d Folder) Copy(ctx context.Context, from *File) (int64, error) {
 	if back.bodyCRC != from.bodyCRC {
 		return 0, fmt.Errorf("%s changed while it was being copied", from.Name)
 	}
-	return size, nil
+	return from.Size(), nil
 }
 
 // Fetch is Copy for a snapshot that has not been verified and is slow to read. It reads from
@@ -64,8 +73,4 @@ func (d Folder) Fetch(ctx context.Context, from *File) error {
 			return vfs.CopyAsideIfExists(d.FS, path)
 		},
 	})
-}
-
-func (f *File) contents() Contents {
-	return Contents{State: f.State(), Keys: f.Keys(), KeyCount: f.KeyCount}
 }

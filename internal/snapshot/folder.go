@@ -209,25 +209,30 @@ func (d Folder) Write(ctx context.Context, h Header, c Contents) (size int64, er
 }
 
 func (d Folder) publish(ctx context.Context, h Header, c Contents) (size int64, err error) {
-	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
-		return 0, err
-	}
-	if old, err := d.OpenSound(ctx, h.Input); err == nil {
-		old.Close()
-	} else if segment.IsDamage(err) {
-		// By copy, so that the name stays for an interrupted repair to find.
-		if err := vfs.CopyAside(d.FS, d.path(h.Input), d.path(h.Input)); err != nil {
-			return 0, err
-		}
-	}
 	h.Journal = d.Journal
-	err = vfs.Publish(d.FS, vfs.Draft{Path: d.path(h.Input), Write: func(f vfs.File) (err error) {
+	err = d.replace(ctx, h.Input, func(f vfs.File) (err error) {
 		if err = write(ctx, f, h, c); err == nil {
 			size, err = f.Size()
 		}
 		return err
-	}})
+	})
 	return size, err
+}
+
+// replace publishes the snapshot after an input, and keeps aside a damaged one of that name.
+func (d Folder) replace(ctx context.Context, input uint64, fill func(vfs.File) error) error {
+	if err := vfs.MakeDir(d.FS, d.dir()); err != nil {
+		return err
+	}
+	if old, err := d.OpenSound(ctx, input); err == nil {
+		old.Close()
+	} else if segment.IsDamage(err) {
+		// By copy, so that the name stays for an interrupted repair to find. An encrypted file that cannot be read is just replaced.
+		if err := vfs.CopyAside(d.FS, d.path(input), d.path(input)); err != nil && !segment.IsDamage(err) {
+			return err
+		}
+	}
+	return vfs.Publish(d.FS, vfs.Draft{Path: d.path(input), Write: fill})
 }
 
 // SetAside renames a snapshot so that it no longer counts.

@@ -61,7 +61,7 @@ func FuzzOpenSound(f *testing.F) {
 			return
 		}
 		defer file.Close()
-		if _, again := written(t, file.Header, file.contents()); !bytes.Equal(again, b) {
+		if _, again := written(t, file.Header, Contents{State: file.State(), Keys: file.Keys(), KeyCount: file.KeyCount}); !bytes.Equal(again, b) {
 			t.Fatal("what was accepted is not what would be written")
 		}
 	})

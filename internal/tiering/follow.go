@@ -16,7 +16,7 @@ import (
 const evictionWait = 500 * time.Millisecond
 
 // FollowCatalogs takes from the leader's folder where the bucket is, how far it goes, and which archives
-// it has. The member can then read those, and evicts its own copies in the background. It reads five
+// it has. The member can then read those, and evicts its own copies in the background. It reads a few
 // small files of the leader's if nothing is new, and does nothing on a member that leads.
 func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder) error {
 	now := b.role.Load()
@@ -25,6 +25,9 @@ func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder)
 	}
 	ctx, cancel := within(ctx, now.ctx)
 	defer cancel()
+	if err := b.followRecipients(ctx, leader); err != nil {
+		return err
+	}
 	theirs, err := leader.Link.ReadLocation()
 	if err != nil || theirs.URL == "" {
 		return err
@@ -35,6 +38,7 @@ func (b *Background) FollowCatalogs(ctx context.Context, leader *journal.Folder)
 		want.Endpoint = cmp.Or(given.Endpoint, theirs.Endpoint)
 	}
 	defer replica.CopyShipped(leader, theirs.Location, b.folder, want.Location)
+	defer replica.CopyRekeyNote(leader, theirs.Location, b.folder, want.Location)
 	waiting, stop := context.WithTimeout(ctx, evictionWait)
 	defer stop()
 	if b.catalogs.lock(waiting) != nil {

@@ -41,8 +41,8 @@ type shipper struct {
 	refused func(error)
 	written func() snapshot.Point
 
-	tail, manifests, finishing *task
-	committed                  chan struct{}
+	tail, manifests, finishing, rekeying *task
+	committed                            chan struct{}
 	// uploadOld asks, once, for the archives that an older run has left, even if the settings
 	// archive nothing by themselves. The bucket cannot be resumed without them. It also settles a move.
 	uploadOld func()
@@ -56,6 +56,7 @@ func newShipper(ctx context.Context, b *Background, u *uplink, written func() sn
 	s := &shipper{uplink: u, background: b, ctx: ctx, refused: refused, written: written, committed: make(chan struct{}, 1)}
 	s.tail, s.manifests = newTask("tail", nil, s.reportTail), newTask("manifest", s.publish, b.report)
 	s.finishing = newTask("finish", s.finish, func(Run) {})
+	s.rekeying = newTask("rekey", s.rekey, b.report)
 	s.uploadOld = sync.OnceFunc(b.scheduler.uploads.suggest)
 	u.writer.Follow(written)
 	return s
@@ -68,6 +69,10 @@ func (s *shipper) run() {
 	s.manifests.request()
 	tasks.Go(func() { s.manifests.loop(s.ctx, nil) })
 	tasks.Go(func() { s.finishing.loop(s.ctx, nil) })
+	if s.folder.Keys != nil {
+		s.rekeying.request()
+		tasks.Go(func() { s.rekeying.loop(s.ctx, nil) })
+	}
 	if s.shared() {
 		tasks.Go(s.uploadFetchedHistory)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
 	"github.com/daybook/daybook/internal/remote"
@@ -100,7 +101,7 @@ func (s *Start) dial() (*remote.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return client.WithLogger(s.Policy.Logger), nil
+	return client.WithLogger(s.Policy.Logger).WithKeys(s.Site.Keys), nil
 }
 
 func resumable(site journal.Site) (bool, error) {
@@ -170,7 +171,7 @@ func (s *Start) ask(ctx context.Context, question func(context.Context) error) (
 	defer cancel()
 	err := question(limited)
 	s.waited += time.Since(began)
-	if _, newer := errors.AsType[*segment.VersionError](err); err == nil || newer || replica.Fatal(err) || errors.Is(err, copies.ErrOtherBucket) {
+	if _, newer := errors.AsType[*segment.VersionError](err); err == nil || newer || replica.Fatal(err) || errors.Is(err, copies.ErrOtherBucket) || errors.Is(err, crypt.ErrKey) {
 		return true, err
 	}
 	s.waited = startWait
@@ -185,6 +186,10 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 	if err := s.checkChosen(ctx, m.folder); err != nil {
 		return commit.Recovered{}, err
 	}
+	encrypted, err := m.checkKeys()
+	if err != nil {
+		return commit.Recovered{}, err
+	}
 	if m.member = s.Member; !m.member {
 		if err := m.Attach(); err != nil {
 			return commit.Recovered{}, err
@@ -196,12 +201,16 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 			return commit.Recovered{}, err
 		}
 	}
-	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Replicated: s.Member, Logger: s.Policy.Logger})
-	if err != nil || m.writer == nil {
+	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Replicated: s.Member, Encrypted: encrypted, Logger: s.Policy.Logger})
+	if err != nil {
 		return recovered, err
 	}
-	if err = m.Remember(); err == nil {
+	if err = m.Remember(); err == nil && m.writer != nil {
 		_, err = s.ask(ctx, m.writer.Claim)
+	}
+	// A claim has done this already, with what the bucket remembers.
+	if err == nil && encrypted {
+		err = m.rememberRecipients()
 	}
 	if err != nil {
 		return commit.Recovered{}, errors.Join(err, recovered.Disk.Close())

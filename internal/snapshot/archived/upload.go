@@ -140,7 +140,7 @@ func holds(ctx context.Context, client *remote.Client, key string, c *snapshot.C
 		return false, err
 	}
 	_, err := client.Read(ctx, key, c.Bytes().Size(), func(p []byte) { got.Write(p) })
-	if errors.Is(err, remote.ErrNoObject) {
+	if errors.Is(err, remote.ErrNoObject) || segment.IsDamage(err) {
 		return false, nil
 	}
 	return err == nil && slices.Equal(got.Sum(nil), want.Sum(nil)), err

@@ -25,10 +25,10 @@ const module = "github.com/daybook/daybook"
 var layers = []string{
 	"internal/tests/must", "internal/tests/sweep",
 	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/record", "internal/idempotency", "internal/codec",
-	"internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/digest", "internal/copies", "internal/logtest",
+	"internal/crypt", "internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/digest", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
 	"internal/replica", "internal/tiering", "internal/admin", "internal/link",
-	"seglog", ".", "client", "internal/peerfs", "internal/heal", "internal/peer", "internal/raftlog", "internal/consensus", "internal/quorum", "cluster",
+	"seglog", ".", "client", "keyring", "internal/peerfs", "internal/heal", "internal/peer", "internal/raftlog", "internal/consensus", "internal/quorum", "cluster",
 	"internal/tests", "kafka", "s3", "internal/s3test", "metrics", "daybooktest", "internal/console",
 	"internal/recordjson", "internal/tomlfile", "internal/keys", "internal/connlimit", "internal/loopback", "internal/quota", "internal/tail",
 	"internal/span", "internal/parquetfile", "parquet",
