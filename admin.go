@@ -189,7 +189,7 @@ func Repair(ctx context.Context, dir string, def Definition, opts RepairOptions)
 	}
 	var plan admin.RepairPlan
 	if err == nil {
-		plan, err = admin.Repair(ctx, journal.Site{FS: vfs.Of(opts), Dir: dir, Connect: opts.Remote.Connect.internal()}, request)
+		plan, err = admin.Repair(ctx, journal.Site{FS: vfs.Of(opts), Dir: dir, Connect: opts.Remote.Connect.internal(), Keys: opts.Remote.Keyring}, request)
 	}
 	return RepairReport{
 		OK: plan.OK, Applied: plan.Applied, Problems: listed(problems(plan.Problems)),
