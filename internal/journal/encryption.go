@@ -57,7 +57,10 @@ func (s Site) LearnRecipients(theirs crypt.Recipients) error {
 }
 
 // IsEncrypted reports whether the folder's own files are encrypted, as only a backup's can be.
-func (s Site) IsEncrypted() bool { return crypt.Disk(s.FS) != s.FS }
+func (s Site) IsEncrypted() bool {
+	_, is := s.FS.(*crypt.Folder)
+	return is
+}
 
 // Encrypted returns the site with every file encrypted to some recipients. With none, it can only be read.
 func (s Site) Encrypted(to crypt.Recipients) Site {
