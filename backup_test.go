@@ -21,6 +21,7 @@ func portable(files map[string]string) map[string]string {
 	delete(files, fixture.PrimaryMarker)
 	delete(files, fixture.BackupMarker)
 	delete(files, fixture.TimesFile)
+	delete(files, fixture.DigestFile)
 	return files
 }
 

@@ -2,6 +2,7 @@ package daybook
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/daybook/daybook/internal/admin"
@@ -16,6 +17,8 @@ var (
 	// ErrEventsPending means that a digest was asked for at an input after the last event and the last snapshot. Only
 	// the writer knows whether that input has no events, or whether they have yet to be written.
 	ErrEventsPending = admin.ErrEventsPending
+	// ErrHashing means that [Journal.Digest] has stopped waiting, and that the journal goes on hashing its history.
+	ErrHashing = errors.New("history is being hashed")
 )
 
 // A Digest stands for a journal's history up to one input. Kept where the journal's operators cannot change it, it
@@ -60,7 +63,34 @@ func (r *Reader) digest(ctx context.Context, at *uint64) (Digest, error) {
 	if err != nil {
 		return Digest{}, err
 	}
-	d, err := admin.Digest(ctx, h, at, 0)
+	d, err := admin.Digest(ctx, h, at, r.settled(ctx))
+	return Digest(d), err
+}
+
+// settled returns an input up to which the writer vouches for the events, or 0.
+func (r *Reader) settled(ctx context.Context) uint64 {
+	if own, ok := r.writer.(ownWriter); ok {
+		if at, err := own.journal.Sync(ctx); err == nil {
+			return at.Input
+		}
+	}
+	return 0
+}
+
+// Digest returns a digest of every input that had been answered before the call, by any node of a cluster. The
+// journal hashes its segments as it archives them, so this reads only the newest inputs, and holds none up.
+//
+// A folder that was resumed, restored or filled from a peer, or that release 1 wrote, may have to read all of its
+// history once. If ctx ends first, the error also matches [ErrHashing], and the work goes on. Calls share it.
+func (j *Journal) Digest(ctx context.Context) (Digest, error) {
+	at, err := j.Sync(ctx)
+	if err != nil {
+		return Digest{}, err
+	}
+	d, err := j.background.Digest(ctx, j.reader.folder().History(), at.Input)
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return Digest{}, fmt.Errorf("%w, which has reached input %d of %d: %w", ErrHashing, j.background.DigestSeq(), at.Input, err)
+	}
 	return Digest(d), err
 }
 

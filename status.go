@@ -74,6 +74,8 @@ type WriterStatus struct {
 	Refusing string `json:"refusing,omitempty"`
 	// Archiving is false with [Options.NoArchive].
 	Archiving bool `json:"archiving"`
+	// DigestSeq is the last input that has been hashed, after which [Journal.Digest] goes on.
+	DigestSeq uint64 `json:"digest_seq"`
 }
 
 func (w ownWriter) status() *WriterStatus { return new(w.journal.WriterStatus()) }
@@ -84,7 +86,7 @@ func (j *Journal) WriterStatus() WriterStatus {
 	a := j.sequencer.Activity()
 	s := WriterStatus{
 		Keys: a.Keys, KeyWindow: j.opts.KeyWindow, Repeats: j.repeats.Load(), TimersFired: a.TimersFired, NextTimer: a.NextTimer,
-		Panics: a.Panics, Rebuilding: a.Rebuilding, Archiving: !j.opts.NoArchive,
+		Panics: a.Panics, Rebuilding: a.Rebuilding, Archiving: !j.opts.NoArchive, DigestSeq: j.background.DigestSeq(),
 	}
 	err := cmp.Or(j.Err(), j.background.Refusal())
 	if err == nil && j.node != nil {
@@ -155,7 +157,7 @@ type Segment struct {
 
 // A Failure is background work that failed when it was last tried.
 type Failure struct {
-	// Task is "snapshot", "archive", "snapshot-archive", "upload", "manifest" or "tail".
+	// Task is "snapshot", "archive", "snapshot-archive", "upload", "manifest", "tail" or "digest".
 	Task  string    `json:"task"`
 	Error string    `json:"error"`
 	Time  time.Time `json:"time"`

@@ -26,8 +26,8 @@ var (
 // A StatusError is an error that the service, or a proxy before it, answered with. Where one
 // applies, it also matches [ErrUnauthorized], [ErrForbidden], [daybook.ErrInvalid],
 // [daybook.ErrTooLarge], [daybook.ErrKeyReused], [daybook.ErrUnknownKey], [daybook.ErrLowDisk],
-// [daybook.ErrStopped], [daybook.ErrNoMajority], [*daybook.PausedError] or [*daybook.PanicError]. A PanicError
-// has no Input, and has its other fields only for an operator.
+// [daybook.ErrStopped], [daybook.ErrNoMajority], [daybook.ErrHashing], [*daybook.PausedError] or [*daybook.PanicError].
+// A PanicError has no Input, and has its other fields only for an operator.
 type StatusError struct {
 	// Status is the HTTP status code.
 	Status int
@@ -133,6 +133,7 @@ var (
 	errorsByCode = map[string]error{
 		"key_reused": daybook.ErrKeyReused, "unknown_key": daybook.ErrUnknownKey,
 		"low_disk": daybook.ErrLowDisk, "stopped": daybook.ErrStopped, "replaced": daybook.ErrReplaced, "no_majority": daybook.ErrNoMajority,
+		"hashing": daybook.ErrHashing,
 	}
 	errorsByStatus = map[int]error{
 		http.StatusBadRequest: daybook.ErrInvalid, http.StatusRequestEntityTooLarge: daybook.ErrTooLarge,

@@ -21,6 +21,7 @@ type journal interface {
 	Recall(ctx context.Context, caller, key string) ([]daybook.Result, error)
 	View(context.Context, func(daybook.Machine, daybook.Position)) error
 	Snapshot(context.Context) (daybook.Snapshot, error)
+	Digest(context.Context) (daybook.Digest, error)
 	WriterStatus() daybook.WriterStatus
 }
 

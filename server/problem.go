@@ -42,7 +42,7 @@ type problem struct {
 	Status    int       `json:"status"`
 	Detail    string    `json:"detail" doc:"The cause, and what to do about it."`
 	Retryable bool      `json:"retryable" doc:"Whether the same request can safely be sent again, and may then succeed."`
-	Code      string    `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced,no_majority,leader_lost,starting,stopping,no_cluster" doc:"For some kinds of error."`
+	Code      string    `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced,no_majority,leader_lost,starting,stopping,no_cluster,hashing" doc:"For some kinds of error."`
 	Outcome   string    `json:"outcome,omitempty" enum:"not_applied,unknown" doc:"For inputs: whether they may be in the journal."`
 	Fork      *fork     `json:"fork,omitempty" doc:"For a stream that cannot resume: where its history and this one part."`
 	Panic     *panicked `json:"panic,omitempty" doc:"For an operator whose input the machine has failed on."`

@@ -78,6 +78,11 @@ func (a *Archiver) Plan(targets ...Target) (*ArchivePlan, error) {
 	return plan, nil
 }
 
+// Empty reports whether there is nothing to archive.
+func (p *ArchivePlan) Empty() bool {
+	return !slices.ContainsFunc(p.queues, func(q archiveQueue) bool { return len(q.segments) > 0 })
+}
+
 // Run archives one segment of each log in turn, so that no log waits for all of another's
 // backlog. It goes on past damaged segments, and stops at any other failure. It calls progress
 // after each round that leaves more to do.

@@ -28,6 +28,9 @@ func (p Point) Input() uint64 { return p.end - 1 }
 // the event log is complete.
 type Hasher struct {
 	Point
+	// Bytes counts the records that have been read.
+	Bytes int64
+
 	leaf           Leaf
 	log            *history.Log
 	inputs, events *history.Iterator
@@ -57,20 +60,29 @@ func (h *Hasher) Close() {
 	h.events.Close()
 }
 
-// RunTo hashes up to and including the input last. It gives [history.ErrShort] if the input log ends sooner.
-// After an error the Point is still sound, and the hasher is of no further use.
+// RunTo hashes up to and including the input last, as [Hasher.Next] does.
 func (h *Hasher) RunTo(last uint64) error {
 	for h.end <= last {
-		if !h.inputs.Next() {
-			return cmp.Or(h.inputs.Err(), history.ErrShort)
-		}
-		count, err := h.addEvents(h.leaf.begin(h.end, h.inputs.Record()))
-		if err != nil {
+		if err := h.Next(); err != nil {
 			return err
 		}
-		h.Append(h.leaf.sum())
-		h.Event += count
 	}
+	return nil
+}
+
+// Next hashes one more input, or gives [history.ErrShort] at the end of the input log. After an error the Point is
+// still sound, and the hasher is of no further use.
+func (h *Hasher) Next() error {
+	if !h.inputs.Next() {
+		return cmp.Or(h.inputs.Err(), history.ErrShort)
+	}
+	h.Bytes += int64(len(h.inputs.Record()))
+	count, err := h.addEvents(h.leaf.begin(h.end, h.inputs.Record()))
+	if err != nil {
+		return err
+	}
+	h.Append(h.leaf.sum())
+	h.Event += count
 	return nil
 }
 
@@ -92,7 +104,7 @@ func (h *Hasher) addEvents(nanos int64) (count uint64, _ error) {
 			return 0, h.damage(fmt.Sprintf("the event has another time than its input, %d", cause))
 		}
 		h.leaf.field(event[record.EventPrefix:])
-		h.ahead, count = false, count+1
+		h.ahead, h.Bytes, count = false, h.Bytes+int64(len(event)), count+1
 		if record.IsLast(event) {
 			return count, nil
 		}

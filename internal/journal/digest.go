@@ -15,3 +15,6 @@ func (h History) DigestStart(ctx context.Context) (digest.Point, error) {
 	}
 	return digest.Point{Range: digest.Setup(info.Machine, info.Setup)}, nil
 }
+
+// OpenedAs returns the public id that a writer runs under, which cannot change meanwhile. It does no I/O.
+func (f *Folder) OpenedAs() string { return f.openedAs }

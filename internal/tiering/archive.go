@@ -32,6 +32,7 @@ type Mover struct {
 	policy   Policy
 	archiver copies.Archiver
 	spacer   archived.Spacer
+	digester *digester
 	// tidied says that no draft of an archived snapshot is left from an earlier writer.
 	tidied bool
 	// member says that the journal belongs to a cluster. Its uplink is then never attached, and only evicts.
@@ -45,12 +46,12 @@ type Mover struct {
 func NewMover(f *journal.Folder, p Policy) *Mover {
 	return &Mover{
 		uplink: newUplink(f, p, nil), policy: p, archiver: copies.Archiver{Codec: p.Codec, Rewrite: p.Rewrite, Logger: p.Logger},
-		spacer: archived.Spacer{Store: f.Archived, Draft: archived.WriterDraft, Share: p.SnapshotShare},
+		spacer: archived.Spacer{Store: f.Archived, Draft: archived.WriterDraft, Share: p.SnapshotShare}, digester: newDigester(f, p.Logger),
 	}
 }
 
-// Archive finds the safe points and archives up to them. It also brings the index of input
-// times up to date, for which it reads through times: the input log, or an offline view of it.
+// Archive finds the safe points and archives up to them. It also brings the running digest up to date,
+// and the index of input times, for which it reads through times: the input log, or an offline view of it.
 func (m *Mover) Archive(ctx context.Context, times *history.Log, progress func()) (copies.ArchiveReport, error) {
 	safe, err := m.findSafePoints(ctx)
 	if err != nil {
@@ -63,6 +64,7 @@ func (m *Mover) Archive(ctx context.Context, times *history.Log, progress func()
 	// Times are indexed first, while the segments are cheap to read and cannot be evicted.
 	// Look-ups are right without the index, so its failure must not stop the archiver.
 	indexed, _ := m.folder.Times.Update(ctx, times.Offline(), safe.Input.Seq, true)
+	m.digester.keepUp(ctx, m.folder.History(), plan, safe.Input.Seq)
 	report, err := plan.Run(ctx, progress)
 	if err == nil && !indexed {
 		if _, err := m.folder.Times.Update(ctx, times, safe.Input.Seq, false); err != nil && ctx.Err() == nil {

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/commit"
+	"github.com/daybook/daybook/internal/digest"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/replica"
@@ -59,6 +60,11 @@ type Background struct {
 	watch     segmentWatch
 	damage    damageWatch
 
+	// digests runs only on request. It hashes up to wantedDigest, and leaves its answer in digested.
+	digests      *task
+	wantedDigest atomic.Pointer[digestRequest]
+	digested     atomic.Pointer[digest.Point]
+
 	role atomic.Pointer[role]
 	// leading is held by Lead, and catalogs by whatever uploads, evicts or follows. It guards follower.
 	leading, catalogs lock
@@ -93,6 +99,7 @@ func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
 	}
 	b.reserve.logged.Store(from.ReplayedBytes)
 	b.scheduler = newScheduler(settings.Schedule, b, mover.member || mover.bucket.Uploads(), b.snapshots.newest().InputSeq, b.report)
+	b.digests = newTask("digest", b.runDigest, b.report)
 	b.become(false, nil)
 	return b
 }
@@ -100,19 +107,20 @@ func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
 // Start runs the work beside a sequencer, until that ends or Stop is called.
 func (b *Background) Start(sequencer *commit.Sequencer) {
 	b.sequencer, b.snapshots.sequencer = sequencer, sequencer
-	var shipping sync.WaitGroup
+	var others sync.WaitGroup
+	others.Go(func() { b.digests.loop(b.life, nil) })
 	if b.mover.writer != nil { // a journal that is alone leads from now until it is closed
 		s := newShipper(b.life, b, b.mover.uplink, sequencer.Durable, func(err error) {
 			sequencer.Fail(err) //nolint:errcheck // it is what every caller gets from now on
 		})
 		b.become(true, s)
-		shipping.Go(s.run)
+		others.Go(s.run)
 	}
 	go func() {
 		defer close(b.ended)
 		b.scheduler.run(b.life, sequencer.Done())
 		b.stop()
-		shipping.Wait()
+		others.Wait()
 		if b.mover.member {
 			b.leading.await()
 			b.catalogs.await()
@@ -229,7 +237,7 @@ func (b *Background) shipper() *shipper { return b.role.Load().shipper }
 
 // Failures lists the tasks whose last run failed.
 func (b *Background) Failures() []Failure {
-	failures := b.scheduler.failures()
+	failures := append(b.scheduler.failures(), failuresOf(b.digests)...)
 	if s := b.shipper(); s != nil {
 		failures = append(failures, failuresOf(s.manifests, s.tail)...)
 	}

@@ -20,6 +20,15 @@ func (l lock) lock(ctx context.Context) error {
 	return ctx.Err()
 }
 
+func (l lock) tryLock() bool {
+	select {
+	case l <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
 func (l lock) unlock() { <-l }
 
 func (l lock) held() bool { return len(l) > 0 }

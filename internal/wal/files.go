@@ -57,7 +57,7 @@ func FirstForeignFile(fsys vfs.FS, dir string) (string, error) {
 		case name == RaftDir: // a node that was cut off before it had joined its cluster
 		case name == "lost+found", name == ".DS_Store", name == ".gitkeep":
 		case strings.HasSuffix(name, ".log"+vfs.TempSuffix):
-		case strings.HasSuffix(name, ".times"): // a disposable index
+		case strings.HasSuffix(name, ".times"), strings.HasSuffix(name, ".digest"): // derived from a log, and disposable
 		default:
 			return name, nil
 		}

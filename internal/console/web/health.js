@@ -12,6 +12,7 @@ const tasks = {
   tail: 'sending new inputs to the bucket',
   'snapshot-archive': 'archiving a snapshot',
   manifest: 'sending snapshots to the bucket',
+  digest: 'hashing history for its digest',
   kafka: 'publishing to Kafka',
 };
 

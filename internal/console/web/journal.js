@@ -3,6 +3,7 @@
 import { get, post } from './api.js';
 import { showCluster } from './cluster.js';
 import { onFork } from './connection.js';
+import { startDigest } from './digest.js';
 import { byId, oneAtATime, setText, showOutcome } from './dom.js';
 import { showFigures } from './figures.js';
 import { count } from './format.js';
@@ -45,6 +46,7 @@ export function startJournal() {
   const button = byId('snapshot');
   button.addEventListener('click', () => oneAtATime(button, takeSnapshot));
   onFork(() => showOutcome(outcome, ''));
+  startDigest();
 }
 
 function showLineage({ parent, fork }) {

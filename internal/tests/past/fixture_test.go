@@ -44,6 +44,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
+	return rigFor(t)
+}
+
+// rigFor is newRig for a test that cannot be parallel, as in a bubble.
+func rigFor(t *testing.T) *rig {
 	r := &rig{T: t, disk: simfs.New(1), def: fixture.ChainDef, bucket: fixture.NewBucket()}
 	r.opts = fixture.SimOptions(r.disk.Start())
 	r.opts.SnapshotShare = 100
