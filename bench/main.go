@@ -38,6 +38,7 @@ var sections = []struct {
 	{"check", (*bench).checking},
 	{"past", (*bench).past},
 	{"jobs", (*bench).checkJobs},
+	{"digest", (*bench).digests},
 	{"appends", (*bench).appends},
 	{"ownership", (*bench).ownership},
 	{"reads", (*bench).peerReads},

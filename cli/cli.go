@@ -1,5 +1,5 @@
 // Package cli gives a program the operator's commands for its own machine: status,
-// cat, export, archive, verify, check, cursor, backup, repair, restore and cluster, and serve and key,
+// cat, export, archive, verify, check, digest, cursor, backup, repair, restore and cluster, and serve and key,
 // which make it an HTTP service. They are those of the daybook binary, with the same flags,
 // settings, JSON and exit statuses.
 //

@@ -64,7 +64,7 @@ func (a *App) locateSource(cmd *cobra.Command) error {
 	}
 	if use != readsBucket {
 		return Advise(Usagef("`%s` needs the journal's folder, and --dir is a URL", cmd.CommandPath()),
-			"status, cat, export, state, snapshots, verify, check, backup and restore can read a bucket. To write to its journal,\n"+
+			"status, cat, export, state, snapshots, verify, check, digest, backup and restore can read a bucket. To write to its journal,\n"+
 				"give a writer an empty folder as --dir, with --remote s3://BUCKET/PREFIX --resume.")
 	}
 	at, err := locate("dir", a.Dir, settingText(flags, "s3-endpoint"))

@@ -36,6 +36,7 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 	m.checkKeys()
 	m.checkArchivedSnapshot()
 	m.checkNode()
+	m.checkDigests()
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {
 		must.Equal(t, "a record", string(r.data), string(seglogRecord(seq)))
