@@ -61,7 +61,7 @@ func (b *bench) serving() {
 	}
 	took := interleave(7, flatOut(sides[0]), flatOut(sides[1]))
 	var p50, p99 [2][]time.Duration
-	for range 3 {
+	for range 5 {
 		for i, traders := range sides {
 			settle()
 			waits := orderSteadily(traders, rate, steadyFor)
@@ -80,7 +80,8 @@ func (b *bench) serving() {
 	for i, name := range []string{"a handler that does nothing", "the exchange, durable"} {
 		t.add(name, perSecond(orders, took[i]), millis(quantile(p50[i], 0.5)), millis(quantile(p99[i], 0.5)))
 	}
-	b.report.atLeast("orders a second over HTTP ÷ a handler that does nothing", ratio(took[0], took[1]), 0.5)
+	b.report.atLeast("orders a second over HTTP ÷ a handler that does nothing", ratio(took[0], took[1]), 0.65)
+	b.report.atMost("p99 over HTTP"+atRate+" ÷ a handler that does nothing", ratio(quantile(p99[1], 0.5), quantile(p99[0], 0.5)), 2)
 
 	b.fillWindow(j)
 	withKeys := func(on bool) trial {

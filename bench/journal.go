@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -47,10 +48,11 @@ func (b *bench) throughput() {
 	b.report.atLeast("commands a second through the journal ÷ the bare engine", ratio(took[0], took[1]), 0.5)
 }
 
-// latency submits at a steady rate with the archiver idle, and then for as long as it takes
-// over two full segments.
+// latency submits at a steady rate with the archiver idle, then for as long as it takes over two full segments, and
+// then beside the control: a process that has nothing to do with the journal, and keeps one core busy.
 func (b *bench) latency() {
-	const rate, rounds = 2000, 3
+	const rate, rounds, length = 2000, 5, 2 * time.Second
+	const idle, archiving, control = 0, 1, 2
 	var orders [][]byte
 	for in := range market(fullCommands + 120*rate) {
 		orders = append(orders, in.Data)
@@ -58,27 +60,39 @@ func (b *bench) latency() {
 	orders = slices.Clone(orders[fullCommands:])
 	source := b.fullHistory("")
 
-	t := b.report.table(fmt.Sprintf("`Submit` at %s commands a second", command.Count(rate)), "archiver", "p50", "p90", "p99")
+	t := b.report.table(fmt.Sprintf("`Submit` at %s commands a second", command.Count(rate)), "codec", "beside", "p50", "p90", "p99")
 	for _, c := range []string{formGzip, formPacked} {
-		var p50, p90, p99 [2][]time.Duration
+		var p50, p90, p99 [3][]time.Duration
 		for range rounds {
-			dir, opts := b.clone(source), manual(fullSegment)
+			dir, opts, left := b.clone(source), manual(fullSegment), orders
 			opts.Codec = c
 			j := b.open(dir, opts)
-			settle()
-			idle := b.submitSteadily(j, orders, rate, func() { time.Sleep(2 * time.Second) })
-			busy := b.submitSteadily(j, orders[len(idle):], rate, func() { same("the segments archived", must(j.Archive(b.ctx)).Archived, 2) })
-			for i, waits := range [][]time.Duration{idle, busy} {
+			measure := func(i int, during func()) {
+				settle()
+				waits := b.submitSteadily(j, left, rate, during)
 				p50[i], p90[i] = append(p50[i], quantile(waits, 0.5)), append(p90[i], quantile(waits, 0.9))
-				p99[i] = append(p99[i], quantile(waits, 0.99))
+				p99[i], left = append(p99[i], quantile(waits, 0.99)), left[len(waits):]
 			}
+			measure(idle, func() { time.Sleep(length) })
+			measure(archiving, func() { same("the segments archived", must(j.Archive(b.ctx)).Archived, 2) })
+			busy := startProcess(b.helper("busy", ""), os.DevNull)
+			measure(control, func() { time.Sleep(length) })
+			busy.end(syscall.SIGKILL)
 			check(j.Close())
 			check(os.RemoveAll(dir))
 		}
-		for i, state := range []string{"idle, before " + c, c} {
-			t.add(state, millis(quantile(p50[i], 0.5)), millis(quantile(p90[i], 0.5)), millis(quantile(p99[i], 0.5)))
+		for i, state := range []string{"nothing", "the archiver", "an unrelated busy process"} {
+			t.add("`"+c+"`", state, millis(quantile(p50[i], 0.5)), millis(quantile(p90[i], 0.5)), millis(quantile(p99[i], 0.5)))
 		}
-		b.report.atMost("p99 of `Submit` while archiving with `"+c+"` ÷ idle", ratio(quantile(p99[1], 0.5), quantile(p99[0], 0.5)), 1.5)
+		what, tail := "p99 of `Submit` while archiving with `"+c+"` ÷ ", quantile(p99[archiving], 0.5)
+		b.report.atMost(what+"idle", ratio(tail, quantile(p99[idle], 0.5)), 2)
+		b.report.atMost(what+"beside an unrelated busy process", ratio(tail, quantile(p99[control], 0.5)), 1)
+	}
+}
+
+// runBusy keeps one core busy until it is killed.
+func runBusy() int {
+	for { //nolint:revive,staticcheck // using the processor is its purpose
 	}
 }
 

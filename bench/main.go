@@ -40,6 +40,7 @@ var sections = []struct {
 	{"jobs", (*bench).checkJobs},
 	{"digest", (*bench).digests},
 	{"appends", (*bench).appends},
+	{"aeron", (*bench).aeron},
 	{"ownership", (*bench).ownership},
 	{"reads", (*bench).peerReads},
 	{"throughput", (*bench).throughput},

@@ -64,6 +64,7 @@ const roleVariable, profileVariable = "BENCH_ROLE", "BENCH_CPUPROFILE"
 var roles = map[string]func() (status int){
 	"daybook":  func() int { return exchangecommand.Program("bench").Main() },
 	"embedded": runEmbedded,
+	"busy":     runBusy,
 	"spin":     runSpinner,
 }
 

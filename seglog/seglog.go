@@ -17,6 +17,7 @@ import (
 	"sync"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/remote"
@@ -160,13 +161,48 @@ func identify(log *history.Folder) error {
 // disk's: every later Append gives it too, and only opening the log again shows
 // which records were kept.
 func (l *Log) Append(records ...[]byte) (last uint64, err error) {
+	if err := l.checkSizes(records); err != nil {
+		return 0, err
+	}
+	return l.appender.append(records)
+}
+
+// Enqueue is [Log.Append] without the wait, so that one caller can keep the disk busy. It waits
+// only while 2 MiB are queued for the disk. The records' memory is free when it returns.
+//
+// Records become durable in order, so waiting for the last is waiting for all.
+func (l *Log) Enqueue(records ...[]byte) (Pending, error) {
+	if err := l.checkSizes(records); err != nil {
+		return Pending{}, err
+	}
+	return l.appender.enqueue(records)
+}
+
+func (l *Log) checkSizes(records [][]byte) error {
 	for i, data := range records {
 		if len(data) > l.maxRecord {
-			return 0, fmt.Errorf("%w: number %d of %d has %d bytes, and the limit is %d",
+			return fmt.Errorf("%w: number %d of %d has %d bytes, and the limit is %d",
 				ErrTooLarge, i+1, len(records), len(data), l.maxRecord)
 		}
 	}
-	return l.appender.append(records)
+	return nil
+}
+
+// A Pending is records that are on their way to the disk. The zero value waits for nothing.
+type Pending struct {
+	group *commit.Group
+	last  uint64
+}
+
+// Wait returns the seq of the last of the records, once they and all before them are durable. Its
+// error is the disk's, as from [Log.Append], or else that of ctx, which does not hold the records back.
+func (p Pending) Wait(ctx context.Context) (last uint64, _ error) {
+	if p.group != nil {
+		if err := p.group.Wait(ctx); err != nil {
+			return 0, err
+		}
+	}
+	return p.last, nil
 }
 
 // LastSeq returns the seq of the last durable record, or 0 if there is none.

@@ -133,6 +133,7 @@ type Options struct {
 	SurvivePanics bool
 	Rescue        Rescuer
 	Explain       Explainer
+	Pacer         *Pacer
 	// Leads reports whether inputs may be ordered here now. If it is nil, they always may.
 	Leads func() bool
 	// Refusal goes with Leads, and says why the other nodes cannot take inputs now.

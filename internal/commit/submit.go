@@ -69,6 +69,7 @@ type Applied struct {
 
 // Submit applies a batch. If see is set, it is shown the batch's records.
 func (s *Sequencer) Submit(ctx context.Context, batch Batch, see func(Applied)) (Ticket, error) {
+	s.opts.Pacer.wait(ctx, s.ended) // before the turn, which views and snapshots need too
 	if err := s.turn.take(ctx); err != nil {
 		return Ticket{}, cmp.Or(s.Err(), err)
 	}
@@ -105,7 +106,7 @@ func (s *Sequencer) Submit(ctx context.Context, batch Batch, see func(Applied)) 
 	if see != nil {
 		see(Applied{Inputs: f.Inputs, Events: f.Events, Timers: timers})
 	}
-	group := s.join(now)
+	group := s.join(now, before.Event)
 	s.planTimer(now)
 	return Ticket{Group: group, Before: before, After: Position{f.Input, f.Event}}, nil
 }
@@ -180,9 +181,10 @@ func (s *Sequencer) apply(batch Batch) (timers []uint64, err error) {
 	return timers, nil
 }
 
-// join moves the records that the feeder has gathered to the open group.
-func (s *Sequencer) join(now time.Time) *Group {
+// join moves the records that the feeder has gathered to the open group. Their events follow the seq before.
+func (s *Sequencer) join(now time.Time, before uint64) *Group {
 	f := s.feeder
+	s.opts.Pacer.charge(len(f.Inputs), len(f.Events), f.Event-before)
 	size := len(f.Inputs) + len(f.Events)
 	g, leads, _ := s.queue.Join(func(g *Group) error {
 		if len(g.Inputs) == 0 {

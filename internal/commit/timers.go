@@ -115,14 +115,14 @@ func (s *Sequencer) planTimer(now time.Time) {
 // than fit in memory, so it waits for the queue as callers do.
 func (s *Sequencer) fireBefore(ctx context.Context, next machine.Arrival, now time.Time) error {
 	for s.feeder.Due(next.Nanos) {
-		before := s.feeder.Input
+		before := Position{s.feeder.Input, s.feeder.Event}
 		done, err := s.fireSome(next)
 		if err != nil {
 			return err
 		}
-		if fired := s.feeder.Input - before; fired > 0 {
+		if fired := s.feeder.Input - before.Input; fired > 0 {
 			s.counts.timers.Add(fired)
-			s.join(now)
+			s.join(now, before.Event)
 			s.planTimer(now)
 		}
 		if done {

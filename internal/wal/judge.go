@@ -112,7 +112,7 @@ func (s *Reader) scanRemains(h segment.Header, stop segment.Position) (segment.R
 	defer rest.Release()
 	remains, err := h.Framer().ScanUpTo(rest, stop, end)
 	if sparse, ok := file.(vfs.Sparse); ok && err == nil && !remains.Durable {
-		sparse.DropZeros(remains.End + zeroAhead) // the writer still needs the zeros before that
+		sparse.DropZeros(remains.End + mostZeros) // the writer still needs the zeros before that
 	}
 	return remains, err
 }

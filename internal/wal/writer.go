@@ -22,14 +22,16 @@ const (
 	endBytes = 2 * segment.BatchHeaderSize
 
 	// The first write to a reserved block changes the file's metadata, which doubles the cost of
-	// the next fsync. So a small append sometimes writes zeroAhead bytes of zeros after itself, and
-	// the appends that follow land in blocks that are already written. For appends of zeroBelow or
-	// more, writing everything twice would cost more than it saves.
-	zeroAhead = 256 << 10
-	zeroBelow = 32 << 10
+	// the next fsync. So an append sometimes writes zeros after itself, and the appends that follow
+	// land in blocks that are already written. The zeros are enough for zeroedAppends more of its
+	// size, from leastZeros to mostZeros bytes. For appends of zeroBelow or more, writing everything
+	// twice would cost more than it saves.
+	zeroedAppends         = 16
+	leastZeros, mostZeros = 256 << 10, 1 << 20
+	zeroBelow             = 128 << 10
 )
 
-var zeros [zeroAhead]byte
+var zeros [leastZeros]byte
 
 // WriterOptions are the settings of a [Writer].
 type WriterOptions struct {
@@ -110,12 +112,17 @@ func (w *Writer) append(batchEnded func(next uint64), runs ...[]byte) error {
 		return err
 	}
 	defer w.watchForIdle()
+	size := 0
 	for _, records := range runs {
 		if err := w.addRun(records, batchEnded); err != nil {
 			return w.fail(err)
 		}
+		size += len(records)
 	}
-	return w.fail(w.flush())
+	if err := w.flush(); err != nil {
+		return w.fail(err)
+	}
+	return w.fail(w.zeroAhead(int64(size)))
 }
 
 func (w *Writer) addRun(records []byte, batchEnded func(next uint64)) error {
@@ -188,11 +195,22 @@ func (w *Writer) flush() error {
 	if end-w.writtenBack >= writeBackBytes {
 		w.writeBack()
 	}
-	if w.opts.SyncsOften && size < zeroBelow && w.zeroed < end && end < w.opts.SegmentSize {
-		w.zeroed = min(end-end%4096+zeroAhead, w.opts.SegmentSize)
-		if _, err := w.file.WriteAt(zeros[:w.zeroed-end], end); err != nil {
+	return nil
+}
+
+// zeroAhead follows an append of some size.
+func (w *Writer) zeroAhead(size int64) error {
+	end := w.at.Offset
+	if !w.opts.SyncsOften || size >= zeroBelow || end <= w.zeroed {
+		return nil
+	}
+	w.zeroed = min(end-end%4096+min(max(zeroedAppends*size, leastZeros), mostZeros)&^4095, w.opts.SegmentSize)
+	for end < w.zeroed {
+		n, err := w.file.WriteAt(zeros[:min(w.zeroed-end, leastZeros)], end)
+		if err != nil {
 			return err
 		}
+		end += int64(n)
 	}
 	return nil
 }
