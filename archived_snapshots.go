@@ -58,7 +58,7 @@ type SnapshotTotals struct {
 }
 
 func sumUpArchived(found admin.Inspection) ArchivedSnapshotStatus {
-	s, inputs := ArchivedSnapshotStatus{LastInput: found.Archived.Last().Input}, []uint64{0}
+	s, inputs := ArchivedSnapshotStatus{LastInput: found.Archived.Last().Input}, []uint64{found.Start.Input}
 	for _, e := range found.Archived {
 		totals := &s.Remote
 		if e.Local {

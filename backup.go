@@ -23,6 +23,8 @@ type BackupOptions struct {
 type BackupReport struct {
 	Inputs uint64 `json:"inputs"`
 	Events uint64 `json:"events"`
+	// FirstInput is where the backup's own history begins. See [Reader.Backup].
+	FirstInput uint64 `json:"first_input"`
 	// Files and Bytes count the segments and snapshots that this run copied.
 	Files int   `json:"files"`
 	Bytes int64 `json:"bytes"`
@@ -43,6 +45,9 @@ type BackupReport struct {
 // The copy stands by itself: it has the remote segments as archives, and no bucket. It is
 // encrypted if the reader has a [Keyring], which it needs if the journal or the copy is encrypted.
 //
+// It deletes no history. After a [Prune], a new copy begins where the journal does, and an older one keeps what
+// it has, until it is pruned itself. One that ends before the journal begins gives [ErrOccupied].
+//
 // It gives [ErrOccupied] if to holds anything else, or inputs that this journal has not. If
 // to is a journal in use, such as a backup that a writer has opened, that is [ErrNotBackup].
 //
@@ -55,7 +60,7 @@ func (r *Reader) Backup(ctx context.Context, to string, opts BackupOptions) (Bac
 	r.trySync(ctx)
 	b, err := admin.Backup(ctx, r.folder(), to, opts.Quick, opts.Decrypt)
 	return BackupReport{
-		Inputs: b.Inputs, Events: b.Events, Files: b.Files, Bytes: b.Bytes, Recipients: b.Recipients, Rekeyed: b.Rekeyed,
+		Inputs: b.Inputs, Events: b.Events, FirstInput: b.FirstInput, Files: b.Files, Bytes: b.Bytes, Recipients: b.Recipients, Rekeyed: b.Rekeyed,
 		Problems: problems(b.LeftOut), Warnings: problems(b.SetAside),
 	}, err
 }

@@ -11,7 +11,8 @@ import (
 // up to seq. Later events stay live until it moves on or is dropped.
 //
 // A name is 1 to 64 letters, digits and . _ - that begins with a letter or digit, and
-// does not end in .tmp. seq may lie in archived history, which moves no file.
+// does not end in .tmp. seq may lie in archived history, which moves no file, but one that
+// would leave pruned events to read gives a [*PrunedError].
 //
 // A seq after the last event gives [ErrPastEnd]. A power cut can take the newest events
 // from the log, so it may be one that the caller has read. [Open] regenerates them.
@@ -20,6 +21,9 @@ func (r *Reader) SetCursor(ctx context.Context, name string, seq uint64) error {
 		return err
 	}
 	defer r.writer.CursorMoved()
+	if err := r.folder().Events.CheckKept(max(seq+1, seq)); err != nil {
+		return fmt.Errorf("cannot set the cursor %.80q to %d, since %w", name, seq, err)
+	}
 	if r.node != nil {
 		_, err := r.changeClusterCursor(ctx, cursor.Change{Name: name, Next: cursor.State{Seq: seq}})
 		return err

@@ -89,6 +89,9 @@ func (r *Reader) trySync(ctx context.Context) {
 // readToEnd asks the leader only when it has come to the end, so older history can be read without a
 // majority. give reports whether its caller wants more.
 func (r *Reader) readToEnd(ctx context.Context, log history.Local, from uint64, give func(*history.Iterator) bool) error {
+	if err := log.CheckKept(from); err != nil {
+		return err
+	}
 	it := log.Read(ctx, from)
 	if !give(it) || r.node == nil {
 		return nil

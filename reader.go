@@ -1,7 +1,9 @@
 package daybook
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"sync/atomic"
@@ -10,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/admin"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
@@ -24,7 +27,7 @@ import (
 //
 // It gives only what is durable, and never a short history as if it were whole:
 // where records are damaged or missing it gives a [*DamageError], and where they are in
-// a bucket that cannot be reached, [ErrBucket].
+// a bucket that cannot be reached, [ErrBucket]. For those that [Prune] has deleted it gives a [*PrunedError].
 //
 // It reads the one journal that it was opened on. Once the folder holds another, or none,
 // it gives [ErrJournalChanged].
@@ -182,7 +185,7 @@ func (r *Reader) Events(ctx context.Context, from uint64) iter.Seq2[Event, error
 // A reader that stores its place, or that must know when it has caught up, uses
 // [Reader.Subscribe] instead.
 func (r *Reader) FollowEvents(ctx context.Context, from uint64) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) { yieldEvents(r.folder().Events.Follow(ctx, from), yield) }
+	return func(yield func(Event, error) bool) { yieldEvents(r.folder().Events.FollowKept(ctx, from), yield) }
 }
 
 // Inputs is [Reader.Events] for inputs. The setup is not among them: see [Reader.Info].
@@ -196,7 +199,9 @@ func (r *Reader) Inputs(ctx context.Context, from uint64) iter.Seq2[Input, error
 
 // FollowInputs is [Reader.FollowEvents] for inputs.
 func (r *Reader) FollowInputs(ctx context.Context, from uint64) iter.Seq2[Input, error] {
-	return func(yield func(Input, error) bool) { yieldInputs(r.folder().Inputs.Follow(ctx, max(from, 1)), yield) }
+	return func(yield func(Input, error) bool) {
+		yieldInputs(r.folder().Inputs.FollowKept(ctx, max(from, 1)), yield)
+	}
 }
 
 // yieldEvents and yieldInputs cut the records apart themselves, which is the quickest way. They report
@@ -248,6 +253,11 @@ type Placement struct {
 // LocateInput reads the input at seq and says where it was, or returns [ErrPastEnd].
 // Seq 0 is the setup.
 func (r *Reader) LocateInput(ctx context.Context, seq uint64) (Placement, error) {
+	if err := r.folder().Inputs.CheckKept(seq); seq == 0 && errors.Is(err, ErrPruned) {
+		return Placement{Where: string(history.Live), File: pruned.FileName}, nil
+	} else if err != nil {
+		return Placement{}, err
+	}
 	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) { return r.folder().Inputs.Locate(ctx, seq) })
 	if err == nil && !ok {
 		err = fmt.Errorf("input %d is %w", seq, ErrPastEnd)
@@ -257,6 +267,9 @@ func (r *Reader) LocateInput(ctx context.Context, seq uint64) (Placement, error)
 
 // LocateEvent is [Reader.LocateInput] for an event. Seq 0 stands for the first.
 func (r *Reader) LocateEvent(ctx context.Context, seq uint64) (Placement, error) {
+	if err := r.folder().Events.CheckKept(seq); err != nil {
+		return Placement{}, err
+	}
 	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) { return r.folder().Events.Locate(ctx, seq) })
 	if err == nil && !ok {
 		err = fmt.Errorf("event %d is %w", seq, ErrPastEnd)
@@ -282,8 +295,12 @@ func (r *Reader) SearchInputs(ctx context.Context, t time.Time) (Placement, erro
 // it finds the first event of a later one, or returns [ErrPastEnd]. Like the other look-ups,
 // it fails on damage only if the answer may lie there.
 func (r *Reader) SearchEvents(ctx context.Context, input uint64) (Placement, error) {
+	start, err := r.folder().Start()
+	if err = cmp.Or(err, start.CheckInput(input)); err != nil {
+		return Placement{}, err
+	}
 	hit, ok, err := r.lookUp(ctx, func() (history.Hit, bool, error) {
-		return r.folder().Events.Search(ctx, 1, func(event []byte) bool { return record.Cause(event) >= input })
+		return r.folder().Events.Search(ctx, start.Event+1, func(event []byte) bool { return record.Cause(event) >= input })
 	})
 	if err == nil && !ok {
 		err = fmt.Errorf("the events of input %d are %w", input, ErrPastEnd)

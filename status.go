@@ -24,6 +24,9 @@ type Status struct {
 	// Node is the folder's name in its cluster, if it belongs to one.
 	Node string `json:"node,omitempty"`
 
+	// Pruned is nil if history is whole.
+	Pruned *Start `json:"pruned,omitempty"`
+
 	Input  LogStatus `json:"input"`
 	Events LogStatus `json:"events"`
 	// Snapshots lists the intact kept ones, oldest first.
@@ -157,7 +160,7 @@ type Segment struct {
 
 // A Failure is background work that failed when it was last tried.
 type Failure struct {
-	// Task is "snapshot", "archive", "snapshot-archive", "upload", "manifest", "tail" or "digest".
+	// Task is "snapshot", "archive", "snapshot-archive", "upload", "manifest", "tail", "digest" or "prune".
 	Task  string    `json:"task"`
 	Error string    `json:"error"`
 	Time  time.Time `json:"time"`
@@ -190,6 +193,9 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 		Snapshots: []Snapshot{}, ArchivedSnapshots: sumUpArchived(found), Cursors: map[string]uint64{}, FreeBytes: found.FreeBytes,
 		Problems: problems(found.Problems), Warnings: problems(append(found.Markers.Problems(), found.BadArchived...)), Failures: failures,
 		Panics: convert(found.Panics, func(p journal.SavedPanic) SavedPanic { return SavedPanic(p) }), Writer: r.writer.status(),
+	}
+	if found.Start.Any() {
+		s.Pruned = new(startOf(found.Start))
 	}
 	if s.Parent != "" {
 		s.Fork = &found.Info.Fork

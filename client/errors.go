@@ -26,7 +26,8 @@ var (
 // A StatusError is an error that the service, or a proxy before it, answered with. Where one
 // applies, it also matches [ErrUnauthorized], [ErrForbidden], [daybook.ErrInvalid],
 // [daybook.ErrTooLarge], [daybook.ErrKeyReused], [daybook.ErrUnknownKey], [daybook.ErrLowDisk],
-// [daybook.ErrStopped], [daybook.ErrNoMajority], [daybook.ErrHashing], [*daybook.PausedError] or [*daybook.PanicError].
+// [daybook.ErrStopped], [daybook.ErrNoMajority], [daybook.ErrHashing], [*daybook.PrunedError],
+// [*daybook.PausedError] or [*daybook.PanicError].
 // A PanicError has no Input, and has its other fields only for an operator.
 type StatusError struct {
 	// Status is the HTTP status code.
@@ -81,6 +82,10 @@ type problem struct {
 	Fork      *struct {
 		LastShared uint64 `json:"last_shared_event"`
 	} `json:"fork"`
+	Start *struct {
+		FirstInput uint64 `json:"first_input"`
+		FirstEvent uint64 `json:"first_event"`
+	} `json:"start"`
 	Panic struct {
 		Reason string `json:"reason"`
 		Stack  string `json:"stack"`
@@ -142,6 +147,9 @@ var (
 )
 
 func (p problem) kind(wait time.Duration) error {
+	if p.Start != nil {
+		return &daybook.PrunedError{Asked: "what was asked for", FirstInput: p.Start.FirstInput, FirstEvent: p.Start.FirstEvent}
+	}
 	switch p.Code {
 	case "panicked":
 		return &daybook.PanicError{Reason: p.Panic.Reason, Stack: p.Panic.Stack, File: p.Panic.File, Repeat: p.Panic.Repeat}

@@ -113,7 +113,7 @@ func (s *sender) checkRecord(ctx context.Context, p published) error {
 	case errors.Is(err, daybook.ErrPastEnd):
 		return fmt.Errorf("the Kafka topic %s has event %d, which the event log has not: "+
 			"open the journal for writing, which regenerates what a power cut has lost", s.opts.Topic, p.Seq)
-	case isDamage(err), err != nil && !isNew:
+	case isDamage(err), errors.Is(err, daybook.ErrPruned), err != nil && !isNew:
 		// The follower reports damage when it comes to it, and old events hold up no new ones.
 		return nil
 	case err != nil:

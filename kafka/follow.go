@@ -22,6 +22,12 @@ func (p *Publisher) follow(ctx context.Context, q *queue, last uint64) error {
 	f := follower{Publisher: p, queue: q, at: daybook.Checkpoint{Seq: last}, pauses: p.timing.retry.Start()}
 	for {
 		err := f.read(ctx)
+		if gone, ok := errors.AsType[*daybook.PrunedError](err); ok && gone.FirstEvent-1 > f.at.Seq {
+			// A prune never passes the cursor, so the cursor is new, or has gone back for a new topic.
+			p.health.logger.Warn("older events have been pruned, so the Kafka topic does not get them", "from", f.at.Seq+1, "to", gone.FirstEvent-1)
+			f.at = daybook.Checkpoint{Seq: gone.FirstEvent - 1}
+			continue
+		}
 		_, forked := errors.AsType[*daybook.ForkError](err)
 		switch {
 		case ctx.Err() != nil:

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -19,6 +20,7 @@ var (
 	warnings  = describe("journal_warnings", "Damaged snapshots and cursors.")
 	diskFree  = describe("disk_free_bytes", "Free space on the journal's disk.")
 
+	logFirst      = describe("log_first_seq", "The seq at which a log's history begins, which is 1 unless it has been pruned.", "log")
 	logLast       = describe("log_last_seq", "The seq of a log's last record.", "log")
 	logSegments   = describe("log_segments", "A log's segments in one place.", "log", "place")
 	logBytes      = describe("log_bytes", "Size of a log's segments in one place, uncompressed.", "log", "place")
@@ -57,7 +59,7 @@ var (
 
 	statusGauges = []*prometheus.Desc{
 		statusUp, statusAge, info, problems, warnings, diskFree,
-		logLast, logSegments, logBytes, logStored, logArchivable, safePoint, safeHolder,
+		logFirst, logLast, logSegments, logBytes, logStored, logArchivable, safePoint, safeHolder,
 		cursorSeq, cursorLag, snapshots, snapshotAge, snapshotBytes, snapshotLag,
 		archivedSnapshots, archivedStored, archivedGap,
 		bucketSeq, bucketLag, bucketDelay, bucketDetached, bucketPending, bucketBytes,
@@ -102,6 +104,9 @@ func (g gauges) sample(s sample) {
 	g.set(problems, float64(len(status.Problems)))
 	g.set(warnings, float64(len(status.Warnings)))
 	g.set(diskFree, float64(status.FreeBytes))
+	start := cmp.Or(status.Pruned, &daybook.Start{FirstInput: 1, FirstEvent: 1})
+	g.set(logFirst, float64(start.FirstInput), "input")
+	g.set(logFirst, float64(start.FirstEvent), "events")
 	g.log("input", status.Input)
 	g.log("events", status.Events)
 	for name, seq := range status.Cursors {

@@ -137,6 +137,10 @@ func (f *folder) isOurs(ctx context.Context, c daybook.Checkpoint) (bool, error)
 	if errors.Is(err, daybook.ErrPastEnd) {
 		return false, nil
 	}
+	if errors.Is(err, daybook.ErrPruned) { // only the id is left to go by
+		info, err := f.reader.Info(ctx)
+		return info.Journal == c.Journal || slices.ContainsFunc(info.Ancestors, func(a daybook.Ancestor) bool { return a.Journal == c.Journal }), err
+	}
 	return err == nil && here == c, err
 }
 

@@ -36,6 +36,7 @@ type Options struct {
 
 	// From and To are the first and the last seq, and Since and Until the earliest and the latest
 	// time. Zero is no bound. Times need not rise, so Until alone does not end the reading early.
+	// Without From and Since, a history that has been pruned is exported from its start.
 	From, To     uint64
 	Since, Until time.Time
 
@@ -128,6 +129,12 @@ func newExport(ctx context.Context, r *daybook.Reader, def daybook.Definition, o
 	}
 	x.converter = newConverter(opts.Table, decode, len(x.columns))
 	x.wanted = span.New(opts.From, opts.To, opts.Since, opts.Until)
+
+	if opts.From == 0 {
+		if x.wanted, err = x.wanted.Kept(ctx, r, opts.Log == Events); err != nil {
+			return x, err
+		}
+	}
 
 	// Damage at either end of the journal must not hide a range in between.
 	switch info, err := r.Info(ctx); {

@@ -107,7 +107,7 @@ func (p *page) appendEvent(text []byte, e *tail.Entry) []byte {
 }
 
 type eventsRequest struct {
-	From  uint64 `query:"from" default:"1" doc:"The seq to begin at, anywhere in history."`
+	From  uint64 `query:"from" default:"1" doc:"The seq to begin at, anywhere in history. One that has been pruned gives 410."`
 	Limit int    `query:"limit" default:"1000" minimum:"1" limit:"10000" doc:"How many events, up to 10000."`
 	Form  form   `query:"form" enum:"raw" doc:"raw gives each event as a RawEvent."`
 }
@@ -128,6 +128,9 @@ func (s *Server) listEvents(ctx context.Context, w http.ResponseWriter, r *http.
 	ctx, cancel := context.WithTimeout(ctx, s.timeouts.work)
 	defer cancel()
 	if _, err := s.tail.CatchUp(ctx); err != nil {
+		return err
+	}
+	if err := s.checkKept(ctx, max(in.From, 1)); err != nil {
 		return err
 	}
 	// Pages from memory have turns of their own, so they never wait for a slow bucket.

@@ -22,6 +22,7 @@ type journal interface {
 	View(context.Context, func(daybook.Machine, daybook.Position)) error
 	Snapshot(context.Context) (daybook.Snapshot, error)
 	Digest(context.Context) (daybook.Digest, error)
+	Prune(context.Context, daybook.PruneOptions) (daybook.PruneReport, error)
 	WriterStatus() daybook.WriterStatus
 }
 

@@ -37,15 +37,16 @@ const (
 
 // A problem is an error as RFC 9457 writes it.
 type problem struct {
-	Type      string    `json:"type" doc:"Always about:blank: the status tells the kind."`
-	Title     string    `json:"title"`
-	Status    int       `json:"status"`
-	Detail    string    `json:"detail" doc:"The cause, and what to do about it."`
-	Retryable bool      `json:"retryable" doc:"Whether the same request can safely be sent again, and may then succeed."`
-	Code      string    `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced,no_majority,leader_lost,starting,stopping,no_cluster,hashing" doc:"For some kinds of error."`
-	Outcome   string    `json:"outcome,omitempty" enum:"not_applied,unknown" doc:"For inputs: whether they may be in the journal."`
-	Fork      *fork     `json:"fork,omitempty" doc:"For a stream that cannot resume: where its history and this one part."`
-	Panic     *panicked `json:"panic,omitempty" doc:"For an operator whose input the machine has failed on."`
+	Type      string        `json:"type" doc:"Always about:blank: the status tells the kind."`
+	Title     string        `json:"title"`
+	Status    int           `json:"status"`
+	Detail    string        `json:"detail" doc:"The cause, and what to do about it."`
+	Retryable bool          `json:"retryable" doc:"Whether the same request can safely be sent again, and may then succeed."`
+	Code      string        `json:"code,omitempty" enum:"invalid,too_large,key_reused,unknown_key,panicked,paused,low_disk,stopped,replaced,no_majority,leader_lost,starting,stopping,no_cluster,pruned,unproven,hashing" doc:"For some kinds of error."`
+	Outcome   string        `json:"outcome,omitempty" enum:"not_applied,unknown" doc:"For inputs: whether they may be in the journal."`
+	Fork      *fork         `json:"fork,omitempty" doc:"For a stream that cannot resume: where its history and this one part."`
+	Start     *historyStart `json:"start,omitempty" doc:"For history that has been pruned: where it begins."`
+	Panic     *panicked     `json:"panic,omitempty" doc:"For an operator whose input the machine has failed on."`
 
 	// retryAfter is the wait in seconds, if it is more than one.
 	retryAfter int
@@ -56,6 +57,11 @@ type panicked struct {
 	Stack  string `json:"stack"`
 	File   string `json:"file" doc:"Where the input is saved, from the journal's folder."`
 	Repeat bool   `json:"repeat" doc:"The machine has failed on the same bytes before, so they were not tried again."`
+}
+
+type historyStart struct {
+	FirstInput uint64 `json:"first_input"`
+	FirstEvent uint64 `json:"first_event"`
 }
 
 type fork struct {
@@ -159,7 +165,12 @@ func (s *Server) explain(c caller, err error) *problem {
 	failure, hasPanicked := errors.AsType[*daybook.PanicError](err)
 	pause, isPaused := errors.AsType[*daybook.PausedError](err)
 	_, isBusy := errors.AsType[*quota.BusyError](err)
+	gone, isPruned := errors.AsType[*daybook.PrunedError](err)
 	switch {
+	case isPruned:
+		p := problemf(http.StatusGone, "%v", gone).coded("pruned")
+		p.Start = &historyStart{FirstInput: gone.FirstInput, FirstEvent: gone.FirstEvent}
+		return p
 	case isBusy:
 		return problemf(http.StatusTooManyRequests, "%v", err)
 	case errors.Is(err, daybook.ErrNoMajority):

@@ -26,6 +26,7 @@ func (s *Server) addRoutes() error {
 	s.addStream()
 	s.addStatus()
 	s.addOperations()
+	s.addPrune()
 	s.addDigest()
 	s.addCluster()
 	s.addTimeline()

@@ -134,10 +134,14 @@ func (s *Server) streamStart(ctx context.Context, c caller, in *streamRequest) (
 	if asked.Seq > last {
 		return eventID{}, s.notInHistory(asked, inherited, "the last event is "+strconv.FormatUint(last, 10))
 	}
+	if err := s.checkKept(ctx, asked.Seq+1); err != nil {
+		return eventID{}, err
+	}
 	own, err := s.idAt(ctx, c, asked.Seq)
 	_, damaged := errors.AsType[*daybook.DamageError](err)
 	switch {
-	case damaged && asked.unchecked: // so a client can begin just after damage
+	// So a client can begin just after damage, and an account at the start of a pruned history.
+	case damaged && asked.unchecked, errors.Is(err, daybook.ErrPruned):
 		return own, nil
 	case err == nil && !asked.unchecked && asked.Checksum != own.Checksum:
 		return eventID{}, s.notInHistory(asked, inherited, "the journal has another event of that seq, so its folder was rolled back or copied")

@@ -10,6 +10,7 @@ import (
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -18,6 +19,8 @@ type BackedUp struct {
 	Inputs, Events uint64
 	Files          int
 	Bytes          int64
+	// FirstInput is where the backup's history begins.
+	FirstInput uint64
 	// LeftOut lists the journal's damaged snapshots and cursors, and SetAside the backup's own
 	// segments that had to make way.
 	LeftOut, SetAside []journal.Problem
@@ -51,7 +54,9 @@ type backup struct {
 	from, to *journal.Folder
 	view     journal.ConsistentView
 	quick    bool
-	sealing  sealing
+	// start is where the history to copy begins: the later of the journal's start and the backup's own.
+	start   pruned.Start
+	sealing sealing
 
 	// whole says that the target is a complete journal before this run.
 	whole bool
@@ -66,7 +71,14 @@ func (b *backup) run(ctx context.Context) error {
 	if err := b.checkSource(ctx); err != nil {
 		return err
 	}
-	if err := b.admitTarget(ctx); err != nil {
+	start, err := b.from.History().ReadStart()
+	if err != nil {
+		return err
+	}
+	if err := b.admitTarget(ctx, start.Start); err != nil {
+		return err
+	}
+	if err := b.settleStart(start); err != nil {
 		return err
 	}
 	if err := b.seal(ctx); err != nil {
@@ -97,6 +109,9 @@ func (b *backup) run(ctx context.Context) error {
 	if err := b.copyArchived(ctx); err != nil {
 		return err
 	}
+	if err := b.checkStartSnapshot(ctx); err != nil {
+		return err
+	}
 	return b.to.CheckInPlace()
 }
 
@@ -125,7 +140,7 @@ func (b *backup) copyLineage(ctx context.Context) error {
 }
 
 func (b *backup) copyLog(ctx context.Context, from *history.Log, to history.Local, last uint64) error {
-	mirror := copies.Mirror{From: from, To: to, Quick: b.quick, Eager: !b.whole}
+	mirror := copies.Mirror{From: from, To: to, Floor: b.start.Floor(from.Identity), Quick: b.quick, Eager: !b.whole}
 	err := mirror.Stage(ctx, last+1)
 	if segment.IsDamage(err) {
 		err = mirror.Stage(ctx, last+1) // a listing can miss a file that is moving
@@ -149,6 +164,9 @@ func (b *backup) copySnapshots(ctx context.Context) error {
 		return err
 	}
 	for _, s := range from.Sound {
+		if s.Input < b.FirstInput-1 {
+			continue
+		}
 		size, err := to.Copy(ctx, s)
 		if err != nil {
 			return fmt.Errorf("copy %s to %s: %w", s.Name, b.to.Dir, err)

@@ -26,7 +26,7 @@ func (b *backup) copyArchived(ctx context.Context) error {
 	}
 	list, _ = list.Split(b.Inputs)
 	for _, e := range list {
-		if e.Event > b.Events || have.Covers(e.ID) {
+		if e.Input < b.start.Input || e.Event > b.Events || have.Covers(e.ID) {
 			continue
 		}
 		if owns, err := b.to.History().Owns(ctx, e.ID); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -106,7 +107,7 @@ func refusePrimary(from *journal.Folder, to journal.Site) (journal.Role, error) 
 }
 
 // admitTarget makes sure that bringing the target up to date loses nothing that it has.
-func (b *backup) admitTarget(ctx context.Context) error {
+func (b *backup) admitTarget(ctx context.Context, start pruned.Start) error {
 	role, err := refusePrimary(b.from, b.to.Site)
 	if err != nil {
 		return err
@@ -118,7 +119,13 @@ func (b *backup) admitTarget(ctx context.Context) error {
 	if err := b.admitLineage(ctx, role, theirs.Next); err != nil {
 		return err
 	}
-	ours, err := b.from.Inputs.ChecksumBefore(ctx, theirs.Next)
+	if err := b.admitStart(start); err != nil {
+		return err
+	}
+	ours := theirs.CRC
+	if theirs.Next > 0 {
+		ours, err = b.from.Inputs.ChecksumBefore(ctx, theirs.Next)
+	}
 	if errors.Is(err, history.ErrShort) || err == nil && ours != theirs.CRC {
 		err = fmt.Errorf("%s is %w: it has inputs, up to seq %d, that %s has not. One of the two has been written to or cut short since the last backup",
 			b.to.Dir, journal.ErrOccupied, theirs.Next-1, b.from.Dir)

@@ -96,7 +96,16 @@ func replayAll(ctx context.Context, h journal.History, def machine.Definition, r
 	}
 	defer k.view.Close()
 	c.Problems = k.view.Problems()
-	k.from, k.to = max(request.From, 1)-1, cmp.Or(request.To, k.view.LastInput)
+	start, err := h.Start()
+	if err != nil {
+		return c, err
+	}
+	for _, seq := range []uint64{request.From, request.To} {
+		if err := start.CheckInput(seq); seq > 0 && err != nil {
+			return c, err
+		}
+	}
+	k.from, k.to = max(request.From, start.Input+1)-1, cmp.Or(request.To, k.view.LastInput)
 	if beyond := max(request.From, request.To); beyond > max(k.view.LastInput, 1) || request.To > k.view.LastInput {
 		return c, fmt.Errorf("input %d is %w: the last is %d", beyond, journal.ErrPastEnd, k.view.LastInput)
 	}
@@ -167,6 +176,10 @@ func (k *checker) begin(ctx context.Context, list archived.List, fromKept bool) 
 	if err != nil {
 		return nil, err
 	}
+	if r.replay.Input > k.from {
+		r.replay.Close()
+		return nil, errPrunedMeanwhile
+	}
 	_, list = list.Split(r.replay.Input)
 	k.cuts, _ = list.Split(k.to)
 	return r, nil
@@ -215,13 +228,18 @@ func PlanCheck(ctx context.Context, h journal.History, n int) (ranges []Range, _
 		return nil, err
 	}
 	last, err := h.Inputs.LastSeq(ctx)
-	if err != nil || last == 0 {
+	if err != nil {
 		return nil, err
 	}
-	cuts, _ := list.Split(last - 1)
+	first, err := h.Start()
+	if err != nil || last <= first.Input {
+		return nil, err
+	}
+	_, cuts := list.Split(first.Input)
+	cuts, _ = cuts.Split(last - 1)
 	cuts = slices.CompactFunc(cuts, func(a, b archived.Entry) bool { return a.Input == b.Input })
 	records := func(at archived.ID) float64 { return float64(at.Input) + float64(at.Event) }
-	var start archived.ID
+	start := archived.ID{Input: first.Input, Event: first.Event}
 	for left := min(n, len(cuts)+1); left > 1; left-- {
 		// It takes the cut that is nearest to an equal share of the rest, and leaves one for each later range.
 		ideal, i := records(start)+(float64(last+lastEvent)-records(start))/float64(left), 0

@@ -7,6 +7,7 @@ import (
 
 	"github.com/daybook/daybook/internal/digest"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 )
 
 // ErrEventsPending means that an input's events are not known to be in the event log yet.
@@ -41,7 +42,7 @@ func Digest(ctx context.Context, h journal.History, at *uint64, settled uint64) 
 	case *at > to:
 		return digest.Digest{}, fmt.Errorf("input %d has no digest so far, since %w: the last that has one is %d", *at, ErrEventsPending, to)
 	case *at < start.Input():
-		return digest.Digest{}, journal.OptionError(fmt.Sprintf("the oldest digest that can still be taken is that of input %d", start.Input()))
+		return digest.Digest{}, &pruned.Error{Asked: fmt.Sprintf("what follows input %d", *at), FirstInput: start.End(), FirstEvent: start.Event + 1}
 	default:
 		to = *at
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/vfs"
@@ -23,6 +24,7 @@ import (
 // replays twice: a trial that checks all that is left, and then a run that writes.
 type regeneration struct {
 	folder  *journal.Folder
+	start   pruned.Start
 	markers journal.Markers
 	// snapshots are the intact ones that were taken of these inputs.
 	snapshots []*snapshot.File
@@ -63,18 +65,21 @@ func (g *regeneration) assumeSuccess() {
 	}
 	g.tried, g.lastEvent = true, math.MaxUint64
 	for _, bad := range g.markers.Snapshots.Bad {
-		if bad.Input > 0 && bad.Input <= g.lastInput {
+		if bad.Input > g.start.Input && bad.Input <= g.lastInput {
 			g.retake = append(g.retake, bad.Input)
 		}
 	}
 	for _, s := range g.snapshots {
-		if g.rebuild {
+		if g.rebuild && s.Input > g.start.Input {
 			g.retake = append(g.retake, s.Input)
 		}
 	}
 }
 
 func (g *regeneration) canFill(hole copies.Hole) bool {
+	if hole.First <= g.start.Event {
+		return false
+	}
 	if hole.Next == 0 {
 		return g.tried && g.whole
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/tiering"
@@ -100,6 +101,9 @@ type repair struct {
 	// lineageLost says that forks are not the journal's old ones, since no copy of those is left.
 	forks, backupForks journal.Forks
 	lineageLost        bool
+	// start is where history begins. startLost says that no copy is left of the snapshot there.
+	start     pruned.Start
+	startLost bool
 }
 
 func (r *repair) checkRequest(ctx context.Context, site journal.Site) error {
@@ -123,6 +127,9 @@ func (r *repair) checkRequest(ctx context.Context, site journal.Site) error {
 }
 
 func (r *repair) run(ctx context.Context) error {
+	if done, err := r.repairStart(ctx); done || err != nil {
+		return err
+	}
 	markers, err := r.folder.History().Markers(ctx)
 	if err != nil {
 		return err
@@ -159,6 +166,9 @@ func (r *repair) run(ctx context.Context) error {
 	}
 	for _, misfit := range events.Misfits {
 		r.leave(misfit, chooseAdvice)
+	}
+	if err := r.repairStartSnapshot(ctx); err != nil {
+		return err
 	}
 	if err := r.regenerate(ctx, markers, inputs, events); err != nil {
 		return err

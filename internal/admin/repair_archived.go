@@ -29,11 +29,13 @@ func (r *repair) repairArchived(ctx context.Context) error {
 		switch damage := cmp.Or(f.file, f.object); {
 		case f.foreign && len(r.Lost) > 0: // its inputs may yet be brought back
 			continue
+		case f.IsAt(r.start) && !f.hasSoundCopy(): // nothing can take its place
+			continue
 		case !f.foreign && canReplay && !f.hasSoundCopy():
 			r.step(journal.ProblemOf("", damage), "take the snapshot again")
 			retake = append(retake, f.Entry)
-		case !f.foreign && canReplay && r.request.RebuildSnapshots:
-			r.step(journal.Problem{File: f.File(), Error: "an earlier version of the machine may have taken it"}, "take the snapshot again, by replaying from input 1")
+		case !f.foreign && canReplay && r.request.RebuildSnapshots && !f.IsAt(r.start):
+			r.step(journal.Problem{File: f.File(), Error: "an earlier version of the machine may have taken it"}, "take the snapshot again, by replaying all history")
 			retake, setAside = append(retake, f.Entry), true
 		default:
 			if f.file != nil {
@@ -84,7 +86,7 @@ func (r *repair) examineArchived(ctx context.Context) (archivedFindings, error) 
 	return examineArchived(ctx, h)
 }
 
-// retakeArchived replays from input 1, and gives each snapshot a successor. That has a later time, by which it
+// retakeArchived replays all history, and gives each snapshot a successor. That has a later time, by which it
 // replaces the old one for every reader, of the bucket too.
 func (r *repair) retakeArchived(ctx context.Context, old archived.List) error {
 	if len(old) == 0 {

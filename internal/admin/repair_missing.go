@@ -7,6 +7,7 @@ import (
 
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/segment"
@@ -106,12 +107,12 @@ func firstDifference(ctx context.Context, a, b *history.Log, end uint64) (uint64
 	return low, nil
 }
 
-// differBefore is false where damage hides the answer.
+// differBefore is false where damage or a prune hides the answer.
 func differBefore(ctx context.Context, a, b *history.Log, seq uint64) (bool, error) {
 	var crcs [2]uint32
 	for i, log := range []*history.Log{a, b} {
 		crc, err := log.ChecksumBefore(ctx, seq)
-		if segment.IsDamage(err) || errors.Is(err, history.ErrShort) {
+		if segment.IsDamage(err) || errors.Is(err, history.ErrShort) || errors.Is(err, pruned.Err) {
 			return false, nil
 		}
 		if err != nil {

@@ -15,7 +15,7 @@ import (
 // found no divergence.
 func (r *repair) regenerate(ctx context.Context, markers journal.Markers, inputs, events copies.Assessment) error {
 	g := &regeneration{
-		folder: r.folder, markers: markers, events: events, rebuild: r.request.RebuildSnapshots,
+		folder: r.folder, markers: markers, events: events, rebuild: r.request.RebuildSnapshots, start: r.start,
 		lastInput: max(inputs.Next, 1) - 1, whole: len(r.Lost) == 0,
 	}
 	if !g.whole {
@@ -37,6 +37,8 @@ func (r *repair) regenerate(ctx context.Context, markers journal.Markers, inputs
 	for _, hole := range events.Holes {
 		if g.canFill(hole) {
 			r.step(journal.ProblemOf("", hole.Damage), fmt.Sprintf("regenerate the events from %d on from the inputs", hole.First))
+		} else if hole.First <= g.start.Event {
+			r.leave(hole.Damage, "the segment begins with events of pruned inputs, so take it from a backup, or restore into a new folder")
 		} else {
 			r.leave(hole.Damage, cmp.Or(obstacle, "the inputs to regenerate it from are lost"))
 		}
@@ -62,7 +64,7 @@ func (r *repair) tryReplay(ctx context.Context, g *regeneration, forked bool) (o
 	switch {
 	case r.request.Machine == nil:
 		return "regenerating it takes the program that wrote the journal", nil
-	case forked, !g.whole && r.Lost[0].First == 0:
+	case forked, r.startLost, !g.whole && r.Lost[0].First <= g.start.Input:
 		return "the history cannot be replayed", nil
 	case !r.Applied && len(r.Steps) > 0:
 		// A dry run cannot replay files that are not yet repaired, so it assumes that the replay succeeds.
@@ -88,8 +90,8 @@ func (r *repair) planSnapshots(g *regeneration) (surplus []uint64) {
 		problem := journal.Problem{File: s.Name, Error: fmt.Sprintf("version %q of the machine took it", s.Version)}
 		switch {
 		case slices.Contains(g.retake, s.Input):
-			r.step(problem, "take the snapshot again, by replaying from input 1")
-		case g.rebuild:
+			r.step(problem, "take the snapshot again, by replaying all history")
+		case g.rebuild && s.Input > g.start.Input:
 			problem.Error += "; it can be taken again only once all of history can be replayed"
 			r.Problems = append(r.Problems, problem)
 		}

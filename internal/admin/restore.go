@@ -18,6 +18,7 @@ import (
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -139,6 +140,7 @@ type restoration struct {
 
 	// The survey finds these. fork is the last input to keep.
 	fork      uint64
+	start     pruned.File
 	cursors   []cursor.Cursor
 	snapshots []*snapshot.File
 	logged    copies.Assessment
@@ -158,6 +160,9 @@ func (r *restoration) survey(ctx context.Context) error {
 		return err
 	}
 	markers.Close()
+	if r.start, err = h.ReadStart(); err != nil {
+		return err
+	}
 	r.cursors, r.Warnings = markers.Cursors, markers.Problems()
 	own, others, err := h.PartitionSnapshots(ctx, markers.Snapshots.Sound)
 	if err != nil {
@@ -206,7 +211,7 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 		return err
 	}
 	info := r.from.Info.WithLineage(lineage)
-	if r.to, err = journal.Create(site, info); err != nil {
+	if err := r.create(ctx, site, info); err != nil {
 		return err
 	}
 	r.Journal, r.Parent, r.mover = r.to.ID.String(), info.Parent, tiering.NewMover(r.to, r.Policy)
@@ -224,6 +229,9 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 		stream.KeepKeys(r.KeyWindow)
 	}
 	defer stream.Close()
+	if stream.Input != r.start.Input {
+		return errPrunedMeanwhile
+	}
 	end, err := r.writeLogs(ctx, stream)
 	if err != nil {
 		return err
@@ -256,6 +264,25 @@ func (r *restoration) build(ctx context.Context, site journal.Site) (err error) 
 	return r.mover.Rekey(ctx)
 }
 
+// create makes the new journal, whose history begins where the old one's does.
+func (r *restoration) create(ctx context.Context, site journal.Site, info journal.Info) (err error) {
+	if !r.start.Any() {
+		r.to, err = journal.Create(site, info)
+		return err
+	}
+	s, err := r.from.History.OpenStartSnapshot(ctx, r.start.Start)
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+	if r.to, err = journal.CreatePruned(site, info, r.start); err != nil {
+		return err
+	}
+	r.LastTime = record.Time(r.start.Nanos)
+	_, err = r.to.Archived.Write(ctx, archived.WriterDraft, s.Header, s.Latest, s.State(), math.MaxInt64)
+	return err
+}
+
 func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (end snapshot.Point, err error) {
 	if r.inputs, err = r.openWriter(ctx, r.to.Inputs); err != nil {
 		return end, err
@@ -286,11 +313,19 @@ func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (en
 }
 
 func (r *restoration) openWriter(ctx context.Context, log history.Local) (*wal.Writer, error) {
+	opts := wal.WriterOptions{SegmentSize: r.SegmentSize, Logger: r.Policy.Logger}
+	if r.start.Any() {
+		floor, err := log.Segments.Floor()
+		if err != nil {
+			return nil, err
+		}
+		return log.Folder.OpenWriter((&wal.Extent{End: floor, Sealed: true}).Tail(), opts)
+	}
 	tail, err := log.Tail(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return log.Folder.OpenWriter(tail, wal.WriterOptions{SegmentSize: r.SegmentSize, Logger: r.Policy.Logger})
+	return log.Folder.OpenWriter(tail, opts)
 }
 
 // append archives as it goes, so that a restore needs little more room than the old journal does.

@@ -45,7 +45,11 @@ func ListJournals(ctx context.Context, client *remote.Client) ([]BucketJournal, 
 		}
 	}
 	for id, stored := range holdings {
-		h := journal.InBucket(client, id)
+		start, err := replica.FindStart(ctx, client, id)
+		if err != nil && !segment.IsDamage(err) {
+			return nil, err
+		}
+		h := journal.InBucket(client, id, start)
 		var end uint64
 		if h.Inputs, end, err = copies.BucketEnds(ctx, client, h.Inputs); err != nil {
 			return nil, err
@@ -99,7 +103,11 @@ func restoreWithTail(ctx context.Context, source replica.Source, request Restore
 
 // restoreFromArchives serves a bucket that has no tail, or does not yet have all that is before it.
 func restoreFromArchives(ctx context.Context, client *remote.Client, source replica.Source, request RestoreRequest) (_ Restored, lastInput uint64, _ error) {
-	b := &bucketHistory{History: journal.InBucket(client, source.Family)}
+	start, err := replica.FindStart(ctx, client, source.Family)
+	if err != nil {
+		return Restored{}, 0, err
+	}
+	b := &bucketHistory{History: journal.InBucket(client, source.Family, start)}
 	if err := b.takeInventory(ctx, client, request.Until); err != nil {
 		return Restored{}, 0, err
 	}

@@ -38,11 +38,11 @@ func (r *restoration) loggedForkEvent(ctx context.Context) (event uint64, known 
 			return s.Event, true, nil
 		}
 	}
-	if r.fork == 0 || len(r.logged.Misfits) > 0 {
-		return 0, r.fork == 0, nil
+	if r.fork == r.start.Input || len(r.logged.Misfits) > 0 {
+		return r.start.Event, r.fork == r.start.Input, nil
 	}
 	h := r.from.History
-	hit, found, err := h.Events.Search(ctx, 1, func(event []byte) bool { return record.Cause(event) > r.fork })
+	hit, found, err := h.Events.Search(ctx, r.start.Event+1, func(event []byte) bool { return record.Cause(event) > r.fork })
 	if err == nil && found {
 		return hit.Seq - 1, true, nil
 	}

@@ -36,6 +36,11 @@ func (r *restoration) findFork(ctx context.Context) (err error) {
 }
 
 func (r *restoration) checkForkExists(ctx context.Context) error {
+	if r.fork < r.start.Input {
+		return r.start.CheckInput(r.fork + 1)
+	} else if r.start.Any() && r.fork == r.start.Input {
+		return nil
+	}
 	inputs := r.from.History.Inputs
 	it := inputs.Read(ctx, r.fork)
 	defer it.Close()
@@ -48,7 +53,7 @@ func (r *restoration) checkForkExists(ctx context.Context) error {
 
 // findForkByTime reads every input, since an importer's times need not be in order.
 func (r *restoration) findForkByTime(ctx context.Context, until time.Time) error {
-	it := r.from.History.Inputs.Scan(ctx, 1)
+	it := r.from.History.Inputs.Scan(ctx, r.start.Input+1)
 	defer it.Close()
 	var (
 		last       = r.from.Info.Created
@@ -56,6 +61,12 @@ func (r *restoration) findForkByTime(ctx context.Context, until time.Time) error
 		// lastNotLater is the last input from until or before, wherever it stands.
 		lastNotLater uint64
 	)
+	if r.start.Any() {
+		if record.Time(r.start.Latest).After(until) {
+			return r.start.RefuseTime()
+		}
+		last, lastNotLater = record.Time(r.start.Nanos), r.start.Input
+	}
 	for it.Next() {
 		last = record.Time(record.Nanos(it.Record()))
 		switch {

@@ -16,15 +16,15 @@ import (
 // A starter begins replays at snapshots, and notes those that it cannot use.
 type starter struct {
 	program machine.Program
-	// plan is for a replay from input 1.
+	// plan is for a replay from the start of history.
 	plan machine.Plan
 
 	damage  []error
 	refused []journal.Problem
 }
 
-// atNewest begins at the newest snapshot in a list that can be used, or else at input 1, for which it returns
-// the zero ID.
+// atNewest begins at the newest snapshot in a list that can be used, or else at the start of history, for which it
+// returns the zero ID.
 func (s *starter) atNewest(ctx context.Context, list archived.List) (*machine.Replay, archived.ID, error) {
 	for _, e := range slices.Backward(list) {
 		if replay, err := s.atArchived(ctx, e); replay != nil || err != nil {

@@ -33,6 +33,13 @@ func StateAt(ctx context.Context, f *journal.Folder, def machine.Definition, at 
 	if err := s.findInput(ctx, at); err != nil {
 		return State{}, err
 	}
+	start, err := f.Start()
+	if err != nil {
+		return State{}, err
+	}
+	if s.Input < start.Input {
+		return State{}, start.Refuse(fmt.Sprintf("the state after input %d", s.Input))
+	}
 	replay, err := s.begin(ctx)
 	if err != nil {
 		return State{}, err
@@ -48,6 +55,10 @@ func StateAt(ctx context.Context, f *journal.Folder, def machine.Definition, at 
 	s.Machine, s.Event = replay.Machine, replay.Event
 	if s.Replayed > 0 {
 		s.Time = record.Time(replay.Nanos)
+		return s.State, nil
+	}
+	if start.Any() && s.Input == start.Input {
+		s.Time = record.Time(start.Nanos)
 		return s.State, nil
 	}
 	it := f.Inputs.Read(ctx, s.Input)
@@ -107,7 +118,7 @@ func (s *stateSearch) findInput(ctx context.Context, at Until) error {
 	return nil
 }
 
-// begin tries the snapshots from the nearest back, and then input 1. Archived ones are made from the oldest
+// begin tries the snapshots from the nearest back, and then the start of history. Archived ones are made from the oldest
 // kept one, so they are not even listed if a kept one will do.
 func (s *stateSearch) begin(ctx context.Context) (*machine.Replay, error) {
 	kept, err := s.folder.Snapshots.List()

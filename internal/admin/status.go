@@ -13,6 +13,7 @@ import (
 
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/replica"
 	"github.com/daybook/daybook/internal/segment"
@@ -38,6 +39,8 @@ func (in *Inspector) Folder() *journal.Folder { return in.folder }
 type Inspection struct {
 	// Info has only the id if input 0 cannot be read, and no lineage if that cannot.
 	Info journal.Info
+	// Start is where history begins.
+	Start pruned.Start
 	// Markers are closed.
 	Markers        journal.Markers
 	Inputs, Events LogSummary
@@ -102,6 +105,9 @@ func (in *Inspector) Inspect(ctx context.Context, listSegments bool) (found Insp
 	if err := f.CheckUnchanged(); err != nil {
 		return Inspection{}, err
 	}
+	if found.Start, err = f.Start(); err != nil {
+		return Inspection{}, err
+	}
 	if found.Markers, err = f.RecentMarkers(ctx); err != nil {
 		return Inspection{}, err
 	}
@@ -117,6 +123,11 @@ func (in *Inspector) Inspect(ctx context.Context, listSegments bool) (found Insp
 		}
 		for _, err := range bad {
 			found.BadArchived = append(found.BadArchived, journal.ProblemOf("", err))
+		}
+		if _, there := found.Archived.At(found.Start); found.Start.Any() && !there && err == nil {
+			if _, err := f.History().StartSnapshot(ctx, found.Start); segment.IsDamage(err) {
+				found.Problems = journal.AppendNew(found.Problems, journal.ProblemOf("", err))
+			}
 		}
 	}
 	saved, err := f.Link.ReadLocation()
@@ -202,7 +213,7 @@ func (found *Inspection) surveyLog(ctx context.Context, log *history.Log, survey
 	}
 	sum := LogSummary{SafePoint: safe, In: map[history.Place]Totals{}}
 	// due says that the segment before is archivable, if it turns out to have a successor.
-	due, unsent := false, log.Origin
+	due, unsent := false, found.Start.Floor(log.Identity).Next
 	err := surveyor.Survey(ctx, log, !listSegments, func(info history.Info) {
 		if info.Damage != nil {
 			found.Problems = append(found.Problems, journal.ProblemOf("", info.Damage))

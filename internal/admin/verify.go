@@ -19,6 +19,10 @@ type Verification struct {
 // Verify checks every checksum in every copy of every file, and that nothing is missing. Of
 // a history that is offline, it takes the catalog's word for the objects.
 func Verify(ctx context.Context, h journal.History) (Verification, error) {
+	// Nothing can be judged without knowing where history begins.
+	if _, err := h.PrunedHashes(); segment.IsDamage(err) {
+		return Verification{Problems: []journal.Problem{journal.ProblemOf("", err)}}, nil
+	}
 	markers, err := h.Markers(ctx)
 	if err != nil {
 		return Verification{}, err

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot/archived"
@@ -14,7 +15,9 @@ import (
 // archivedFindings is what reading every copy of every archived snapshot has shown.
 type archivedFindings struct {
 	// catalog is the damage to their catalog, if any.
-	catalog   error
+	catalog error
+	// start is set if the snapshot at which a pruned history begins is missing.
+	start     error
 	snapshots []archivedFinding
 	copies    int
 }
@@ -32,7 +35,7 @@ func (f archivedFinding) hasSoundCopy() bool {
 }
 
 func (found archivedFindings) problems() (problems []journal.Problem) {
-	damage := []error{found.catalog}
+	damage := []error{found.catalog, found.start}
 	for _, f := range found.snapshots {
 		damage = append(damage, f.file, f.object)
 	}
@@ -62,6 +65,13 @@ func examineArchived(ctx context.Context, h journal.History) (found archivedFind
 		}
 		found.snapshots = append(found.snapshots, f)
 	}
+	start, err := h.Start()
+	if err != nil || !start.Any() || found.catalog != nil {
+		return found, err
+	}
+	if _, err := h.StartSnapshot(ctx, start); segment.IsDamage(err) {
+		found.start = err
+	}
 	return found, nil
 }
 
@@ -71,6 +81,8 @@ func (f *archivedFinding) examine(ctx context.Context, h journal.History, copies
 	unanswered := func(err error) bool { return segment.IsDamage(err) || !online && errors.Is(err, remote.ErrBucket) }
 	owns, err := h.Owns(ctx, f.ID)
 	switch {
+	case errors.Is(err, pruned.Err): // meanwhile
+		return nil
 	case err != nil && !unanswered(err):
 		return err
 	case err == nil && !owns:

@@ -58,6 +58,14 @@ func (c *cat) run(ctx context.Context, log string) (err error) {
 	defer cancel()
 	c.out = newLineBuffer(c.app.Stdout, cancel)
 	c.wanted = span.New(c.from, c.to, c.since, c.until)
+	if c.from == 0 {
+		if c.wanted, err = c.wanted.Kept(ctx, c.reader, log == "events"); err != nil {
+			return err
+		}
+		if c.wanted.From > 1 {
+			c.app.Logger.Warn("older history has been pruned", "first_seq", c.wanted.From)
+		}
+	}
 	if err = c.begin(ctx, log == "input" && c.from == 0 && c.since.IsZero()); err == nil && !c.wanted.IsEmpty() {
 		err = c.printLog(ctx, log == "events")
 	}

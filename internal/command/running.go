@@ -48,6 +48,8 @@ type request struct {
 	// path has its parameters escaped.
 	path, query string
 	body        []byte
+	// slow says that the answer may take any time.
+	slow bool
 }
 
 // call returns the body of an answer that says that it has succeeded.
@@ -101,7 +103,11 @@ func (s *runningServer) prepare(ctx context.Context, r request) (*http.Request, 
 	}
 	// A redirect would take the token elsewhere.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return req, &http.Client{Transport: transport, CheckRedirect: stay, Timeout: answerWait}, nil
+	client := &http.Client{Transport: transport, CheckRedirect: stay, Timeout: answerWait}
+	if r.slow {
+		client.Timeout = 0
+	}
+	return req, client, nil
 }
 
 func (s *runningServer) token() (string, error) {
@@ -145,7 +151,9 @@ func (s *runningServer) refusal(resp *http.Response, body []byte) error {
 		return Advise(err, "Give an operator's token in "+tokenVariable+", or with --token-file.")
 	case problem.Code == "no_majority":
 		return Advise(err, "Start the members that are down. If most are gone for good, `cluster leave` on a survivor's folder is the way back.")
-	case resp.StatusCode == http.StatusBadRequest, resp.StatusCode == http.StatusNotFound && problem.Code == "":
+	case problem.Code == "unproven":
+		return &statusError{err, exitDamaged}
+	case resp.StatusCode == http.StatusBadRequest, resp.StatusCode == http.StatusGone, resp.StatusCode == http.StatusNotFound && problem.Code == "":
 		return Usagef("%w", err)
 	}
 	return err

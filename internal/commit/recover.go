@@ -13,6 +13,7 @@ import (
 	"github.com/daybook/daybook/internal/idempotency"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/machine"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
@@ -77,6 +78,7 @@ type recovery struct {
 	encrypted   bool
 	logger      *slog.Logger
 
+	start                pruned.Start
 	forks                journal.Forks
 	mustFork             bool
 	inputTail, eventTail *wal.Tail
@@ -172,7 +174,7 @@ func (r *recovery) openInputs() (*wal.Writer, error) {
 		return nil, err
 	}
 	branch := r.forks.Newest().Branch
-	if branch == 0 && r.encrypted {
+	if branch == 0 && (r.encrypted || r.start.Any()) {
 		branch = segment.Trunk
 	}
 	if err := inputs.SetBranch(branch); err != nil {
@@ -183,6 +185,9 @@ func (r *recovery) openInputs() (*wal.Writer, error) {
 }
 
 func (r *recovery) findTails(ctx context.Context) (err error) {
+	if r.start, err = r.folder.Start(); err != nil {
+		return err
+	}
 	if r.inputTail, err = r.folder.Inputs.Tail(ctx); err != nil {
 		return err
 	}
@@ -249,13 +254,15 @@ func (r *recovery) checkFromStart(ctx context.Context, from *snapshot.File) erro
 			"file", from.Name, "version", from.Version)
 		return nil
 	}
-	if from.Input > shortHistory {
+	if from.Input-r.start.Input > shortHistory || from.Input == r.start.Input {
 		return unchecked()
 	}
 	p := r.program
 	p.History = p.History.Offline()
 	replay, err := p.Replay(ctx, machine.Plan{LastLogged: from.Event, Ahead: []*snapshot.File{from}, Rule: machine.MustNotContradict})
-	if err != nil {
+	if err != nil && r.start.Any() {
+		return unchecked() // nor does it depend on the snapshot at which a pruned history begins
+	} else if err != nil {
 		return err
 	}
 	defer replay.Close()
@@ -299,6 +306,9 @@ func (r *recovery) replay(ctx context.Context, plan machine.Plan, cursors []curs
 // timeOf returns the time of an input, or the earliest time if it cannot be read. A start does not
 // depend on an input that a snapshot covers.
 func (r *recovery) timeOf(ctx context.Context, input uint64) int64 {
+	if input == r.start.Input {
+		return r.start.Nanos
+	}
 	it := r.folder.Inputs.Offline().Read(ctx, input)
 	defer it.Close()
 	if !it.Next() {

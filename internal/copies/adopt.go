@@ -82,7 +82,8 @@ func BucketEnds(ctx context.Context, client *remote.Client, l *history.Log) (_ *
 }
 
 func fromBucket(l *history.Log, client *remote.Client, entries []remote.Entry) *history.Log {
-	return l.WithSource(history.Bucket{Tier: remote.Assume(l.Identity, client, entries)})
+	start, _ := l.Source.ReadStart() // whatever reads the setup meets any error again
+	return l.WithSource(history.Bucket{Tier: remote.Assume(l.Identity, client, entries), Pruned: start})
 }
 
 func takeInventory(ctx context.Context, client *remote.Client, l *history.Log) (*remote.Inventory, error) {
@@ -100,8 +101,12 @@ func takeInventory(ctx context.Context, client *remote.Client, l *history.Log) (
 
 // describeFiles reads the two ends of each local segment, and leaves out those whose header is damaged.
 func describeFiles(ctx context.Context, l *history.Log) (remote.Local, error) {
+	floor, err := l.Segments.Floor()
+	if err != nil {
+		return remote.Local{}, err
+	}
 	list, err := l.Source.List()
-	disk := remote.Local{LiveEnd: math.MaxUint64}
+	disk := remote.Local{LiveEnd: math.MaxUint64, Floor: floor.Next}
 	for i, s := range list {
 		r, err := history.OpenNearest(ctx, l, &s)
 		if segment.IsDamage(err) {

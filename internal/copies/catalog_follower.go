@@ -107,6 +107,11 @@ func coversEvicted(l history.Local, theirs *remote.CatalogReader) (bool, error) 
 // fitting returns the wanted entries from an index on, and the index of the first one that the log
 // has yet to seal.
 func fitting(ctx context.Context, l history.Local, theirs *remote.CatalogReader, from int, wanted func(remote.Entry) (bool, error)) (entries []remote.Entry, next int, _ error) {
+	floor, err := l.Segments.Floor()
+	if err != nil {
+		return nil, from, err
+	}
+	theirs.BeginAt(floor.Next) // their folder may have yet to learn of a prune
 	e, next := theirs.Next(from)
 	if next == theirs.Count() {
 		return nil, next, theirs.Err()

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"path/filepath"
+	"slices"
 
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/segment"
@@ -22,6 +23,8 @@ import (
 type Mirror struct {
 	From *history.Log
 	To   history.Local
+	// Floor is where the segments to copy begin. Any that the copy has before it stay as they are.
+	Floor segment.Position
 	// Quick checks only the two ends of a finished segment that the copy has already, and does not
 	// read it through.
 	Quick bool
@@ -68,7 +71,9 @@ func (m *Mirror) Stage(ctx context.Context, until uint64) error {
 		return err
 	}
 
-	end := segment.Position{Next: m.From.Origin}
+	before := func(s history.Segment) bool { return s.First < m.Floor.Next }
+	list, have = slices.DeleteFunc(list, before), slices.DeleteFunc(have, before)
+	end := m.Floor
 	for i, s := range list {
 		var old []history.Copy
 		for ; len(have) > 0 && have[0].First <= s.First; have = have[1:] {
@@ -170,8 +175,11 @@ func (m *Mirror) holds(ctx context.Context, c history.Copy, want *history.Extent
 	if err == nil && (!sealed || !m.Quick) {
 		end, sealed, err = readCopy(ctx, r)
 	}
-	return r.Header == want.Header && sealed == want.Sealed && end.Next == want.End.Next && end.CRC == want.End.CRC, err
+	return sameHeader(r.Header, want.Header) && sealed == want.Sealed && end.Next == want.End.Next && end.CRC == want.End.CRC, err
 }
+
+// sameHeader allows for a header that is known only from a catalog, which does not list branches.
+func sameHeader(have, want segment.Header) bool { return have == want || have.Unbranched() == want }
 
 // readCopy reads through a file that a Mirror wrote, which ends with its last batch.
 func readCopy(ctx context.Context, r *history.Reader) (end segment.Position, sealed bool, err error) {
@@ -213,7 +221,7 @@ func (m *Mirror) copy(ctx context.Context, r *history.Reader, want *history.Exte
 			}
 			defer back.Close()
 			end, sealed, err := readCopy(ctx, back)
-			if err == nil && (back.Header != want.Header || sealed != want.Sealed || end.Next != want.End.Next || end.CRC != want.End.CRC) {
+			if err == nil && (!sameHeader(back.Header, want.Header) || sealed != want.Sealed || end.Next != want.End.Next || end.CRC != want.End.CRC) {
 				return errReadBack
 			}
 			size, errSize := f.Size()

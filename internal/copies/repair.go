@@ -114,7 +114,11 @@ func (m *repairer) run(ctx context.Context) (Assessment, error) {
 	if err := m.log.Verify(ctx, func(f history.Finding) { findings = append(findings, f) }); err != nil {
 		return Assessment{}, err
 	}
-	m.Next, m.end = m.log.Origin, &segment.Position{Next: m.log.Origin}
+	floor, err := m.log.Segments.Floor()
+	if err != nil {
+		return Assessment{}, err
+	}
+	m.Next, m.end = floor.Next, &floor
 	for i, f := range findings {
 		var err error
 		switch {

@@ -43,6 +43,9 @@ func (l *logHealer) examine(ctx context.Context, seq uint64) (*hole, error) {
 	if err != nil || len(list) == 0 {
 		return nil, err
 	}
+	if floor, err := l.own.Segments.Floor(); err != nil || seq < floor.Next {
+		return nil, err
+	}
 	i := history.Locate(list, seq)
 	if sealed, err := isSealed(l.own.Log, list, i); err != nil {
 		return nil, err
@@ -62,7 +65,7 @@ func (l *logHealer) examine(ctx context.Context, seq uint64) (*hole, error) {
 		h.start = end
 		return h, nil
 	case i < 0:
-		return nil, nil // the seq lies before the log's origin
+		return nil, nil // the seq lies before the log's start
 	}
 	if h.start, err = l.endOf(ctx, list, i-1); err != nil {
 		return nil, err
@@ -137,7 +140,8 @@ func (l *logHealer) startOf(ctx context.Context, s history.Segment) (edge, error
 // endOf returns where the ith segment of a list ends, or for -1 where the log begins.
 func (l *logHealer) endOf(ctx context.Context, list []history.Segment, i int) (edge, error) {
 	if i < 0 {
-		return edge{segment.Position{Next: l.own.Origin}, true}, nil
+		floor, err := l.own.Segments.Floor()
+		return edge{floor, true}, err
 	}
 	for _, c := range list[i].Copies {
 		if have, err := spanOf(ctx, l.own.Log, c); !isBad(err) {

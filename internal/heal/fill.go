@@ -193,5 +193,5 @@ func (l *logHealer) installCopy(ctx context.Context, peer *history.Log, c histor
 			return span{}, err
 		}
 	}
-	return span{got.Header, got.End}, nil
+	return span{got.Header, got.End}, l.dropIfPruned(got.Copy)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -44,6 +45,8 @@ func CheckPrefix(ctx context.Context, own, cluster *journal.Folder) error {
 		return err
 	}
 	switch crc, err := cluster.Inputs.ChecksumBefore(ctx, end.Next); {
+	case errors.Is(err, pruned.Err):
+		return nil // all that the folder has is gone from the cluster, and goes from the folder too
 	case errors.Is(err, history.ErrShort):
 		return fmt.Errorf("%w: %s has inputs up to seq %d, and %w", ErrOtherHistory, own.Dir, end.Next-1, ErrFewer)
 	case err != nil:

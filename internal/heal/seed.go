@@ -18,6 +18,7 @@ import (
 
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -100,7 +101,7 @@ func (s *seeder) run(ctx context.Context) error {
 
 // mayHaveMoved reports whether an error could come from a file that the peer has just moved.
 func mayHaveMoved(err error) bool {
-	return segment.IsDamage(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, remote.ErrBucket)
+	return segment.IsDamage(err) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, remote.ErrBucket) || errors.Is(err, pruned.Err)
 }
 
 // checkSameJournal lets the files vote, as [journal.Find] does in a folder that is not hidden.
@@ -120,6 +121,9 @@ func (s *seeder) checkSameJournal() error {
 // fill reads the peer's parts in the reverse of the order in which its writer writes them, so that
 // each reaches at least as far as those that were read before it.
 func (s *seeder) fill(ctx context.Context) error {
+	if err := s.copyStart(ctx); err != nil {
+		return err
+	}
 	at, err := s.fetchSnapshot(ctx)
 	if err != nil {
 		return err

@@ -23,6 +23,8 @@ type logSeeder struct {
 	// where the unsealed one begins.
 	held map[uint64]span
 	last uint64
+	// floor is where the log begins.
+	floor segment.Position
 	// leftGap says that older segments are missing.
 	leftGap bool
 }
@@ -37,6 +39,11 @@ func (l *logSeeder) run(ctx context.Context, seq uint64) error {
 	if err := copies.RemoveFetchDrafts(l.own); err != nil {
 		return err
 	}
+	floor, err := l.own.Segments.Floor()
+	if err != nil {
+		return err
+	}
+	l.floor, seq = floor, max(seq, floor.Next)
 	all, err := l.peer.Segments.ListBorn(ctx)
 	if err == nil {
 		all, err = l.peer.Segments.Widen(all, seq, math.MaxInt32)
@@ -68,8 +75,8 @@ func (l *logSeeder) run(ctx context.Context, seq uint64) error {
 	if err := l.keepOlder(ctx, have[:older], start); err != nil {
 		return err
 	}
-	// A journal cannot start without input 0, which is its setup.
-	if _, held := l.held[0]; l.own.Origin == 0 && !held && start.Next > 0 {
+	// A journal cannot start without input 0, which is its setup, unless its start has that.
+	if _, held := l.held[0]; l.floor.Next == 0 && !held && start.Next > 0 {
 		return l.copySetup(ctx)
 	}
 	return nil
@@ -89,7 +96,7 @@ func (l *logSeeder) copySetup(ctx context.Context) error {
 
 // copySegments copies the end of the peer's log, and returns where that begins.
 func (l *logSeeder) copySegments(ctx context.Context, list []history.Segment) (start segment.Position, _ error) {
-	start = segment.Position{Next: l.own.Origin}
+	start = l.floor
 	var end *segment.Position
 	for i, s := range list {
 		fits := func(h segment.Header) error {
@@ -197,7 +204,7 @@ func (l *logSeeder) keepOlder(ctx context.Context, older []history.Segment, next
 			l.held[s.First], next = *kept, kept.header.Start()
 		}
 	}
-	l.leftGap = l.leftGap || next.Next > l.own.Origin
+	l.leftGap = l.leftGap || next.Next > l.floor.Next
 	return nil
 }
 

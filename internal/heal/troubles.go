@@ -75,8 +75,12 @@ func (l *logHealer) suspect(seq uint64) *trouble {
 }
 
 func (l *logHealer) survey(ctx context.Context) error {
-	gaps, damaged, next := map[uint64]uint64{}, false, l.own.Origin
-	err := l.surveyor.Survey(ctx, l.own.Log, true, func(info history.Info) {
+	floor, err := l.own.Segments.Floor()
+	if err != nil {
+		return err
+	}
+	gaps, damaged, next := map[uint64]uint64{}, false, floor.Next
+	err = l.surveyor.Survey(ctx, l.own.Log, true, func(info history.Info) {
 		switch {
 		case info.Damage == nil:
 		case info.First > next:

@@ -37,19 +37,33 @@ func (s Folder) String() string { return s.Dir }
 // moves meanwhile is seen at least once. Any copy may be gone by the time it is
 // opened.
 func (s Folder) List() ([]Segment, error) {
-	live, err := s.FS.List(s.Dir)
+	list, names, err := s.listFiles()
 	if err != nil {
 		return nil, err
 	}
+	return s.sincePrune(list, names)
+}
+
+// ListAll is List with the segments that a prune has yet to delete.
+func (s Folder) ListAll() ([]Segment, error) {
+	list, _, err := s.listFiles()
+	return list, err
+}
+
+func (s Folder) listFiles() (_ []Segment, names []string, _ error) {
+	live, err := s.FS.List(s.Dir)
+	if err != nil {
+		return nil, nil, err
+	}
 	archived, err := vfs.ListIfExists(s.FS, s.ArchivePath())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	copies := s.appendCopies(nil, live, nil)
 	for _, c := range codec.All {
 		copies = s.appendCopies(copies, archived, c)
 	}
-	return group(copies), nil
+	return group(copies), live, nil
 }
 
 func (s Folder) appendCopies(copies []Copy, names []string, c *codec.Codec) []Copy {
@@ -71,7 +85,7 @@ func (s Folder) ListLive() ([]Segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	return group(s.appendCopies(nil, names, nil)), nil
+	return s.sincePrune(group(s.appendCopies(nil, names, nil)), names)
 }
 
 // LiveStamp returns the stamp of the folder itself.

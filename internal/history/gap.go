@@ -59,7 +59,7 @@ func (l *Lister) confirmGap(ctx context.Context, first uint64) (*segment.DamageE
 	if err == nil {
 		list, err = l.Widen(list, first, 1)
 	}
-	if i := Locate(list, first); err != nil || i >= 0 && list[i].First == first {
+	if i := Locate(list, first); err != nil || i >= 0 && list[i].First == first || l.isPruned(first) {
 		return nil, err
 	}
 	return l.gap(list, first), nil

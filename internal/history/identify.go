@@ -23,11 +23,13 @@ func (l *Log) Explain(err error) error {
 	return err
 }
 
-// BeginsHere reports whether the log's first segment is a file with this journal's id.
+// BeginsHere reports whether the log's first segment is a file with this journal's id, or else the record of
+// its prune is.
 func (l *Log) BeginsHere() bool {
 	c, found := l.Segments.probe(l.Origin)
 	if !found {
-		return false
+		start, _ := l.Source.Start()
+		return start.Any()
 	}
 	r, err := OpenFile(l, c)
 	if err == nil {
@@ -41,7 +43,7 @@ func (l *Log) BeginsHere() bool {
 func (s Folder) Claims() (ids []segment.ID, exists bool, err error) {
 	l := Open(Folder{Files: s.Files, Tier: remote.NoBucket{}}, Config{}).Log
 	for moved := true; moved && len(ids) == 0; {
-		list, err := s.List()
+		list, err := s.ListAll()
 		if err != nil || len(list) == 0 {
 			return nil, false, err
 		}

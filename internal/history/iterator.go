@@ -208,7 +208,7 @@ func (it *Iterator) look() bool {
 	if it.err != nil {
 		return false
 	}
-	switch err := it.stepAnywhere(); {
+	switch err := it.log.explainLoss(it.next, it.stepAnywhere()); {
 	case err == nil:
 		return true
 	case it.polls():

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -159,7 +160,8 @@ func (it *Iterator) find() (_ Segment, err error) {
 	}
 	i := Locate(it.list, it.next)
 	if i < 0 {
-		return Segment{}, it.log.Segments.gap(it.list, it.log.Origin)
+		floor, err := it.log.Segments.Floor()
+		return Segment{}, cmp.Or[error](err, it.log.Segments.gap(it.list, floor.Next))
 	}
 	it.first, it.placed = it.list[i].First, true
 	return it.list[i], nil

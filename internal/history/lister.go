@@ -55,7 +55,8 @@ func (l *Lister) ListBorn(ctx context.Context) ([]Segment, error) {
 			return list, err
 		}
 		if looked {
-			return nil, &segment.DamageError{File: fileOf(l.Identity, Copy{First: l.Origin}), Seq: l.Origin,
+			floor, _ := l.Floor() // the listing has read it too
+			return nil, &segment.DamageError{File: fileOf(l.Identity, Copy{First: floor.Next}), Seq: floor.Next,
 				Reason: "the segment is missing or empty, but " + proof.String()}
 		}
 		if proof, err = l.Proof(ctx); err != nil || proof.Next <= l.Origin {

@@ -49,10 +49,14 @@ func (s Folder) OnlyMisplaced() ([]Misplaced, error) {
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
+	start, err := s.Start()
+	if err != nil {
+		return nil, err
+	}
 	list, err := s.List()
 	return slices.DeleteFunc(found, func(m Misplaced) bool {
 		i := Locate(list, m.As.First)
-		return i >= 0 && list[i].First == m.As.First
+		return m.As.First < start.Floor(s.Identity).Next || i >= 0 && list[i].First == m.As.First
 	}), err
 }
 

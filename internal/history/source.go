@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -15,6 +16,10 @@ type Source interface {
 	// MaySendRequests is false if the catalog's word must be taken for what the objects hold.
 	MaySendRequests() bool
 
+	// Start says where the journal's history begins. The listings and the catalog have no segment before that.
+	// ReadStart also gives what is left of the pruned records. Both give the zero value for a whole history.
+	Start() (pruned.Start, error)
+	ReadStart() (pruned.File, error)
 	// List returns the segments that have a file, oldest first. Any copy may have moved by
 	// the time that it is opened.
 	List() ([]Segment, error)
@@ -32,7 +37,16 @@ type Source interface {
 }
 
 // A Bucket is the [Source] of a log of which only the objects are left.
-type Bucket struct{ remote.Tier }
+type Bucket struct {
+	remote.Tier
+	Pruned pruned.File
+}
+
+// Start implements [Source].
+func (b Bucket) Start() (pruned.Start, error) { return b.Pruned.Start, nil }
+
+// ReadStart implements [Source].
+func (b Bucket) ReadStart() (pruned.File, error) { return b.Pruned, nil }
 
 // MaySendRequests is true.
 func (Bucket) MaySendRequests() bool { return true }

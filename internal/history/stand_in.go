@@ -33,7 +33,7 @@ func (it *Iterator) stepAnywhere() error {
 		it.Close()
 	}
 	damage := it.step()
-	if it.log.standIns == nil || !segment.IsDamage(damage) {
+	if it.log.standIns == nil || !segment.IsDamage(damage) || it.log.Segments.isPruned(it.next) {
 		return damage
 	}
 	var failure error

@@ -86,9 +86,10 @@ func (v *Surveyor) Survey(ctx context.Context, l *Log, brief bool, report func(I
 	if time.Since(v.since) >= recheckAfter {
 		v.since, v.runs, v.last = time.Now(), map[runID]remoteRun{}, bookmark{}
 	}
+	floor, _ := l.Segments.Floor() // the listing meets any error again
 	local, err := l.Segments.ListBorn(ctx)
 	if damage, ok := errors.AsType[*segment.DamageError](err); ok {
-		report(Info{Copy: Copy{First: l.Origin}, Count: 1, Next: l.Origin, Damage: damage})
+		report(Info{Copy: Copy{First: floor.Next}, Count: 1, Next: floor.Next, Damage: damage})
 		return nil
 	}
 	if err != nil {
@@ -105,14 +106,16 @@ func (v *Surveyor) Survey(ctx context.Context, l *Log, brief bool, report func(I
 	}
 	known := v.due()
 	v.finished = make([]finishedFile, 0, len(local))
-	for next := l.Origin; ctx.Err() == nil; {
+	for next := floor.Next; ctx.Err() == nil; {
 		var info Info
 		sealed := true
 		if ls.remoteOnly() {
 			info = v.describeRun(ls, brief)
 		} else if s, ok := ls.next(); !ok {
 			return ls.catalog.Err()
-		} else if info, sealed, err = v.describe(ctx, l, s, &known); err != nil {
+		} else if info, sealed, err = v.describe(ctx, l, s, &known); err != nil && l.Segments.isPruned(s.First) {
+			continue
+		} else if err != nil {
 			info.Damage, _ = errors.AsType[*segment.DamageError](err)
 			if info.Damage == nil {
 				return err

@@ -58,7 +58,7 @@ func findTail(ctx context.Context, l *Log, listAll listFunc) (*wal.Tail, error) 
 		}
 		return t, err
 	}
-	if last.End.Offset != segment.HeaderSize || last.Header.First == l.Origin {
+	if last.End.Offset != segment.HeaderSize || last.Header.First == l.Origin || l.Segments.isPruned(last.Header.First-1) {
 		return t, nil
 	}
 	if list, err = l.Segments.Widen(list, last.Header.First-1, 0); err != nil {

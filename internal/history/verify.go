@@ -28,7 +28,8 @@ type Finding struct {
 //
 // It takes the catalog's word for the copies in the bucket if the log is [Log.Offline].
 func (l *Log) Verify(ctx context.Context, report func(Finding)) error {
-	v := verification{log: l, report: report, before: &Extent{Extent: wal.Extent{End: segment.Position{Next: l.Origin}, Sealed: true}}}
+	floor, _ := l.Segments.Floor() // the listing meets any error again
+	v := verification{log: l, report: report, before: &Extent{Extent: wal.Extent{End: floor, Sealed: true}}}
 	list, err := l.Segments.ListBorn(ctx)
 	if damage, ok := errors.AsType[*segment.DamageError](err); ok {
 		v.reportMissing(damage)
@@ -76,7 +77,9 @@ func (v *verification) catchUp(ctx context.Context, coming []Segment) error {
 		if err != nil {
 			return err
 		}
-		if len(s.Copies) == 0 || v.before.Header.First == next && v.before.End.Offset > 0 {
+		if len(s.Copies) == 0 && v.log.Segments.isPruned(next) {
+			v.before = nil
+		} else if len(s.Copies) == 0 || v.before.Header.First == next && v.before.End.Offset > 0 {
 			v.reportMissing(v.log.Segments.gap(coming, next))
 		} else if err := v.verify(ctx, s); err != nil {
 			return err
@@ -87,6 +90,10 @@ func (v *verification) catchUp(ctx context.Context, coming []Segment) error {
 
 func (v *verification) verify(ctx context.Context, s Segment) error {
 	finding, e, err := verifySegment(ctx, v.log, s)
+	if (err != nil || len(finding.Damage) > 0) && v.log.Segments.isPruned(s.First) {
+		v.before = nil
+		return nil
+	}
 	if err != nil {
 		return err
 	}

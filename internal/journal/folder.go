@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -176,6 +177,10 @@ func (f *Folder) RecentMarkers(ctx context.Context) (Markers, error) {
 // eventProof rests on the event log being synced before each snapshot.
 func (f *Folder) eventProof(context.Context) (wal.Proof, error) {
 	newest, err := f.Snapshots.Newest()
+	if err == nil && newest.Input == 0 {
+		start, err := f.Inputs.Source.Start()
+		return wal.Proof{Next: start.Event + 1, Witness: pruned.FileName}, err
+	}
 	return wal.Proof{Next: newest.Event + 1, Witness: snapshot.Name(newest.Input)}, err
 }
 
@@ -188,6 +193,8 @@ func (f *Folder) inputProof(ctx context.Context) (wal.Proof, error) {
 	}
 	if newest > 0 {
 		proof = wal.Proof{Next: newest + 1, Witness: snapshot.Name(newest)}
+	} else if start, _ := f.Inputs.Source.Start(); start.Any() { // the logs report a damaged file
+		proof = wal.Proof{Next: start.Input + 1, Witness: pruned.FileName}
 	}
 	event, err := lastEvent(ctx, f.Events.Offline())
 	if event.Input >= proof.Next {

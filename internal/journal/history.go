@@ -13,6 +13,7 @@ import (
 
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
@@ -41,11 +42,11 @@ type History struct {
 }
 
 func inputLog(id segment.ID) segment.Identity {
-	return segment.Identity{Journal: id, Name: "input", Prefix: record.InputPrefix, Origin: 0}
+	return segment.Identity{Journal: id, Name: pruned.InputLog, Prefix: record.InputPrefix, Origin: 0}
 }
 
 func eventLog(id segment.ID) segment.Identity {
-	return segment.Identity{Journal: id, Name: "events", Prefix: record.EventPrefix, Origin: 1}
+	return segment.Identity{Journal: id, Name: pruned.EventLog, Prefix: record.EventPrefix, Origin: 1}
 }
 
 // setupProof holds for every journal, since each is created with input 0, its setup.
@@ -53,12 +54,16 @@ var setupProof = wal.Proof{Next: 1, Witness: "the rest of the journal"}
 
 // InBucket returns the history of a journal of which only a bucket is left. Its logs list no
 // object yet: an inventory of the bucket gives the logs that take their place.
-func InBucket(client *remote.Client, id segment.ID) History {
+func InBucket(client *remote.Client, id segment.ID, start pruned.File) History {
 	open := func(log segment.Identity, config history.Config) *history.Log {
-		return history.New(log, history.Bucket{Tier: remote.Assume(log, client, nil)}, config)
+		return history.New(log, history.Bucket{Tier: remote.Assume(log, client, nil), Pruned: start}, config)
+	}
+	var snapshots archived.Source = archived.None{}
+	if start.Any() {
+		snapshots = archived.InBucket(id, remote.Assume(inputLog(id), client, nil))
 	}
 	return History{
-		ID: id, Place: client.Location().URL, Snapshots: snapshot.None{}, Archived: archived.None{}, Cursors: cursor.None{},
+		ID: id, Place: client.Location().URL, Snapshots: snapshot.None{}, Archived: snapshots, Cursors: cursor.None{},
 		Inputs: open(inputLog(id), history.Config{Witness: func(context.Context) (wal.Proof, error) { return setupProof, nil }}),
 		Events: open(eventLog(id), history.Config{}),
 	}
@@ -90,6 +95,9 @@ func lastEvent(ctx context.Context, events *history.Log) (record.Event, error) {
 	it := events.Read(ctx, tail.Next-1)
 	defer it.Close()
 	if !it.Next() {
+		if start, _ := events.Source.Start(); start.Any() && start.Event == tail.Next-1 {
+			return record.Event{Seq: start.Event, Input: start.Input, Time: record.Time(start.Nanos), Last: true}, nil
+		}
 		return record.Event{}, it.Err()
 	}
 	return record.DecodeEvent(it.Seq(), slices.Clone(it.Record()[:record.EventPrefix])), nil

@@ -64,12 +64,11 @@ func (h History) Info(ctx context.Context) (Info, error) {
 
 // InfoAtCreation reads input 0.
 func (h History) InfoAtCreation(ctx context.Context) (Info, error) {
-	it := h.Inputs.Read(ctx, 0)
-	defer it.Close()
-	if !it.Next() {
-		return Info{}, it.Err() // setupProof makes a missing input 0 an error
+	setup, err := h.SetupRecord(ctx)
+	if err != nil {
+		return Info{}, err
 	}
-	in := record.DecodeInput(0, it.Record())
+	in := record.DecodeInput(0, setup)
 	info := Info{Journal: h.ID.String(), Created: in.Time}
 	if err := json.Unmarshal(in.Data, &info); err != nil {
 		return Info{}, &segment.DamageError{File: h.Inputs.File(history.Copy{}), Reason: fmt.Sprintf("record 0 is not a setup: %v", err)}

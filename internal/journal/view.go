@@ -16,9 +16,11 @@ type Markers struct {
 
 // Markers opens and verifies the snapshots, and reads the cursors.
 func (h History) Markers(ctx context.Context) (m Markers, err error) {
+	start, _ := h.Inputs.Source.Start() // the logs report a file that cannot be read
 	if m.Snapshots, err = h.Snapshots.Load(ctx); err != nil {
 		return Markers{}, err
 	}
+	m.Snapshots = withoutPruned(m.Snapshots, start)
 	if m.Cursors, err = h.Cursors.List(); err != nil {
 		m.Close()
 		return Markers{}, err

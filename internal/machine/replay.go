@@ -49,7 +49,7 @@ func Load(ctx context.Context, h journal.History, def Definition) (Program, erro
 // A Plan says where a replay begins, and what it is compared with.
 type Plan struct {
 	// From is the snapshot that Machine was restored from. Without them the replay begins at
-	// input 1, with a new machine.
+	// the start of history, which is input 1 unless it has been pruned.
 	From    *snapshot.File
 	Machine Machine
 	// LastLogged is the last event to compare with. It must have been found before the end of
@@ -82,6 +82,7 @@ type Replay struct {
 	program        Program
 	plan           Plan
 	inputs, logged *history.Iterator
+	record         []byte
 	// began is the clock's reading at the start.
 	began int64
 	// gaps are the events that damage keeps from being compared.
@@ -89,23 +90,55 @@ type Replay struct {
 }
 
 // Replay begins a replay.
-func (p Program) Replay(ctx context.Context, plan Plan) (_ *Replay, err error) {
-	at, stamp := snapshot.Point{}, p.Info.Created
-	if plan.From != nil {
-		at, stamp = plan.From.Point, plan.From.Time
-	} else if plan.Machine, err = p.Start(p.Info.Setup); err != nil {
+func (p Program) Replay(ctx context.Context, plan Plan) (*Replay, error) {
+	if plan.From == nil {
+		return p.replayFromStart(ctx, plan)
+	}
+	r := p.replayFrom(ctx, plan, plan.From.Point, plan.From.Time)
+	if err := r.checkMatchesLogs(plan.From); err != nil {
+		r.Close()
 		return nil, err
 	}
-	r := &Replay{
+	return r, nil
+}
+
+func (p Program) replayFrom(ctx context.Context, plan Plan, at snapshot.Point, stamp time.Time) *Replay {
+	return &Replay{
 		Applier: NewApplier(plan.Machine, at, segment.MaxData), Stamp: stamp.UnixNano(), Latest: math.MinInt64,
 		ctx: ctx, program: p, plan: plan, began: time.Now().UnixNano(),
 		inputs: p.History.Inputs.Scan(ctx, at.Input+1), logged: p.History.Events.Scan(ctx, at.Event+1),
 	}
-	if plan.From != nil {
-		if err := r.checkMatchesLogs(plan.From); err != nil {
-			r.Close()
+}
+
+// replayFromStart begins with a new machine, or in a pruned history with the snapshot at its start. It does not
+// compare that with the event log, which may be the very thing that the replay is to regenerate.
+func (p Program) replayFromStart(ctx context.Context, plan Plan) (*Replay, error) {
+	start, err := p.History.Start()
+	if err != nil {
+		return nil, err
+	}
+	if !start.Any() {
+		if plan.Machine, err = p.Start(p.Info.Setup); err != nil {
 			return nil, err
 		}
+		return p.replayFrom(ctx, plan, snapshot.Point{}, p.Info.Created), nil
+	}
+	s, err := p.History.OpenStartSnapshot(ctx, start)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	if plan.Machine, err = p.Restore(p.Info.Setup, s.File); err != nil {
+		return nil, fmt.Errorf("the history before %s has been pruned, so the machine must be able to restore that snapshot, which version %q took: %w", s.Name, s.Version, err)
+	}
+	for len(plan.Ahead) > 0 && plan.Ahead[0].Input <= start.Input {
+		plan.Ahead = plan.Ahead[1:]
+	}
+	r := p.replayFrom(ctx, plan, s.Point, s.Time)
+	r.Nanos, r.Latest = start.Nanos, start.Latest
+	if err := journal.CheckSnapshotMatchesLog(s.File, "input", r.inputs, s.InputCRC); err != nil {
+		r.Close()
+		return nil, err
 	}
 	return r, nil
 }
@@ -117,7 +150,7 @@ func (r *Replay) Close() {
 }
 
 // Record returns the record of the last input, without its length.
-func (r *Replay) Record() []byte { return r.inputs.Record() }
+func (r *Replay) Record() []byte { return r.record }
 
 // RunTo replays up to the input last, which must exist, and calls each after every input.
 func (r *Replay) RunTo(last uint64, each func() error) error {
@@ -140,7 +173,7 @@ func (r *Replay) step() error {
 		return r.vanished(r.inputs, "input", r.Input+1)
 	}
 	input, seq := r.inputs.Record(), r.Event+1
-	r.Events, r.Passed, r.EndsBatch = r.Events[:0], nil, r.inputs.EndsBatch()
+	r.record, r.Events, r.Passed, r.EndsBatch = input, r.Events[:0], nil, r.inputs.EndsBatch()
 	nanos, data := record.SplitInput(input)
 	r.Stamp, r.Nanos, r.Latest = StampAfter(r.Stamp, nanos, r.began), nanos, max(r.Latest, nanos)
 	if len(data) < len(input)-record.InputPrefix && r.plan.Keys != nil {
@@ -169,6 +202,7 @@ func (r *Replay) step() error {
 	// A snapshot's time covers the stamps before it, and leaves out the times that an
 	// importer gave, which may lie anywhere.
 	r.Stamp = r.Passed.Time.UnixNano()
+	r.record = bytes.Clone(input) // the rule may read on, to find the running checksum
 	return r.plan.Rule(r, r.Passed)
 }
 

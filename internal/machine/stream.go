@@ -15,7 +15,7 @@ import (
 	"github.com/daybook/daybook/internal/snapshot"
 )
 
-// A Stream is a replay from input 1 beside an event log that may be damaged. It gives the
+// A Stream is a replay of all history beside an event log that may be damaged. It gives the
 // regenerated events one at a time. Where the logged events are gone, it checks them against
 // the running checksums that are left in snapshots and in other segments.
 //
@@ -39,7 +39,11 @@ type span struct{ first, next uint64 }
 // Stream begins one. events says what is wrong with the event log, and snapshots are those
 // that were taken of these inputs.
 func (p Program) Stream(ctx context.Context, events copies.Assessment, snapshots []*snapshot.File, rule SnapshotRule, lastInput uint64) (*Stream, error) {
-	s := &Stream{LastInput: lastInput, at: segment.Position{Next: 1}}
+	start, err := p.History.Start()
+	if err != nil {
+		return nil, err
+	}
+	s := &Stream{LastInput: lastInput, at: segment.Position{Next: start.Event + 1, CRC: start.EventCRC}}
 	for _, file := range snapshots {
 		s.checkpoints = append(s.checkpoints, segment.Position{Next: file.Event + 1, CRC: file.EventCRC})
 	}
@@ -61,7 +65,7 @@ func (p Program) Stream(ctx context.Context, events copies.Assessment, snapshots
 	for _, misfit := range events.Misfits {
 		lastLogged = min(lastLogged, misfit.Seq-1)
 	}
-	s.checkpoints = slices.DeleteFunc(s.checkpoints, func(at segment.Position) bool { return at.Next <= 1 })
+	s.checkpoints = slices.DeleteFunc(s.checkpoints, func(at segment.Position) bool { return at.Next <= s.at.Next })
 	slices.SortFunc(s.checkpoints, func(a, b segment.Position) int { return cmp.Compare(a.Next, b.Next) })
 
 	replay, err := p.Replay(ctx, Plan{LastLogged: lastLogged, Ahead: snapshots, Rule: rule, Keys: idempotency.NewWindow(WindowSize(snapshots))})

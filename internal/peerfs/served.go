@@ -8,6 +8,7 @@ import (
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot/archived"
@@ -20,7 +21,7 @@ const root = "."
 var (
 	servedFolders = []string{root, segment.ArchiveDir, archived.Dir, "snapshots", "cursors", remote.Dir}
 	// servedMarkers are the files in the root, other than segments, that a reader looks at.
-	servedMarkers = []string{journal.LineageFile, crypt.RecipientsFile, journal.RestoringFile, string(journal.RolePrimary), string(journal.RoleBackup)}
+	servedMarkers = []string{journal.LineageFile, pruned.FileName, crypt.RecipientsFile, journal.RestoringFile, string(journal.RolePrimary), string(journal.RoleBackup)}
 )
 
 // servesFolder reports whether a peer may list a folder.

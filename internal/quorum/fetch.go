@@ -11,6 +11,7 @@ import (
 	"github.com/daybook/daybook/internal/consensus"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/retry"
 	"github.com/daybook/daybook/internal/segment"
@@ -92,6 +93,8 @@ func (a *applier) fetch(ctx context.Context, to snapshot.Point, pauses *retry.Ba
 		switch at := a.Applied(); {
 		case cmp.Or(ctx.Err(), a.Sequencer.Err(), a.scribe.now().err) != nil, errors.Is(failure, ErrOtherInputs):
 			return false, cmp.Or(failure, ctx.Err(), a.Sequencer.Err(), a.scribe.now().err)
+		case at == before && errors.Is(failure, pruned.Err):
+			return false, fmt.Errorf("this node is behind all history that its peers keep, so start it again, which fills its folder afresh: %w", failure)
 		case at.Input == to.Input && at != to:
 			return false, differ(at, to)
 		case at.Input >= to.Input:

@@ -106,6 +106,27 @@ func (l Catalog) Forget(first uint64) error {
 	return l.revise(c, first)
 }
 
+// DropBefore takes the objects before a seq out of the catalog, and leaves them in the bucket. It leaves a
+// damaged catalog as it is, since a new one would hide that entries are lost.
+func (l Catalog) DropBefore(seq uint64) error {
+	c, err := l.Open()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if c.BeginAt(seq); c.begin == 0 {
+		return c.err
+	}
+	for range c.From(0) { //nolint:revive // reading them shows any damage
+	}
+	if c.damage != nil {
+		return c.damage
+	}
+	return vfs.Publish(l.FS, vfs.Draft{Path: l.path(), Write: func(f vfs.File) error {
+		return errors.Join(encodeCatalog(l.Identity, &vfs.Stream{File: f}, c.From(0)), c.err)
+	}})
+}
+
 // revise replaces the catalog with one in which the segment at first has the given
 // entries: one, or none.
 func (l Catalog) revise(c *CatalogReader, first uint64, with ...Entry) error {

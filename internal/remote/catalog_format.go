@@ -34,6 +34,8 @@ type CatalogReader struct {
 	file    catalogBytes
 	edition uint64
 	count   int
+	// begin is the index of the first entry that counts.
+	begin int
 	// damage is the first that has been met, and err any other failure to read.
 	damage *segment.DamageError
 	err    error
@@ -156,7 +158,7 @@ func (e Entry) slot(edition uint64, i int) []byte {
 // Next returns the first sound entry from the ith on, and its index, which is count if
 // there is none.
 func (c *CatalogReader) Next(i int) (Entry, int) {
-	for ; i < c.count; i++ {
+	for i = max(i, c.begin); i < c.count; i++ {
 		b := c.slot(i)
 		if b == nil {
 			break
@@ -178,6 +180,16 @@ func (c *CatalogReader) Next(i int) (Entry, int) {
 		}
 	}
 	return Entry{}, c.count
+}
+
+// BeginAt passes over the entries before a seq from now on, as it does over damaged ones.
+func (c *CatalogReader) BeginAt(seq uint64) {
+	if seq > c.id.Origin {
+		c.begin = sort.Search(c.count, func(i int) bool {
+			e, i := c.Next(i)
+			return i == c.count || e.First >= seq
+		})
+	}
 }
 
 // Search returns the index of the last sound entry that begins at or before seq, or 0.

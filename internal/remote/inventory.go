@@ -36,7 +36,8 @@ type Inventory struct {
 	// Entries is the catalog that the inventory gives, in order of seq.
 	Entries []Entry
 
-	id segment.Identity
+	id    segment.Identity
+	floor uint64
 }
 
 // Local is what the disk holds of a log.
@@ -45,6 +46,8 @@ type Local struct {
 	Segments []LocalSegment
 	// LiveEnd is where the log's last, unsealed segment begins, or MaxUint64 if there is none.
 	LiveEnd uint64
+	// Floor is where the log's first segment begins. Any object before it has been pruned.
+	Floor uint64
 }
 
 // A LocalSegment is the two ends of a segment on the disk.
@@ -85,6 +88,7 @@ func TakeInventory(ctx context.Context, client *Client, l segment.Identity, disk
 	if err != nil {
 		return nil, err
 	}
+	listed = slices.DeleteFunc(listed, func(e Entry) bool { return e.First < disk.Floor })
 	unreadable, err := readIndexes(ctx, inspector, listed)
 	if err != nil {
 		return nil, err
@@ -96,7 +100,7 @@ func TakeInventory(ctx context.Context, client *Client, l segment.Identity, disk
 		}
 	}
 
-	inv, have := &Inventory{id: l}, slices.Clone(g.local)
+	inv, have := &Inventory{id: l, floor: disk.Floor}, slices.Clone(g.local)
 	local := map[uint64]bool{}
 	for _, s := range g.local {
 		local[s.from.seq] = true
@@ -134,7 +138,7 @@ func TakeInventory(ctx context.Context, client *Client, l segment.Identity, disk
 	for _, first := range slices.Sorted(maps.Keys(unreadable)) {
 		inv.Unreadable = append(inv.Unreadable, unreadable[first])
 	}
-	inv.Whole = unbroken(have, l.Origin)
+	inv.Whole = unbroken(have, disk.Floor)
 	return inv, nil
 }
 
@@ -205,7 +209,7 @@ func pick(ctx context.Context, inspector Inspector, fit []Entry, old Entry) (Ent
 // Reach is for a log with no local segment. It returns the seq after the last object, and the flaw
 // with the lowest seq: a gap, an unreadable object, or one of strays.
 func (inv *Inventory) Reach(strays []*segment.DamageError) (next uint64, flaw *segment.DamageError) {
-	l, next := inv.id, inv.id.Origin
+	l, next := inv.id, inv.floor
 	flaws := slices.Concat(strays, inv.Unreadable)
 	for _, e := range inv.Entries {
 		if e.First != next {

@@ -16,6 +16,7 @@ import (
 	"github.com/daybook/daybook/internal/cursor"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/snapshot"
@@ -57,6 +58,7 @@ func Pull(ctx context.Context, from Source, dir string, partial bool, logger *sl
 	if err != nil {
 		return nil, err
 	}
+	c.Folder.Archived.AskBucket()
 	return c.Folder, c.Close()
 }
 
@@ -78,7 +80,7 @@ func pull(ctx context.Context, from Source, site journal.Site, opts wal.WriterOp
 			return nil, errNotWhole(c.shelf.url())
 		case v.head.Slot != failed:
 		case errors.Is(err, errSnapshot): // and it was no writer that took it away
-			opts.Logger.Warn("doing without the bucket's snapshot, so a replay begins at input 1", "error", err)
+			opts.Logger.Warn("doing without the bucket's snapshot, so a replay begins at the start of history", "error", err)
 			from.noSnapshot = true
 		default:
 			return nil, err
@@ -107,6 +109,9 @@ func (c *Copy) fill(ctx context.Context, v view, opts wal.WriterOptions, from So
 		return err
 	}
 	if err := c.writeRecipients(m); err != nil {
+		return err
+	}
+	if err := c.fetchStart(ctx, m); err != nil {
 		return err
 	}
 	if m.Snapshot != nil && !from.noSnapshot {
@@ -178,11 +183,14 @@ func (c *Copy) download(ctx context.Context, name string, pages []page) error {
 
 // writeCatalog returns the end of the log that the catalog lists.
 func (c *Copy) writeCatalog(ctx context.Context, l history.Local, pages []page, end place) (*wal.Tail, error) {
-	if pages == nil {
-		return &wal.Tail{Next: l.Origin}, remote.Catalog{FS: c.Folder.FS, Dir: c.Folder.Dir, Identity: l.Identity}.Replace(nil)
+	tail := &wal.Tail{Next: l.Origin}
+	if end.Next > l.Origin {
+		tail = (&wal.Extent{End: segment.Position{Next: end.Next, CRC: end.CRC}, Sealed: true}).Tail()
 	}
-	last := wal.Extent{End: segment.Position{Next: end.Next, CRC: end.CRC}, Sealed: true}
-	return last.Tail(), c.download(ctx, remote.CatalogFile(l.Name), pages)
+	if pages == nil {
+		return tail, remote.Catalog{FS: c.Folder.FS, Dir: c.Folder.Dir, Identity: l.Identity}.Replace(nil)
+	}
+	return tail, c.download(ctx, remote.CatalogFile(l.Name), pages)
 }
 
 // fetchFirstSegment brings back the archive that has input 0, which a journal needs to start.
@@ -194,7 +202,7 @@ func (c *Copy) fetchFirstSegment(ctx context.Context) error {
 	}
 	defer catalog.Close()
 	e, i := catalog.Next(0)
-	if i == catalog.Count() {
+	if i == catalog.Count() || c.base.Start.Input > 0 { // a start has the setup
 		return catalog.Err()
 	}
 	return c.publish(l.File(history.Copy{First: e.First, Codec: e.Codec}), func(file vfs.File) error {
@@ -266,6 +274,7 @@ func wipe(site journal.Site) error {
 		names, err := vfs.ListIfExists(site.FS, folder)
 		for _, name := range names {
 			ours := dir != "." && dir != segment.ArchiveDir || strings.Contains(name, ".log") || strings.HasPrefix(name, journal.LineageFile) ||
+				strings.HasPrefix(name, pruned.FileName) ||
 				strings.HasPrefix(name, crypt.RecipientsFile)
 			if ours && err == nil {
 				err = site.FS.Remove(filepath.Join(folder, name))

@@ -202,7 +202,7 @@ func (f *Follower) catchUpByListing(ctx context.Context, g *generation) error {
 func (g *generation) takeUpTo(ctx context.Context, head *entry, before listing) (ok bool, _ error) {
 	if head.Manifest != g.head.Manifest {
 		m, err := g.shelf.readManifest(ctx, head.Manifest)
-		if err != nil || g.size > 2*g.pulled+renewBytes && m.TailFrom != g.base.TailFrom {
+		if err != nil || m.Start != g.base.Start || g.size > 2*g.pulled+renewBytes && m.TailFrom != g.base.TailFrom {
 			return false, ignoreDamage(err)
 		}
 		if err := g.writeRecipients(m); err != nil {

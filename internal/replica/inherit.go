@@ -19,7 +19,7 @@ func (w *Writer) Inherit(ctx context.Context, take func([]*remote.CatalogReader)
 	if err := w.do(ctx, func() error { m = w.manifest; return nil }); err != nil {
 		return err
 	}
-	if !m.whole() || m.TailFrom == origin {
+	if !m.whole() || m.TailFrom == m.floor() {
 		return nil
 	}
 	var catalogs []*remote.CatalogReader
@@ -55,6 +55,7 @@ func (w *Writer) mayReplace(old []page, l history.Local, catalog *remote.Catalog
 	if !w.settings.Member || old != nil && w.inherited.Load() {
 		return true
 	}
-	_, unbroken, ok := catalog.Through(l.Origin)
-	return ok && unbroken.Next >= end
+	floor, err := l.Segments.Floor()
+	_, unbroken, ok := catalog.Through(floor.Next)
+	return err == nil && ok && unbroken.Next >= end
 }

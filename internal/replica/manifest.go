@@ -32,6 +32,8 @@ type manifest struct {
 	Recipients []byte `json:"recipients,omitempty"`
 	Rekeyed    bool   `json:"rekeyed,omitempty"`
 
+	// Start is zero unless history has been pruned.
+	Start savedStart `json:"start,omitzero"`
 	// TailFrom is where the tail takes over from the archives, and FirstSlot the first slot that
 	// may have records from there on.
 	TailFrom  position `json:"tail_from"`
@@ -48,7 +50,8 @@ var origin = position{inputs: {Next: 0}, events: {Next: 1}}
 
 // whole reports whether the bucket has all the history before the tail.
 func (m *manifest) whole() bool {
-	return (m.TailFrom[inputs] == origin[inputs] || m.Catalogs[inputs] != nil) && (m.TailFrom[events] == origin[events] || m.Catalogs[events] != nil)
+	floor := m.floor()
+	return (m.TailFrom[inputs] == floor[inputs] || m.Catalogs[inputs] != nil) && (m.TailFrom[events] == floor[events] || m.Catalogs[events] != nil)
 }
 
 // disowns reports whether an entry is an ancestor's, from after the fork. Without conditional writes,

@@ -59,6 +59,9 @@ func (w *Writer) publish(ctx context.Context) (p Published, _ error) {
 		return p, err
 	}
 	m := *last
+	if err := w.addStart(ctx, &m, false); err != nil {
+		return p, err
+	}
 	if err := w.addCatalogs(ctx, claim, &m); err != nil {
 		return p, err
 	}

@@ -47,8 +47,10 @@ func Resume(ctx context.Context, from Source, site journal.Site, machine string,
 	if err := c.Close(); err != nil {
 		return err
 	}
-	// The writer's first upload tries again, and nothing but speed depends on it.
-	if err := c.Folder.Archived.Learn(ctx); err != nil {
+	// The writer's first upload tries again, and nothing but speed depends on it, unless history begins at one.
+	if err := c.Folder.Archived.Learn(ctx); err != nil && c.base.Start.Input > 0 {
+		return err
+	} else if err != nil {
 		opts.Logger.Warn("cannot list the bucket's archived snapshots yet", "error", err)
 	}
 	if err := site.SetRole(journal.RoleBackup); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/copies"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/wal"
@@ -126,7 +127,7 @@ func (w *Writer) judgeByArchives(ctx context.Context) error {
 	if err = ignoreDamage(err); err != nil {
 		return err
 	}
-	_, end, err := copies.BucketEnds(ctx, w.fence.client, journal.InBucket(w.fence.client, w.folder.ID).Inputs)
+	_, end, err := copies.BucketEnds(ctx, w.fence.client, journal.InBucket(w.fence.client, w.folder.ID, pruned.File{}).Inputs)
 	if err != nil || end == 0 {
 		return ignoreDamage(err)
 	}
@@ -286,6 +287,9 @@ func (w *Writer) beginTail(ctx context.Context, claim uint64) error {
 	m := manifest{Began: time.Now().UTC(), TailFrom: from, FirstSlot: w.next}
 	if w.manifest != nil {
 		m.Began = w.manifest.Began
+	}
+	if err := w.addStart(ctx, &m, true); err != nil {
+		return err
 	}
 	if err := w.offerIdentity(ctx, claim, m); err != nil {
 		return err

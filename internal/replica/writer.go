@@ -257,7 +257,7 @@ func (w *Writer) mergeable() (from position, count, size int) {
 		}
 		from, count, size = e.sent.from, count+1, size+e.sent.bytes
 	}
-	if count < mergeCount {
+	if count < mergeCount || !w.keepsFrom(from) {
 		return w.head.To, 0, 0
 	}
 	return from, count, size

@@ -262,6 +262,23 @@ func (d Folder) Prune(ctx context.Context, keep int) error {
 	return nil
 }
 
+// DeleteBefore deletes the snapshots before an input, durably.
+func (d Folder) DeleteBefore(input uint64) error {
+	inputs, err := d.List()
+	if err != nil || len(inputs) == 0 {
+		return err
+	}
+	for _, old := range inputs {
+		if old >= input {
+			break
+		}
+		if err := d.FS.Remove(d.path(old)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return d.FS.SyncDir(d.dir())
+}
+
 func (d Folder) remove(ctx context.Context, input uint64) error {
 	if d.besideWriter {
 		return vfs.RemoveSlowly(ctx, d.FS, d.path(input))

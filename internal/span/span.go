@@ -60,6 +60,24 @@ func Last(ctx context.Context, r *daybook.Reader, events bool) (uint64, error) {
 	return r.LastInput(ctx)
 }
 
+// Kept returns s from the start of history on, if it names no beginning of its own and does not end before that
+// start. Any other span that reaches into pruned history is left to fail when it is read.
+func (s Span) Kept(ctx context.Context, r *daybook.Reader, events bool) (Span, error) {
+	start, err := r.Start(ctx)
+	first := firstOf(start, events)
+	if err == nil && first > 1 && s.Since == math.MinInt64 && s.To >= first && s.Until > start.PrunedUntil.UnixNano() {
+		s.From = max(s.From, first)
+	}
+	return s, err
+}
+
+func firstOf(start daybook.Start, events bool) uint64 {
+	if events {
+		return start.FirstEvent
+	}
+	return start.FirstInput
+}
+
 // Start returns a seq before which s has no record of the event log, or else of the input log. It
 // may be just past the log's end.
 func (s Span) Start(ctx context.Context, r *daybook.Reader, events bool) (uint64, error) {
@@ -73,7 +91,10 @@ func (s Span) Start(ctx context.Context, r *daybook.Reader, events bool) (uint64
 		found, err = r.SearchEvents(ctx, found.Seq)
 	}
 	_, damaged := errors.AsType[*daybook.DamageError](err)
+	gone, pruned := errors.AsType[*daybook.PrunedError](err)
 	switch {
+	case pruned && s.From >= firstOf(daybook.Start{FirstInput: gone.FirstInput, FirstEvent: gone.FirstEvent}, events):
+		return s.From, nil
 	case errors.Is(err, daybook.ErrPastEnd) && errEnd == nil:
 		return max(s.From, last+1), nil
 	case errors.Is(err, daybook.ErrPastEnd), damaged:

@@ -92,6 +92,9 @@ func (s *Subscription) start() (err error) {
 	if err := checkIDs(s.lineage, from); err != nil {
 		return err
 	}
+	if err := h.Events.CheckKept(max(from.Seq+1, from.Seq)); err != nil {
+		return err
+	}
 	if from.Seq > 0 {
 		switch crc, err := checksumThrough(s.ctx, h.Events, from.Seq); {
 		case errors.Is(err, history.ErrShort):

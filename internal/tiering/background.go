@@ -69,6 +69,11 @@ type Background struct {
 	// leading is held by Lead, and catalogs by whatever uploads, evicts or follows. It guards follower.
 	leading, catalogs lock
 	follower          catalogFollower
+	// archiving is held by a run of the archiver, and pruning by whoever is about to prune.
+	archiving, pruning lock
+	// sweeps deletes what has been pruned. sweepAll says that its next run takes no earlier one's word.
+	sweeps   *task
+	sweepAll atomic.Bool
 	// refollow says that a catalog has been found damaged, at the last look of those at catalogsRead.
 	refollow     atomic.Bool
 	catalogsRead time.Time
@@ -89,6 +94,7 @@ type Background struct {
 // New prepares the work for a journal that has just been recovered. Nothing runs before Start.
 func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
 	b := &Background{settings: settings, folder: mover.folder, mover: mover, leading: newLock(), catalogs: newLock(), ended: make(chan struct{})}
+	b.archiving, b.pruning, b.sweeps = newLock(), newLock(), newTask("prune", b.sweep, b.report)
 	b.life, b.stop = context.WithCancel(context.Background())
 	b.snapshots = snapshotter{folder: b.folder.RecentSnapshots(), version: settings.Version, reserve: &b.reserve, writing: make(chan struct{}, 1)}
 	if s := from.From; s != nil {
@@ -116,6 +122,8 @@ func (b *Background) Start(sequencer *commit.Sequencer) {
 		b.become(true, s)
 		others.Go(s.run)
 	}
+	b.sweeps.request()
+	others.Go(func() { b.sweeps.loop(b.life, nil) })
 	go func() {
 		defer close(b.ended)
 		b.scheduler.run(b.life, sequencer.Done())
@@ -123,8 +131,8 @@ func (b *Background) Start(sequencer *commit.Sequencer) {
 		others.Wait()
 		if b.mover.member {
 			b.leading.await()
-			b.catalogs.await()
 		}
+		b.catalogs.await()
 	}()
 }
 
@@ -237,7 +245,7 @@ func (b *Background) shipper() *shipper { return b.role.Load().shipper }
 
 // Failures lists the tasks whose last run failed.
 func (b *Background) Failures() []Failure {
-	failures := append(b.scheduler.failures(), failuresOf(b.digests)...)
+	failures := append(b.scheduler.failures(), failuresOf(b.digests, b.sweeps)...)
 	if s := b.shipper(); s != nil {
 		failures = append(failures, failuresOf(s.manifests, s.tail)...)
 	}
@@ -337,6 +345,10 @@ func (b *Background) archive(ctx context.Context, progress func()) result {
 	if err := b.sequencer.Check(); err != nil {
 		return result{err: err}
 	}
+	if err := b.archiving.lock(ctx); err != nil {
+		return result{err: err}
+	}
+	defer b.archiving.unlock()
 	report, err := b.mover.Archive(ctx, b.folder.Inputs.Offline(), progress)
 	// Damage does not go away by itself, so it waits for the next run that is due, or for its file to change.
 	b.damage.note(b.folder, report.Damage)

@@ -44,8 +44,8 @@ func newDigester(f *journal.Folder, logger *slog.Logger) *digester {
 
 // place goes to the newest checkpoint that is of this history, or else to history's start.
 func (d *digester) place(ctx context.Context, h journal.History) error {
-	if d.at != nil {
-		return nil
+	if start, err := h.Start(); err != nil || d.at != nil && d.at.Input() >= start.Input {
+		return err
 	}
 	at, err := h.DigestStart(ctx)
 	if err != nil {

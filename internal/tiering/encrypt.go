@@ -49,7 +49,8 @@ func (u *uplink) Encrypt(ctx context.Context) error {
 	return u.rememberRecipients()
 }
 
-// keepOutRelease1 ends the input log with a segment that release 1 refuses, since that would upload in the clear.
+// keepOutRelease1 ends the input log with a segment that release 1 refuses, since that would upload in the clear,
+// or take a pruned history for damage.
 func (u *uplink) keepOutRelease1(ctx context.Context) error {
 	tail, err := u.folder.Inputs.Tail(ctx)
 	if err != nil || tail.Lost != nil || tail.Last.Header.Branch != 0 {

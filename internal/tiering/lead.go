@@ -118,6 +118,7 @@ func (b *Background) leadOnce(ctx context.Context, l Leadership) error {
 	s := newShipper(ctx, b, u, l.Written, refuse)
 	b.become(true, s)
 	b.scheduler.suggestUpload()
+	b.sweeps.request()
 	s.run()
 	b.become(true, nil)
 	b.catalogs.await() // an upload may be on its way out

@@ -8,6 +8,7 @@ import (
 	"sort"
 
 	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
@@ -55,6 +56,9 @@ func (x *Index) LatestBefore(ctx context.Context, l *history.Log, hints Hints, s
 
 // SearchFrom is Search that begins at a hint, if the index has nothing nearer.
 func (x *Index) SearchFrom(ctx context.Context, l *history.Log, hints Hints, reached func(nanos int64) bool) (_ history.Hit, ok bool, _ error) {
+	if start, _ := l.Source.Start(); start.Any() && reached(start.Latest) { // the scan meets any error again
+		return history.Hit{}, false, start.RefuseTime()
+	}
 	s, err := x.scanBefore(ctx, l, hints, func(p point) bool { return !reached(p.latest) })
 	if err != nil {
 		return history.Hit{}, false, err
@@ -115,7 +119,9 @@ func sharedPoints(ctx context.Context, l *history.Log, index *indexFile, count i
 }
 
 // unreadable reports whether err says only that some history cannot be had for now.
-func unreadable(err error) bool { return segment.IsDamage(err) || errors.Is(err, remote.ErrBucket) }
+func unreadable(err error) bool {
+	return segment.IsDamage(err) || errors.Is(err, remote.ErrBucket) || errors.Is(err, pruned.Err)
+}
 
 // A scan reads a log from a point on, and works out the later points.
 type scan struct {
@@ -130,8 +136,18 @@ type scan struct {
 }
 
 // startScan begins at p, or for the zero point after the log's first record, whose time
-// says only when the log was made. ok is false if p is not of this history.
+// says only when the log was made. A pruned history's start takes the place of any point before it.
+// ok is false if p is not of this history.
 func startScan(ctx context.Context, l *history.Log, p point) (_ *scan, ok bool, _ error) {
+	start, err := l.Source.Start()
+	if err != nil {
+		return nil, false, err
+	}
+	if start.Any() && p.next <= start.Input {
+		it := l.Read(ctx, start.Input+1)
+		it.Checksum() // which opens its segment, and leaves any error for the scan
+		return &scan{Iterator: it, prefix: l.Prefix, latest: start.Latest, segment: it.Progress().Segment}, true, nil
+	}
 	if p.next == 0 {
 		return &scan{Iterator: l.Read(ctx, l.Origin+1), prefix: l.Prefix, latest: math.MinInt64}, true, nil
 	}

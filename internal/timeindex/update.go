@@ -34,7 +34,8 @@ func (x *Index) Update(ctx context.Context, l *history.Log, safePoint uint64, hu
 	for _, p := range cache.between(last.next, until) {
 		last, points = p, append(points, p)
 	}
-	if max(last.next, l.Origin+1) < until {
+	start, _ := l.Source.Start() // the listing has read it too
+	if max(last.next, start.Input+1) < until {
 		var more []point
 		more, err = findPoints(ctx, l, last, until, hurry)
 		for _, p := range more {
@@ -48,7 +49,7 @@ func (x *Index) Update(ctx context.Context, l *history.Log, safePoint uint64, hu
 		}
 		cache.dropThrough(last.next)
 	}
-	return max(last.next, l.Origin+1) >= until, err
+	return max(last.next, start.Input+1) >= until, err
 }
 
 // findPoints reads the log for the points after from, up to the seq until.

@@ -38,7 +38,7 @@ type Span struct {
 // happening: at damage, at the safe point, at the end and at the marks, which come in order of
 // importance. The quiet runs between them are folded as they go by, so a history of any
 // length takes the same memory.
-func spansOf(log daybook.LogStatus, segments iter.Seq2[daybook.Segment, error], marks []uint64, problems []daybook.Problem) ([]Span, error) {
+func spansOf(log daybook.LogStatus, first uint64, segments iter.Seq2[daybook.Segment, error], marks []uint64, problems []daybook.Problem) ([]Span, error) {
 	damaged := map[string]bool{}
 	for _, p := range problems {
 		damaged[p.File] = true
@@ -47,7 +47,7 @@ func spansOf(log daybook.LogStatus, segments iter.Seq2[daybook.Segment, error], 
 	marks = marks[:min(len(marks), maxSpans)]
 	spans := []Span{}
 	// before is the last segment. The end of a damaged one is not known for sure.
-	var before Span
+	before := Span{LastSeq: first - 1}
 	for s, err := range segments {
 		if err != nil {
 			return nil, err
@@ -65,6 +65,9 @@ func spansOf(log daybook.LogStatus, segments iter.Seq2[daybook.Segment, error], 
 		before = Span{
 			FirstSeq: s.FirstSeq, LastSeq: min(s.LastSeq, log.LastSeq), // it may have records that are not yet durable
 			Where: s.Where, Segments: 1, Bytes: s.Bytes, StoredBytes: s.StoredBytes,
+		}
+		if first > 1 {
+			before.FirstSeq = max(s.FirstSeq, first) // it may begin with pruned records
 		}
 		if damaged[s.File] {
 			before.Damaged = s.File

@@ -2,6 +2,7 @@
 package timeline
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"maps"
@@ -63,10 +64,11 @@ func timelineOf(status daybook.Status, inputs, events iter.Seq2[daybook.Segment,
 		inputMarks, eventMarks = append(inputMarks, snapshot.InputSeq), append(eventMarks, snapshot.EventSeq)
 	}
 	eventMarks = append(eventMarks, slices.Sorted(maps.Values(status.Cursors))...)
-	if t.Input, err = spansOf(status.Input, inputs, inputMarks, status.Problems); err != nil {
+	start := cmp.Or(status.Pruned, &daybook.Start{FirstInput: 1, FirstEvent: 1})
+	if t.Input, err = spansOf(status.Input, start.FirstInput, inputs, inputMarks, status.Problems); err != nil {
 		return Timeline{}, err
 	}
-	if t.Events, err = spansOf(status.Events, events, eventMarks, status.Problems); err != nil {
+	if t.Events, err = spansOf(status.Events, start.FirstEvent, events, eventMarks, status.Problems); err != nil {
 		return Timeline{}, err
 	}
 	status.Problems = slices.Clone(status.Problems[:min(len(status.Problems), maxSpans)])

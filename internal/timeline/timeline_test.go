@@ -79,7 +79,7 @@ func TestSpansAreFewAndTrue(t *testing.T) {
 		log := logOf(rapid.SliceOfN(stretches, n, n).Draw(t, "stretches")...)
 		seqs := rapid.Uint64Range(0, log.LastSeq+20)
 		log.SafePoint = seqs.Draw(t, "safe point")
-		spans, err := spansOf(log, walk(log), rapid.SliceOfN(seqs, 0, 100).Draw(t, "marks"), nil)
+		spans, err := spansOf(log, 1, walk(log), rapid.SliceOfN(seqs, 0, 100).Draw(t, "marks"), nil)
 		if err := cmp.Or(err, spansCover(spans, log.Segments)); err != nil {
 			t.Fatal(err)
 		}
@@ -89,7 +89,7 @@ func TestSpansAreFewAndTrue(t *testing.T) {
 func TestSpansEndWhereTheLogIsDurable(t *testing.T) {
 	log := logOf(stretch{"live", 3})
 	log.LastSeq = 15
-	if got, err := spansOf(log, walk(log), nil, nil); err != nil || len(got) != 2 || got[0].LastSeq != 10 || got[1].LastSeq != 15 {
+	if got, err := spansOf(log, 1, walk(log), nil, nil); err != nil || len(got) != 2 || got[0].LastSeq != 10 || got[1].LastSeq != 15 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -128,7 +128,7 @@ func TestSpansOfAMillionSegmentsTakeLittleMemory(t *testing.T) {
 	}
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	spans, err := spansOf(daybook.LogStatus{LastSeq: segments, SafePoint: segments / 2}, all, nil, nil)
+	spans, err := spansOf(daybook.LogStatus{LastSeq: segments, SafePoint: segments / 2}, 1, all, nil, nil)
 	runtime.ReadMemStats(&after)
 	must.Do(err)
 	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 8<<20 || spanAt(spans, segments/2).Segments != 1 {
@@ -159,7 +159,7 @@ func TestDamageAndGapsStandAloneInALongHistory(t *testing.T) {
 	log := logOf(stretch{"archive", 2 * maxUnfolded})
 	log.Segments[700].File = "archive/damaged"
 	log.Segments = slices.Delete(log.Segments, 900, 902)[3:]
-	spans := must.Get(spansOf(log, walk(log), nil, []daybook.Problem{{File: "archive/damaged"}}))
+	spans := must.Get(spansOf(log, 1, walk(log), nil, []daybook.Problem{{File: "archive/damaged"}}))
 	must.Equal(t, "the first span", spans[0], Span{FirstSeq: 1, LastSeq: 30, Where: missing})
 	must.Equal(t, "the gap", spanAt(spans, 9001), Span{FirstSeq: 9001, LastSeq: 9020, Where: missing})
 	must.Equal(t, "the damaged segment", spanAt(spans, 7001),

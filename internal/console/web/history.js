@@ -36,6 +36,8 @@ export function startHistory(describeRecord) {
   });
 }
 
+const firstInput = () => status?.pruned?.first_input ?? 1;
+
 // followJournal opens the first input of a history that the page has not shown before. It
 // also repeats a look-up that failed, once the cause may have passed.
 export function followJournal(now) {
@@ -43,7 +45,7 @@ export function followJournal(now) {
   const error = asked?.error;
   const again = error?.temporary || (error?.status === 404 && changed(s => s.input.last_seq)) || (error?.status === 500 && changed(s => s.problems));
   status = now;
-  if (!asked) jump({ kind: 'input', value: Math.min(now.input.last_seq, 1), automatic: true });
+  if (!asked) jump({ kind: 'input', value: Math.min(now.input.last_seq, firstInput()), automatic: true });
   else if (again) jump({ kind: asked.kind, value: asked.value, automatic: true });
 }
 
@@ -182,7 +184,9 @@ function submit() {
 function neighbour({ kind, value, entry, error }, direction) {
   if (error?.status === 404) return direction < 0 && status && { kind: 'input', value: status.input.last_seq };
   const seq = (entry?.input.record.seq ?? (kind === 'input' ? Number(value) : NaN)) + direction;
-  return seq >= 0 && { kind: 'input', value: seq };
+  // Only the setup is left before a pruned history.
+  const kept = seq > 0 && seq < firstInput() ? (direction > 0 ? firstInput() : 0) : seq;
+  return kept >= 0 && { kind: 'input', value: kept };
 }
 
 const turnPage = way => step(({ entry }) => entry?.[way] && { kind: 'event', value: entry[way], turned: true });

@@ -6,7 +6,7 @@ import { onFork } from './connection.js';
 import { startDigest } from './digest.js';
 import { byId, oneAtATime, setText, showOutcome } from './dom.js';
 import { showFigures } from './figures.js';
-import { count } from './format.js';
+import { count, moment } from './format.js';
 import { showHealth } from './health.js';
 import { followJournal, openRecord } from './history.js';
 import { showWriter } from './inputs.js';
@@ -30,6 +30,7 @@ export function startJournal() {
     input.show({ ...status.input, spans: timeline.input, snapshots: status.snapshots.map(s => s.input_seq), cursors: [] }, timeline);
     events.show({ ...status.events, spans: timeline.events, snapshots: status.snapshots.map(s => s.event_seq), cursors }, timeline);
     showLineage(status);
+    showPruned(status);
     showCluster(status);
     showFigures(timeline);
     showHealth(timeline);
@@ -54,6 +55,13 @@ function showLineage({ parent, fork }) {
   line.hidden = !parent;
   line.title = parent ?? '';
   setText(line, parent ? `Forked from journal ${parent.slice(0, 8)} after input ${count(fork)}. The two share their history up to there.` : '');
+}
+
+function showPruned({ pruned }) {
+  const line = byId('pruned');
+  line.hidden = !pruned;
+  setText(line, pruned ? `History begins at input ${count(pruned.first_input)} and event ${count(pruned.first_event)}. `
+    + `All before that, up to ${moment(pruned.pruned_until)}, has been pruned.` : '');
 }
 
 async function takeSnapshot() {

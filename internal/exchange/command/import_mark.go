@@ -130,7 +130,11 @@ func findTradersOrder(ctx context.Context, reader *daybook.Reader, dir string, e
 	}
 	listing, _ := engine.Listing(symbol)
 	mayBeUnmarked := end == 0 && lobster.HasImportTerms(listing)
-	for input, err := range reader.Inputs(ctx, end+1) {
+	start, err := reader.Start(ctx)
+	if err != nil {
+		return exchange.OpenOrder{}, false, err
+	}
+	for input, err := range reader.Inputs(ctx, max(end+1, start.FirstInput)) {
 		if err != nil {
 			return exchange.OpenOrder{}, false, err
 		}
@@ -153,6 +157,9 @@ func lastImport(ctx context.Context, reader *daybook.Reader, dir string, info da
 		return 0, err
 	}
 	for input, err := range reader.Inputs(ctx, end.Seq) {
+		if gone, ok := errors.AsType[*daybook.PrunedError](err); ok {
+			return gone.FirstInput - 1, nil
+		}
 		if err != nil || !input.Time.Equal(end.Time) {
 			return 0, err
 		}

@@ -220,7 +220,9 @@ func describeJournal(ctx context.Context, f *feeder) (orderfile.Journal, error) 
 		return target, err
 	}
 	for event, err := range f.journal.Reader().Events(ctx, f.start.Event) {
-		if err != nil {
+		if errors.Is(err, daybook.ErrPruned) { // the inputs since have had no event
+			break
+		} else if err != nil {
 			return target, err
 		}
 		if target.LastEvent, err = exchange.DecodeRecord(event); err != nil {

@@ -3,7 +3,7 @@
 //
 // Each is written once, under a name that says all that is needed to choose it. So a listing is their
 // index, any process may add one, and two copies of one name are the same bytes. They hold no history:
-// losing one only makes a replay longer.
+// losing one only makes a replay longer, unless it is the one at which a pruned history begins.
 package archived
 
 import (

@@ -2,6 +2,7 @@ package archived
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -95,6 +96,25 @@ func NewStore(fsys vfs.FS, dir string, journal segment.ID, bucket remote.Tier) *
 	return &Store{fs: fsys, dir: dir, journal: journal, bucket: bucket, memory: new(memory)}
 }
 
+// InBucket returns the snapshots of a journal of which only the bucket is left.
+func InBucket(journal segment.ID, bucket remote.Tier) Source {
+	return objectsOnly{&Store{journal: journal, bucket: bucket}}
+}
+
+type objectsOnly struct{ store *Store }
+
+func (o objectsOnly) List(ctx context.Context) (List, error) { return o.store.listBucket(ctx) }
+func (objectsOnly) Offline() Source                          { return None{} }
+
+func (o objectsOnly) Survey(ctx context.Context) (List, []error, error) {
+	list, err := o.List(ctx)
+	return list, nil, err
+}
+
+func (o objectsOnly) Open(ctx context.Context, e Entry) (*snapshot.Compressed, error) {
+	return o.store.openObject(ctx, e)
+}
+
 // AskBucket makes the store list the bucket in place of a catalog, for a folder that no writer keeps one in.
 // It must be called before the store is shared.
 func (s *Store) AskBucket() { s.asksBucket = true }
@@ -117,7 +137,10 @@ func (s *Store) Files() (List, error) {
 			files = append(files, Entry{ID: id, Local: true})
 		}
 	}
-	return merged(files), err
+	if err != nil {
+		return nil, err
+	}
+	return s.sincePrune(merged(files))
 }
 
 // List implements [Source]. It reads the files first, since snapshots move from there to the catalog.
@@ -127,7 +150,8 @@ func (s *Store) List(ctx context.Context) (List, error) {
 		return nil, err
 	}
 	objects, err := s.objects(ctx)
-	return merged(slices.Concat(files, objects)), err
+	list, errStart := s.sincePrune(merged(slices.Concat(files, objects)))
+	return list, cmp.Or(errStart, err)
 }
 
 func (s *Store) objects(ctx context.Context) (List, error) {

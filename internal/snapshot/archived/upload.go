@@ -44,8 +44,13 @@ func (u Upload) Run(ctx context.Context) (damage []error, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	start, err := u.Inputs.Source.Start()
+	if err != nil {
+		return nil, err
+	}
 	for _, e := range list {
 		inputsSent, inputsEvicted, err := LocateInputs(u.Inputs, local, e.Input)
+		inputsSent = inputsSent || e.IsAt(start)
 		if evict := u.Evict && inputsEvicted; err == nil && (evict || inputsSent && !e.Uploaded) {
 			err = u.move(ctx, e, evict)
 		}
@@ -118,13 +123,8 @@ func (u Upload) secure(ctx context.Context, client *remote.Client, e Entry, c *s
 	if !u.Send {
 		return &segment.DamageError{File: key, Seq: e.Input, Reason: "the object is missing or has other bytes, so its file stays on this disk"}
 	}
-	if err := client.Write(ctx, key, c.Bytes(), size); err != nil {
+	if err := send(ctx, client, key, c); err != nil {
 		return err
-	}
-	if same, err := holds(ctx, client, key, c); err != nil {
-		return err
-	} else if !same {
-		return client.Failure("read back "+key, errors.New("the upload was acknowledged, and the object is missing or has other bytes"))
 	}
 	objects, _, err := s.readCatalog()
 	if err != nil {
@@ -132,6 +132,18 @@ func (u Upload) secure(ctx context.Context, client *remote.Client, e Entry, c *s
 	}
 	objects = slices.DeleteFunc(objects, func(o Entry) bool { return o.ID == e.ID })
 	return s.writeCatalog(merged(append(objects, Entry{ID: e.ID, Uploaded: true, Size: size})))
+}
+
+// send succeeds only once it has read the same bytes back.
+func send(ctx context.Context, client *remote.Client, key string, c *snapshot.Compressed) error {
+	if err := client.Write(ctx, key, c.Bytes(), c.Bytes().Size()); err != nil {
+		return err
+	}
+	same, err := holds(ctx, client, key, c)
+	if err == nil && !same {
+		return client.Failure("read back "+key, errors.New("the upload was acknowledged, and the object is missing or has other bytes"))
+	}
+	return err
 }
 
 func holds(ctx context.Context, client *remote.Client, key string, c *snapshot.Compressed) (bool, error) {

@@ -16,11 +16,13 @@ import (
 // another has its own.
 type Draft string
 
-// The drafts of the holder of the writer's lock, of the holder of [Store.LockForFill], and of a node's healer.
+// The drafts of the holder of the writer's lock, of the holder of [Store.LockForFill], of a node's healer,
+// and of a node that takes over a prune.
 const (
 	WriterDraft Draft = "new"
 	FillDraft   Draft = "fill"
 	FetchDraft  Draft = "fetch"
+	StartDraft  Draft = "start"
 )
 
 func (s *Store) draftPath(d Draft) string { return s.path(Dir + "/" + string(d) + vfs.TempSuffix) }

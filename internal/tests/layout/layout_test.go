@@ -24,7 +24,7 @@ const module = "github.com/daybook/daybook"
 // layers is the table in docs/architecture.md. A name stands for the packages below it too.
 var layers = []string{
 	"internal/tests/must", "internal/tests/sweep",
-	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/record", "internal/idempotency", "internal/codec",
+	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/record", "internal/pruned", "internal/idempotency", "internal/codec",
 	"internal/crypt", "internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/digest", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
 	"internal/replica", "internal/tiering", "internal/admin", "internal/link",
@@ -111,7 +111,7 @@ func TestExportedTypesAreOurOwn(t *testing.T) {
 			case *ast.ValueSpec:
 				n.Values = nil
 			case *ast.SelectorExpr:
-				if shown := types.ExprString(n); !allowed[types.ExprString(n.X)] && shown != "segment.DamageError" {
+				if shown := types.ExprString(n); !allowed[types.ExprString(n.X)] && shown != "segment.DamageError" && shown != "pruned.Error" {
 					t.Errorf("%s exports %s", name, shown)
 				}
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/journal"
+	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/snapshot"
 	"github.com/daybook/daybook/internal/snapshot/archived"
 	"github.com/daybook/daybook/internal/tests/fixture"
@@ -132,7 +133,7 @@ func (r *rig) flip(file string) {
 
 // forge replaces the archived snapshot at an input with one whose checksums are all right.
 func (r *rig) forge(input uint64, change func(h *snapshot.Header, latest *int64, state []byte) []byte) {
-	store := must.Get(journal.Find(journal.Site{FS: r.disk.Start(), Dir: dir})).Archived
+	store := must.Get(journal.Find(journal.Site{FS: r.disk.Start(), Dir: dir, Connect: func(remote.Location) (remote.Bucket, error) { return r.bucket, nil }})).Archived
 	upTo, _ := must.Get(store.List(r.Context())).Split(input)
 	old := must.Get(store.Open(r.Context(), upTo.Last()))
 	defer old.Close()

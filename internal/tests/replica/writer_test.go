@@ -160,8 +160,8 @@ func TestAJournalGoesOnUploadingUntilItIsDetached(t *testing.T) {
 			}
 			must.Do(j.Close())
 		}
-		if n := b.Count("put"); n > 0 {
-			t.Errorf("a detached copy has sent %d objects", n)
+		if n, pins := b.Count("put"), b.Keys("/detached/"); n > 3 || len(pins) != 1 {
+			t.Errorf("a detached copy has sent %d objects, where each start sends only its pin: %v", n, pins)
 		}
 	})
 }
