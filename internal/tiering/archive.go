@@ -64,8 +64,9 @@ func (m *Mover) Archive(ctx context.Context, times *history.Log, progress func()
 	// Times are indexed first, while the segments are cheap to read and cannot be evicted.
 	// Look-ups are right without the index, so its failure must not stop the archiver.
 	indexed, _ := m.folder.Times.Update(ctx, times.Offline(), safe.Input.Seq, true)
-	m.digester.keepUp(ctx, m.folder.History(), plan, safe.Input.Seq)
+	finishHashing := m.digester.keepUp(ctx, m.folder.History(), plan, safe.Input.Seq)
 	report, err := plan.Run(ctx, progress)
+	finishHashing()
 	if err == nil && !indexed {
 		if _, err := m.folder.Times.Update(ctx, times, safe.Input.Seq, false); err != nil && ctx.Err() == nil {
 			m.policy.Logger.Warn("the index of input times is behind, so look-ups by time read more", "error", err)

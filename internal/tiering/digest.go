@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 
 	"github.com/daybook/daybook/internal/copies"
@@ -19,6 +20,8 @@ const (
 	digestStride = 128 << 20
 	// progressEvery is how many inputs are hashed between two reports of progress.
 	progressEvery = 1024
+	// longStretch is how many inputs are worth a goroutine of their own.
+	longStretch = 10_000
 )
 
 // A digester keeps the running digest: the leaves of history so far, in memory and in a checkpoint.
@@ -118,23 +121,35 @@ func (d *digester) hashTo(ctx context.Context, h journal.History, last, goOnFrom
 
 // keepUp is the archiver's part, before it runs a plan that goes up to the input safe. It neither waits for a request
 // that is being served nor fails: whatever stops it, the next request meets too, and reports.
-func (d *digester) keepUp(ctx context.Context, h journal.History, plan *copies.ArchivePlan, safe uint64) {
+//
+// Without a writer, no input needs the other cores and nothing is evicted meanwhile. So a long stretch is then hashed
+// beside the plan, and finish waits for that.
+func (d *digester) keepUp(ctx context.Context, h journal.History, plan *copies.ArchivePlan, safe uint64) (finish func()) {
+	var hashing sync.WaitGroup
 	if !d.turn.tryLock() {
-		return
+		return hashing.Wait
 	}
-	defer d.turn.unlock()
 	h = h.Offline()
-	if d.place(ctx, h) != nil || plan.Empty() {
-		return
+	var live []history.Segment
+	if d.place(ctx, h) == nil && !plan.Empty() {
+		live, _ = h.Inputs.Segments.ListLive()
 	}
-	live, err := h.Inputs.Segments.ListLive()
-	if err != nil || len(live) == 0 {
-		return
+	hash := func() {
+		defer d.turn.unlock()
+		if len(live) == 0 {
+			return
+		}
+		err := d.hashTo(ctx, h, safe, live[0].First)
+		if d.save(ctx, h); err != nil {
+			d.at = nil
+		}
 	}
-	err = d.hashTo(ctx, h, safe, live[0].First)
-	if d.save(ctx, h); err != nil {
-		d.at = nil
+	if !h.Inputs.Limit.WriterIsHere() && safe > d.hashed.Load()+longStretch {
+		hashing.Go(hash)
+	} else {
+		hash()
 	}
+	return hashing.Wait
 }
 
 // reach serves a request. moved says that there was something to hash.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,6 +40,17 @@ func TestTheRunningDigestNeverReadsOldHistoryAgain(t *testing.T) {
 	_, err := j.Digest(t.Context())
 	must.Fail(t, err, daybook.ErrClosed)
 	must.Equal(t, "the requests after a restart", r.wantRunning(r.open()), 0)
+}
+
+func TestArchivingWithoutAWriterHashesToo(t *testing.T) {
+	r := newRig(t).withBucket()
+	r.opts.SegmentSize = 128 << 10
+	j := r.open()
+	must.Get(j.SubmitBatch(t.Context(), slices.Repeat([]daybook.Input{{Data: fixture.NthInput(1)}}, 20_000)))
+	must.Do(j.Close())
+	report := must.Get(daybook.Archive(t.Context(), dir, vfs.With(daybook.ArchiveOptions{Remote: r.bucket.Remote()}, r.disk.Start())))
+	must.Equal(t, "whether history has left the disk", report.Evicted > 0, true)
+	must.Equal(t, "the requests", r.wantRunning(r.open()), 0)
 }
 
 func TestWithoutACheckpointCallersShareOnePass(t *testing.T) {
