@@ -196,10 +196,13 @@ func (a *audit) finish(ctx context.Context, andRest bool) (verdict Audited, _ er
 			return verdict, err
 		}
 	}
-	firstOpen := uint64(0) // the first input that no matching digest covers
-	for _, d := range a.digests {
+	firstOpen := uint64(0) // the first input that no shorter digest has proven
+	for i, d := range a.digests {
+		if verdict.Matched > 0 && d.Inputs > a.digests[i-1].Inputs {
+			firstOpen = verdict.Proven + 1
+		}
 		if a.lineage.Includes(d.Journal) && a.roots[d.Inputs] == d.Hash {
-			verdict.Matched, verdict.Proven, firstOpen = verdict.Matched+1, d.Inputs, d.Inputs+1
+			verdict.Matched, verdict.Proven = verdict.Matched+1, d.Inputs
 			continue
 		}
 		cause, reason := a.explain(d, firstOpen)
@@ -225,8 +228,6 @@ func (a *audit) explain(d digest.Digest, firstOpen uint64) (cause, reason string
 	case d.Inputs > a.settled:
 		return "incomplete", fmt.Sprintf("history has been edited, or the events after input %d are missing. "+
 			"A crash can leave that, and the replay check then makes them again", a.settled)
-	case firstOpen > d.Inputs:
-		return "edited", "history matches another digest of the same inputs, so this one has been changed, or was taken of an edited history"
 	case firstOpen > 0:
 		return "edited", fmt.Sprintf("history has been edited: something in inputs %d to %d or their events is not as it was", firstOpen, d.Inputs)
 	}
