@@ -16,6 +16,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/command"
+	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/exchange"
 	exchangeserver "github.com/daybook/daybook/internal/exchange/server"
 	"github.com/daybook/daybook/internal/keys"
@@ -52,15 +53,15 @@ func (b *bench) serving() {
 		}
 		return traders
 	}
-	sides := [][]*trader{connect(serveNothing), connect(must(server.New(b.ctx, j, exchange.Definition(), server.Options{Service: exchangeserver.Service(), Keys: set})).Serve)}
+	sides := [][]*trader{connect(serveNothing), connect(must(server.New(b.ctx, j, exchange.Definition(), server.Options{Service: exchangeserver.Service(), Keys: set})).Serve), connect(b.serveBare)}
 
 	flatOut := func(traders []*trader) trial {
 		return func() time.Duration {
 			return timed(func() { eachOrder(traders, orders, func(t *trader, _ int) { t.order() }) })
 		}
 	}
-	took := interleave(7, flatOut(sides[0]), flatOut(sides[1]))
-	var p50, p99 [2][]time.Duration
+	took := interleave(7, flatOut(sides[0]), flatOut(sides[1]), flatOut(sides[2]))
+	var p50, p99 [3][]time.Duration
 	for range 5 {
 		for i, traders := range sides {
 			settle()
@@ -77,7 +78,7 @@ func (b *bench) serving() {
 
 	atRate := " at " + command.Count(rate) + " a second"
 	t := b.report.table(fmt.Sprintf("Orders over HTTP from %d clients", httpClients), "server", "orders a second", "p50"+atRate, "p99"+atRate)
-	for i, name := range []string{"a handler that does nothing", "the exchange, durable"} {
+	for i, name := range []string{"a handler that does nothing", "the exchange, durable", "a handler that only waits for a shared write and fdatasync"} {
 		t.add(name, perSecond(orders, took[i]), millis(quantile(p50[i], 0.5)), millis(quantile(p99[i], 0.5)))
 	}
 	b.report.atLeast("orders a second over HTTP ÷ a handler that does nothing", ratio(took[0], took[1]), 0.65)
@@ -117,14 +118,45 @@ func (b *bench) writeKeys() keysFile {
 	return file
 }
 
-// serveNothing is net/http with timeouts, as the exchange has it, and one answer for all.
 func serveNothing(ctx context.Context, listener net.Listener) error {
+	return serveFixed(ctx, listener, func(*http.Request) {})
+}
+
+// serveBare shows what durability alone costs behind net/http. It writes each body to a file that is filled with
+// zeros, in groups that share an fdatasync, and does nothing else.
+func (b *bench) serveBare(ctx context.Context, listener net.Listener) error {
+	const size = 16 * mebibyte
+	dir := b.scratch()
+	defer os.RemoveAll(dir)
+	file, offset := createZeroed(dir, size+mebibyte), int64(0)
+	defer file.Close()
+	queue := commit.NewQueue(func(g *commit.Group) error {
+		offset = (offset + int64(must(file.WriteAt(g.Inputs, offset)))) % size
+		return file.Sync()
+	})
+	return serveFixed(ctx, listener, func(r *http.Request) {
+		body := make([]byte, r.ContentLength)
+		must(io.ReadFull(r.Body, body))
+		g, leads, _ := queue.Join(func(g *commit.Group) error {
+			g.Inputs = append(g.Inputs, body...)
+			return nil
+		})
+		if leads {
+			queue.Lead(g)
+		}
+		check(g.Wait(b.ctx))
+	})
+}
+
+// serveFixed is net/http with timeouts, as the exchange has it, and one answer for all.
+func serveFixed(ctx context.Context, listener net.Listener, work func(*http.Request)) error {
 	answer := []byte(`{"seq":100000,"events":[{"seq":100000,"input":100000,"time":"2025-01-06T14:30:00.123456789Z","type":"accepted",` +
 		`"symbol":"ACME","account":"T10","id":1000,"side":"buy","price":"100.01","qty":"100","tif":"gtc"}]}` + "\n")
 	contentType := []string{"application/json"}
 	web := &http.Server{
 		ReadHeaderTimeout: time.Minute, ReadTimeout: time.Minute, WriteTimeout: time.Minute, IdleTimeout: time.Minute,
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			work(r)
 			w.Header()["Content-Type"] = contentType
 			must(w.Write(answer))
 		}),
