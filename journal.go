@@ -62,6 +62,7 @@ func Open(ctx context.Context, dir string, def Definition, opts Options) (*Journ
 	j.recovery = Recovery{Snapshot: started.State.At.Input - started.Replayed, Replayed: started.Replayed, Regenerated: started.Regenerated}
 	j.background = tiering.New(started.Mover, started.Recovered, s.background(def))
 	store, draining := storeOf(started)
+	ordering.Pacer = j.background.Pacer()
 	ordering.Rescue = commit.FolderRescue{Folder: started.Folder, Machine: start.Machine, Logger: s.Logger, WantSnapshot: j.background.WantSnapshot}
 	j.sequencer, err = commit.NewSequencer(store, started.State, j.background, ordering)
 	if err != nil {

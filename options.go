@@ -40,6 +40,11 @@ type Options struct {
 	// set, it is four segments and an estimate of the next snapshot, which together
 	// are what making room takes. There is no floor if it is negative.
 	MinFree int64
+	// MaxBacklog bounds how many bytes of records the archiver, and each reader with a [Pacer], may
+	// fall behind under load: eight segments unless set, and at least 64 MiB. From half of it on, inputs
+	// are slowed towards the rate of that work, but never below 1 MiB a second, and never for work that
+	// is failing or stuck. They are not slowed at all if it is negative.
+	MaxBacklog int64
 
 	// KeyWindow is how many idempotency keys are remembered, the newest first. Unless set, it is
 	// 1,048,576, or as many as a snapshot holds if that is more. Each takes about 36 bytes of
@@ -162,7 +167,7 @@ func (s settings) policy() tiering.Policy {
 func (s settings) background(def Definition) tiering.Settings {
 	return tiering.Settings{
 		Schedule: tiering.Schedule{SnapshotEvery: s.SnapshotEvery, SnapshotInterval: s.SnapshotInterval, NoArchive: s.NoArchive},
-		Version:  def.Version, KeepSnapshots: s.KeepSnapshots, MinFree: s.MinFree, SegmentSize: s.SegmentSize,
+		Version:  def.Version, KeepSnapshots: s.KeepSnapshots, MinFree: s.MinFree, MaxBacklog: s.MaxBacklog, SegmentSize: s.SegmentSize,
 		OnCommit: s.Observer.commit, OnRun: s.Observer.run,
 	}
 }

@@ -75,6 +75,11 @@ type WriterStatus struct {
 	Rebuilding bool   `json:"rebuilding"`
 	// Refusing says why every input is refused now, such as a full disk, and is otherwise empty.
 	Refusing string `json:"refusing,omitempty"`
+	// Behind lists the work that limits the rate of inputs now, so as to stay within MaxBacklog, which is 0 if
+	// there is no limit. SlowedSeconds is how long inputs have waited for such work.
+	Behind        []Backlog `json:"behind,omitempty"`
+	MaxBacklog    int64     `json:"max_backlog"`
+	SlowedSeconds float64   `json:"slowed_seconds"`
 	// Archiving is false with [Options.NoArchive].
 	Archiving bool `json:"archiving"`
 	// DigestSeq is the last input that has been hashed, after which [Journal.Digest] goes on.
@@ -91,6 +96,8 @@ func (j *Journal) WriterStatus() WriterStatus {
 		Keys: a.Keys, KeyWindow: j.opts.KeyWindow, Repeats: j.repeats.Load(), TimersFired: a.TimersFired, NextTimer: a.NextTimer,
 		Panics: a.Panics, Rebuilding: a.Rebuilding, Archiving: !j.opts.NoArchive, DigestSeq: j.background.DigestSeq(),
 	}
+	pace := j.background.Pacer().Pace()
+	s.Behind, s.MaxBacklog, s.SlowedSeconds = backlogs(pace.Behind), pace.Limit, pace.Slowed.Seconds()
 	err := cmp.Or(j.Err(), j.background.Refusal())
 	if err == nil && j.node != nil {
 		err = j.node.Refusal()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/daybook/daybook/internal/commit"
 	"github.com/daybook/daybook/internal/consensus"
 	"github.com/daybook/daybook/internal/peer"
 	"github.com/daybook/daybook/internal/segment"
@@ -46,6 +47,8 @@ type hello struct {
 	// Full says that its disk is short of room, and Refusing that it takes no inputs since too many are.
 	Full     bool `json:"full,omitempty"`
 	Refusing bool `json:"refusing,omitempty"`
+	// Pace is what its archiver needs of the leader, if that is far behind.
+	Pace commit.Demand `json:"pace,omitzero"`
 	// Astray says why it cannot reach a leader that reaches it, as with a wrong address in its settings.
 	Astray string `json:"astray,omitempty"`
 

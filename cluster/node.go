@@ -128,6 +128,7 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 	lost := map[string]bool{}
 	n.every(pollEvery, func(ctx context.Context) { n.watchPeers(ctx, lost) })
 	n.every(pollEvery, n.watchRoom)
+	n.every(pollEvery, n.meetDemands)
 	n.every(catalogsEvery, n.followCatalogs)
 	n.workers.Go(func() { n.healer.ShareSnapshots(n.life) })
 	// A node that has stopped closes its connections, which is how its peers learn of it soonest.

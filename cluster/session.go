@@ -64,6 +64,7 @@ func (n *node) hello() hello {
 		}
 		h.Written, h.Input, h.Full = n.store.Written().Input, n.store.Applied().Input, n.store.Full()
 		h.Leads, h.Term, h.Roster, h.Refusing = view.Leads(), view.Term, view.Roster, n.Refusal() != nil
+		h.Pace = n.demand()
 	}
 	return h
 }

@@ -6,7 +6,8 @@
 //
 // A [Publisher] follows the event log from its cursor, and moves the cursor only over
 // events that Kafka has all acknowledged. While Kafka is away the journal goes on, and
-// the events wait in the event log, not in memory.
+// the events wait in the event log, not in memory. While Kafka works but the publisher is
+// far behind, inputs are slowed to its rate: see [daybook.Options.MaxBacklog].
 //
 // The cursor remembers which topic it is for. Any other topic gets all history: one of
 // another name, one in another cluster, or one that was deleted and made again. To begin

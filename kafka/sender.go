@@ -28,6 +28,7 @@ type sender struct {
 	acked       *atomic.Uint64
 	note        string
 	partitioner kgo.TopicPartitioner
+	pacer       *daybook.Pacer
 
 	// conn is nil after a failure, so that the next try finds the cluster afresh.
 	conn *connection
@@ -42,7 +43,7 @@ type sender struct {
 
 func (p *Publisher) newSender(acked *atomic.Uint64, note string) *sender {
 	return &sender{
-		Publisher: p, acked: acked, note: note, checked: map[int]int64{}, batchSize: roundSize,
+		Publisher: p, acked: acked, note: note, checked: map[int]int64{}, batchSize: roundSize, pacer: p.reader.Pacer(p.opts.Cursor),
 		// This hashes keys as Kafka's Java client does.
 		partitioner: kgo.StickyKeyPartitioner(nil).ForTopic(p.opts.Topic),
 	}
@@ -53,6 +54,7 @@ func (p *Publisher) newSender(acked *atomic.Uint64, note string) *sender {
 // idle queue gives more empty rounds, which check that the topic is still there.
 func (s *sender) run(ctx context.Context, q *queue) error {
 	defer s.disconnect()
+	defer s.pacer.Release()
 	var r round
 	for {
 		began := time.Now()
@@ -84,6 +86,11 @@ func (s *sender) deliver(ctx context.Context, pending []record) error {
 			s.acked.Store(pending[0].Seq - 1)
 		} else if last > 0 {
 			s.acked.Store(last)
+		}
+		if err == nil {
+			s.pacer.Reached(s.acked.Load())
+		} else {
+			s.pacer.Release()
 		}
 		if _, moved := errors.AsType[*move](err); moved || isAny(err, ErrUnpublishable, ErrDiverged) {
 			return err

@@ -24,7 +24,7 @@ A running writer does this by itself.`,
 	}
 	flags := cmd.Flags()
 	write := AddWriteFlags(flags)
-	hideFlags(flags, "segment-size", "key-window", "snapshot-every", "snapshot-interval", "min-free", "no-archive", "max-lag", "ack", "resume", "new", "journal")
+	hideFlags(flags, "segment-size", "key-window", "snapshot-every", "snapshot-interval", "min-free", "max-backlog", "no-archive", "max-lag", "ack", "resume", "new", "journal")
 	flags.Lookup("keep-snapshots").Usage = "first drop all but the newest N snapshots (default: drop none)"
 	rewrite := flags.Bool("rewrite", false, "also convert existing archives to --codec, which must be set")
 

@@ -32,6 +32,7 @@ type WriteFlags struct {
 	snapshotInterval time.Duration
 	snapshotShare    int
 	minFree          *int64
+	maxBacklog       *int64
 }
 
 // AddWriteFlags adds the flags, which are read into the result.
@@ -41,10 +42,12 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	for _, c := range codec.All {
 		codecs = append(codecs, c.Name)
 	}
-	minFree := value[*int64]{&w.minFree, "SIZE", func(text string) (*int64, error) {
-		size, err := parseSize(text)
-		return &size, err
-	}}
+	sizeOrOff := func(size **int64) pflag.Value {
+		return value[*int64]{size, "SIZE", func(text string) (*int64, error) {
+			size, err := parseSize(text)
+			return &size, err
+		}}
+	}
 
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.Var(sizeValue(&w.segmentSize, wal.MinSegmentSize, wal.MaxSegmentSize), "segment-size", "the size of new segments, the files that a log is stored in (default 64MiB)")
@@ -53,7 +56,8 @@ func AddWriteFlags(flags *pflag.FlagSet) *WriteFlags {
 	own.Var(Number(&w.keepSnapshots, 1, math.MaxInt32), "keep-snapshots", "how many snapshots to keep (default 3)")
 	own.Var(Number(&w.snapshotShare, 0, 100), "snapshot-share", "the percentage that archived snapshots may add to the archives, or 0 for none")
 	own.Var(Number(&w.keyWindow, 1, idempotency.MaxWindow), "key-window", "how many idempotency keys to remember (default 1048576, or as many as a snapshot holds if more)")
-	own.Var(minFree, "min-free", "refuse inputs while less disk space than this is free, or 0 to turn this off (default four segments and a snapshot)")
+	own.Var(sizeOrOff(&w.minFree), "min-free", "refuse inputs while less disk space than this is free, or 0 to turn this off (default four segments and a snapshot)")
+	own.Var(sizeOrOff(&w.maxBacklog), "max-backlog", "slow inputs so that archiving and publishing stay within this size of them, or 0 to turn this off (default eight segments, at least 64MiB)")
 	own.Var(codecValue(&w.codec), "codec", "how to compress archives: "+strings.Join(codecs, " or ")+" (default "+codecs[0]+")")
 	own.BoolVar(&w.noArchive, "no-archive", false, "leave every segment uncompressed")
 	w.bucket = addBucketFlags(own)
@@ -87,6 +91,9 @@ func (w *WriteFlags) Options(app *App) daybook.Options {
 	}
 	if w.minFree != nil {
 		opts.MinFree = cmp.Or(*w.minFree, off)
+	}
+	if w.maxBacklog != nil {
+		opts.MaxBacklog = cmp.Or(*w.maxBacklog, off)
 	}
 	return opts
 }

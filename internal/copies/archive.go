@@ -18,9 +18,12 @@ import (
 // segment. However it ends, no copy is removed before that archive is in place. It
 // notices within one block that ctx is done.
 func (a *Archiver) Archive(ctx context.Context, l history.Local, s history.Segment) (err error) {
+	var size int64
 	defer func() {
 		if err != nil {
 			delete(a.tidy, l.Name)
+		} else if size > 0 {
+			a.meter().Archived(size)
 		}
 	}()
 	target := history.Copy{First: s.First, Codec: a.Codec}
@@ -45,7 +48,7 @@ func (a *Archiver) Archive(ctx context.Context, l history.Local, s history.Segme
 		if err := syncCopy(l, target); err != nil {
 			return err
 		}
-	} else if err := writeArchive(ctx, l, original, target); err != nil {
+	} else if size, err = writeArchive(ctx, l, original, target, a.meter()); err != nil {
 		return err
 	}
 
@@ -89,9 +92,9 @@ func (a *Archiver) keepIfEquivalent(ctx context.Context, l history.Local, origin
 }
 
 // writeArchive compresses original, checking its checksums on the way, and gives
-// the result its name only after reading it back.
-func writeArchive(ctx context.Context, l history.Local, original, target history.Copy) error {
-	return vfs.Publish(l.Folder.FS, vfs.Draft{
+// the result its name only after reading it back. It returns the size of the segment.
+func writeArchive(ctx context.Context, l history.Local, original, target history.Copy, meter Meter) (size int64, _ error) {
+	err := vfs.Publish(l.Folder.FS, vfs.Draft{
 		Path: l.Folder.Path(target),
 		Write: func(f vfs.File) error {
 			r, err := history.OpenFile(l.Log, original)
@@ -101,21 +104,26 @@ func writeArchive(ctx context.Context, l history.Local, original, target history
 			defer r.Close()
 			w := target.Codec.NewWriter(&vfs.Stream{File: f}, r.Header)
 			w.Busy = l.Limit.Busy()
-			return r.Each(ctx, w.Add)
+			return r.Each(ctx, func(b *segment.Batch) error {
+				size += int64(len(b.Bytes))
+				meter.Read(int64(len(b.Bytes)))
+				return w.Add(b)
+			})
 		},
 		Check: func(f vfs.File) error {
-			if err := compareBytes(ctx, l, original, target.Codec, f); err != nil {
+			if err := compareBytes(ctx, l, original, target.Codec, f, meter); err != nil {
 				return fmt.Errorf("read back the new %s: %w", l.File(target), err)
 			}
 			return ctx.Err()
 		},
 	})
+	return size, err
 }
 
 var errReadBack = errors.New("it does not give the original's bytes")
 
 // compareBytes checks that archive decodes, by its index, to exactly original.
-func compareBytes(ctx context.Context, l history.Local, original history.Copy, c *codec.Codec, archive vfs.File) error {
+func compareBytes(ctx context.Context, l history.Local, original history.Copy, c *codec.Codec, archive vfs.File, meter Meter) error {
 	want, err := history.OpenFile(l.Log, original)
 	if err != nil {
 		return err
@@ -149,6 +157,7 @@ func compareBytes(ctx context.Context, l history.Local, original history.Copy, c
 			return nil
 		}
 		offset += int64(n)
+		meter.Read(int64(n))
 	}
 	return ctx.Err()
 }

@@ -11,6 +11,7 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -32,10 +33,29 @@ type Archiver struct {
 	// without an index.
 	Rewrite bool
 	Logger  *slog.Logger
+	// Meter is optional.
+	Meter Meter
 
 	// tidy has the names of the logs whose existing archives need no work.
 	tidy map[string]bool
 }
+
+// A Meter follows the progress of an [Archiver].
+type Meter interface {
+	Planned(_ []Target, segments int)
+	// Read is told of each piece of a segment twice: when it is compressed, and when it is compared.
+	Read(bytes int64)
+	// Archived is given the size of a segment whose new archive has replaced it.
+	Archived(bytes int64)
+}
+
+type noMeter struct{}
+
+func (noMeter) Planned([]Target, int) {}
+func (noMeter) Read(int64)            {}
+func (noMeter) Archived(int64)        {}
+
+func (a *Archiver) meter() Meter { return cmp.Or[Meter](a.Meter, noMeter{}) }
 
 // A Target is a log, and the last seq that may be archived.
 type Target struct {
@@ -67,14 +87,16 @@ func (a *Archiver) Plan(targets ...Target) (*ArchivePlan, error) {
 	if a.tidy == nil {
 		a.tidy = map[string]bool{}
 	}
-	plan := &ArchivePlan{archiver: a}
+	plan, due := &ArchivePlan{archiver: a}, 0
 	for _, target := range targets {
 		segments, err := a.plan(target.Log, target.SafePoint)
 		if err != nil {
 			return nil, err
 		}
 		plan.queues = append(plan.queues, archiveQueue{target.Log, segments})
+		due += len(segments)
 	}
+	a.meter().Planned(targets, due)
 	return plan, nil
 }
 

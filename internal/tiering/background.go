@@ -43,6 +43,8 @@ type Settings struct {
 	// MinFree is the free disk space under which inputs are refused. If it is 0, the floor is
 	// worked out from SegmentSize and the size of the state. If it is negative, there is none.
 	MinFree, SegmentSize int64
+	// MaxBacklog is the limit of the pacer. If it is 0, it is worked out from SegmentSize. If it is negative, there is none.
+	MaxBacklog int64
 	// OnCommit and OnRun hear of each commit, and of each run of a task that has ended.
 	OnCommit func(commit.Stats)
 	OnRun    func(Run)
@@ -59,6 +61,12 @@ type Background struct {
 	reserve   reserve
 	watch     segmentWatch
 	damage    damageWatch
+
+	pacer *commit.Pacer
+	meter archiveMeter
+	// slowed is the pacer's total at the last poll, and saidSlowed when the log last told of it.
+	slowed     time.Duration
+	saidSlowed time.Time
 
 	// digests runs only on request. It hashes up to wantedDigest, and leaves its answer in digested.
 	digests      *task
@@ -106,6 +114,7 @@ func New(mover *Mover, from commit.Recovered, settings Settings) *Background {
 	b.reserve.logged.Store(from.ReplayedBytes)
 	b.scheduler = newScheduler(settings.Schedule, b, mover.member || mover.bucket.Uploads(), b.snapshots.newest().InputSeq, b.report)
 	b.digests = newTask("digest", b.runDigest, b.report)
+	b.startMeter()
 	b.become(false, nil)
 	return b
 }
@@ -322,6 +331,7 @@ func (b *Background) poll() (freed bool, _ error) {
 		b.mover.policy.Logger.Error("a segment that a restart would need has been removed, so a snapshot is taken now: run repair", "file", file)
 		b.scheduler.snapshots.request()
 	}
+	b.watchBacklog()
 	if b.mover.member {
 		b.checkCatalogs()
 	}
@@ -334,7 +344,10 @@ func (b *Background) snapshot(ctx context.Context) (_ result, moved bool) {
 		return result{snapshot: s, err: err}, false
 	}
 	err = b.folder.RecentSnapshots().BesideWriter().Prune(ctx, b.settings.KeepSnapshots)
-	b.owesPrune = err != nil
+	if b.owesPrune = err != nil; !b.owesPrune {
+		b.meter.noteSnapshot(s)
+		b.meter.measure(b.folder)
+	}
 	if shipper := b.shipper(); shipper != nil {
 		shipper.manifests.suggest()
 	}
@@ -350,6 +363,7 @@ func (b *Background) archive(ctx context.Context, progress func()) result {
 	}
 	defer b.archiving.unlock()
 	report, err := b.mover.Archive(ctx, b.folder.Inputs.Offline(), progress)
+	b.meter.end(len(report.Damage), err)
 	// Damage does not go away by itself, so it waits for the next run that is due, or for its file to change.
 	b.damage.note(b.folder, report.Damage)
 	return result{segments: report.Archived, err: errors.Join(append(report.Damage, err)...), lasting: err == nil}

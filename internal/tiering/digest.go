@@ -39,6 +39,8 @@ type digester struct {
 	saved uint64
 	// hashed is the last input that has been hashed, which runs ahead of at during a stride.
 	hashed atomic.Uint64
+	// hashedBytes, if set, hears of progress too.
+	hashedBytes func(int64)
 }
 
 func newDigester(f *journal.Folder, logger *slog.Logger) *digester {
@@ -102,11 +104,15 @@ func (d *digester) save(ctx context.Context, h journal.History) {
 func (d *digester) hashTo(ctx context.Context, h journal.History, last, goOnFrom uint64) error {
 	hasher := digest.NewHasher(ctx, h.Inputs, h.Events, *d.at)
 	defer hasher.Close()
-	for hasher.End() <= last {
+	for told := hasher.Bytes; hasher.End() <= last; {
 		var err error
 		for until := hasher.Bytes + digestStride; err == nil && hasher.End() <= last && hasher.Bytes < until; {
 			if err = hasher.Next(); hasher.End()%progressEvery == 0 {
 				d.hashed.Store(hasher.Input())
+			}
+			if d.hashedBytes != nil && hasher.Bytes-told >= segment.BatchBytes {
+				d.hashedBytes(int64(hasher.Bytes - told))
+				told = hasher.Bytes
 			}
 		}
 		d.at = &digest.Point{Range: hasher.Clone(), Event: hasher.Event}

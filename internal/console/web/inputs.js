@@ -1,7 +1,7 @@
 // Lets an operator submit an input, and shows what the writer knows of keys, timers and panics.
 
 import { byId, element, onSubmit, setText, syncList } from './dom.js';
-import { count, moment, plural, toSecond } from './format.js';
+import { bytes, count, moment, plural, toSecond } from './format.js';
 import { openRecord } from './history.js';
 import { reportConcerns } from './safety.js';
 import { Sender } from './sender.js';
@@ -49,8 +49,16 @@ export function showWriter({ status: { writer, panics = [] }, dir = '.' }) {
     create: ({ file, time, reason }) => element('li', '',
       element('p', '', reason), element('p', 'quiet', `${moment(toSecond(time))}, saved as `, element('code', '', `${dir}/${file}`))),
   });
+  const { behind = [] } = writer;
   reportConcerns('machine', [
     ...writer.rebuilding ? [{ level: 'warning', text: 'inputs wait while the machine is rebuilt' }] : [],
+    ...behind.map(backlog => ({ level: 'warning', text: `inputs are slowed while ${workOf(backlog.of)} is ${bytes(backlog.bytes)} behind` })),
     ...panics.length > 0 ? [{ level: 'warning', text: `${plural(panics.length, 'input')} made the machine panic` }] : [],
   ]);
+}
+
+function workOf(name) {
+  const [, kind, which] = /^([^:]*):?(.*)$/s.exec(name);
+  if (kind === 'reader') return `the reader ${which}`;
+  return which ? `the archiver of node ${which}` : 'the archiver';
 }
