@@ -7,6 +7,7 @@ package commit
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,9 +51,12 @@ type Queue struct {
 	mu sync.Mutex
 	// open takes new records, and is nil while there are none. newest is the last group made.
 	open, newest *Group
-	// These are the buffers of a finished group, for the next.
-	spareInputs, spareEvents []byte
+	// spares has the buffers of finished groups, for the next. One group fills while another is committed, so
+	// there are at most two.
+	spares []buffers
 }
+
+type buffers struct{ inputs, events []byte }
 
 // NewQueue returns a queue that calls commit for one group at a time, in order.
 func NewQueue(commit func(*Group) error) *Queue { return &Queue{commit: commit} }
@@ -90,16 +94,17 @@ func (q *Queue) Join(add func(*Group) error) (_ *Group, leads bool, _ error) {
 	_ = q.awaitRoom(context.Background())
 	g := q.open
 	if leads = g == nil; leads {
-		g = &Group{
-			Inputs: q.spareInputs, Events: q.spareEvents, before: q.newest,
-			woken: make(chan struct{}, 1), closed: make(chan struct{}), done: make(chan struct{}),
+		g = &Group{before: q.newest, woken: make(chan struct{}, 1), closed: make(chan struct{}), done: make(chan struct{})}
+		if last := len(q.spares) - 1; last >= 0 {
+			g.Inputs, g.Events = q.spares[last].inputs, q.spares[last].events
+			q.spares = slices.Delete(q.spares, last, last+1)
 		}
 	}
 	if err := add(g); err != nil {
 		return nil, false, err
 	}
 	if leads {
-		q.open, q.newest, q.spareInputs, q.spareEvents = g, g, nil, nil
+		q.open, q.newest = g, g
 	}
 	return g, leads, nil
 }
@@ -122,7 +127,7 @@ func (q *Queue) Lead(g *Group) {
 	g.err = q.commit(g)
 
 	q.mu.Lock()
-	q.spareInputs, q.spareEvents = reusable(g.Inputs), reusable(g.Events)
+	q.spares = append(q.spares, buffers{reusable(g.Inputs), reusable(g.Events)})
 	g.Inputs, g.Events, g.before = nil, nil, nil
 	q.mu.Unlock()
 	close(g.done)

@@ -39,7 +39,7 @@ type digester struct {
 	saved uint64
 	// hashed is the last input that has been hashed, which runs ahead of at during a stride.
 	hashed atomic.Uint64
-	// hashedBytes, if set, hears of progress too.
+	// hashedBytes, if set, hears of the progress of keepUp.
 	hashedBytes func(int64)
 }
 
@@ -101,7 +101,7 @@ func (d *digester) save(ctx context.Context, h journal.History) {
 
 // hashTo goes on to the input last, whose events must all be in the log. After each stride it saves, and stops
 // unless it has come to the input goOnFrom.
-func (d *digester) hashTo(ctx context.Context, h journal.History, last, goOnFrom uint64) error {
+func (d *digester) hashTo(ctx context.Context, h journal.History, last, goOnFrom uint64, progress func(bytes int64)) error {
 	hasher := digest.NewHasher(ctx, h.Inputs, h.Events, *d.at)
 	defer hasher.Close()
 	for told := hasher.Bytes; hasher.End() <= last; {
@@ -110,8 +110,8 @@ func (d *digester) hashTo(ctx context.Context, h journal.History, last, goOnFrom
 			if err = hasher.Next(); hasher.End()%progressEvery == 0 {
 				d.hashed.Store(hasher.Input())
 			}
-			if d.hashedBytes != nil && hasher.Bytes-told >= segment.BatchBytes {
-				d.hashedBytes(int64(hasher.Bytes - told))
+			if progress != nil && hasher.Bytes-told >= segment.BatchBytes {
+				progress(hasher.Bytes - told)
 				told = hasher.Bytes
 			}
 		}
@@ -145,7 +145,7 @@ func (d *digester) keepUp(ctx context.Context, h journal.History, plan *copies.A
 		if len(live) == 0 {
 			return
 		}
-		err := d.hashTo(ctx, h, safe, live[0].First)
+		err := d.hashTo(ctx, h, safe, live[0].First, d.hashedBytes)
 		if d.save(ctx, h); err != nil {
 			d.at = nil
 		}
@@ -170,7 +170,7 @@ func (d *digester) reach(ctx context.Context, h journal.History, last uint64) (_
 	if d.at.Input() >= last {
 		return d.at, false, nil
 	}
-	err := d.hashTo(ctx, h, last, 0)
+	err := d.hashTo(ctx, h, last, 0, nil)
 	// The archiver saves what comes after its safe point. Anything older would have to be read back.
 	if live, _ := h.Inputs.Segments.ListLive(); err != nil || len(live) > 0 && d.saved+1 < live[0].First {
 		d.save(ctx, h)

@@ -45,7 +45,7 @@ type jobs interface {
 }
 
 // A scheduler decides when snapshots, archiving and uploads run. It does no I/O. None of
-// the four tasks waits for another, and inputs wait for none.
+// the four tasks waits for another.
 type scheduler struct {
 	Schedule
 	jobs                                           jobs
