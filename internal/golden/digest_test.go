@@ -41,7 +41,7 @@ func (m *manual) leavesOf(all map[string][]byte) (leaves [][]byte, eventsUpTo []
 		le.PutUint64(leaf.field("the input's seq"), seq)
 		copy(leaf.field("its time"), nanos)
 		leaf.row("a field with its data, and then a field with the data of each of its events")
-		b := append(leaf.bytes, field(data)...)
+		b := slices.Concat(leaf.bytes, field(data))
 		for ; event <= uint64(len(events.records)) && le.Uint64(events.records[event].prefix[8:])/2 == seq; event++ {
 			b = append(b, field(events.records[event].data)...)
 		}

@@ -94,7 +94,7 @@ func TestDigestsHoldForAnyRangeAndAnyNumberOfJobs(t *testing.T) {
 	wrong := daybook.Digest{Journal: digests[0].Journal, Inputs: 300, Hash: digests[0].Hash}
 	for _, opts := range []daybook.CheckOptions{{}, {From: 155, To: 477}, {To: 100}, {From: 501}, {FromSnapshot: true}} {
 		plain := must.Get(r.reader().Check(t.Context(), r.def, opts))
-		opts.Against = append(digests, wrong)
+		opts.Against = append(slices.Clone(digests), wrong)
 		report, err := r.checkEveryWay(opts)
 		must.Fail(t, err, daybook.ErrDigestMismatch, "inputs 257 to 300")
 		must.Equal(t, "the verdict", verdictOf(report.Against), "9, 300 edited")
