@@ -67,7 +67,8 @@ func leaderless(all []hello) error {
 		return nil
 	}
 	return notYetf("the cluster of %s to have a leader, which takes a majority of voters that still have their folders. "+
-		"If those are gone for good, use `cluster leave` on one folder, and start the other nodes on empty ones", members)
+		"If its members have changed, list the present ones in this node's peers. "+
+		"If a majority is gone for good, use `cluster leave` on one folder, and start the other nodes on empty ones", members)
 }
 
 // chooseFounder gives every node the same answer: the one with the longest journal, or else the first by name.

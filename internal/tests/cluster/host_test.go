@@ -262,15 +262,23 @@ func (h *host) powerCut(loss simfs.Loss) {
 	h.disk.PowerCut(loss)
 }
 
-// replaceDisk cuts the power first. The node's settings then list the present members.
-func (h *host) replaceDisk(disk *simfs.Disk) {
+// updatePeers lists the present members in the node's settings. Only those lead a node that has forgotten its cluster back to it.
+func (h *host) updatePeers() {
 	peers := h.world.peers()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.peers = peers
+}
+
+// replaceDisk cuts the power first.
+func (h *host) replaceDisk(disk *simfs.Disk) {
+	h.updatePeers()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.process != nil {
 		h.process.kill(true)
 	}
-	h.disk, h.peers = disk, peers
+	h.disk = disk
 }
 
 func (h *host) wipe() { h.replaceDisk(simfs.New(h.world.seed)) }

@@ -265,6 +265,7 @@ func (s strike) damageRaftLog() {
 	s.downFor(func() {
 		if s.victim.stop() == nil {
 			s.damage(func(name string) bool { return strings.HasPrefix(name, raftDir) })
+			s.victim.updatePeers()
 		}
 	})
 }
