@@ -82,7 +82,7 @@ func startService(t *testing.T) *service {
 // start serves a folder. The token "operator" is an operator's, and "ann" and "bob" are those
 // accounts', who may submit and see what begins with their names.
 func (s *service) start(dir string) {
-	s.journal = must.Get(daybook.Open(s.t.Context(), dir, definition, daybook.Options{Logger: quiet, SurvivePanics: true}))
+	s.journal = must.Get(daybook.Open(s.t.Context(), dir, definition, daybook.Options{Logger: quiet, SurvivePanics: true, SegmentSize: 64 << 10, SnapshotShare: 100}))
 	handler := must.Get(server.New(s.t.Context(), s.journal, definition, server.Options{
 		Logger: quiet,
 		Keys: func(token string) (server.Caller, bool) {

@@ -64,7 +64,7 @@ func newRig(t *testing.T, opts ...kfake.Opt) *rig {
 	r.timing.retry.First, r.timing.retry.Max, r.timing.remind = time.Millisecond, 20*time.Millisecond, time.Hour
 	r.opts = Options{Topic: topic, Key: keyOf, Logger: slog.New(slog.NewTextHandler(r.log, nil))}
 	var err error
-	r.journal, err = daybook.Open(t.Context(), r.dir, definition, daybook.Options{SegmentSize: 64 << 10, Logger: r.opts.Logger})
+	r.journal, err = daybook.Open(t.Context(), r.dir, definition, daybook.Options{SegmentSize: 64 << 10, SnapshotShare: 100, Logger: r.opts.Logger})
 	must.Succeed(r, err)
 	r.reader = r.journal.Reader()
 	t.Cleanup(func() { r.journal.Close() })

@@ -81,7 +81,7 @@ func (m *manual) checkDigests() {
 	}
 	// Auditors keep digests for years, so the page and the code must not change together either.
 	newest := must.Get(must.Get(daybook.OpenReader("testdata/"+journals[0].name, daybook.ReadOptions{})).Digest(ctx))
-	must.Equal(m.T, "the hash", newest.Hash, "4373485ce0daea61792196d4ea1717dd6fc8ca2fb58b79e344305fbb310c3e09")
+	must.Equal(m.T, "the hash", newest.Hash, historyDigest)
 	m.checkDigestCheckpoint(journals[0])
 }
 

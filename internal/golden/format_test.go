@@ -37,6 +37,7 @@ func TestTheDocsDescribeTheBytes(t *testing.T) {
 	m.checkArchivedSnapshot()
 	m.checkNode()
 	m.checkDigests()
+	m.checkStart()
 	log := m.readLog("records", files("testdata/seglog"))
 	for seq, r := range log.records {
 		must.Equal(t, "a record", string(r.data), string(seglogRecord(seq)))
