@@ -30,19 +30,19 @@ func TestAnOperatorPrunesARunningService(t *testing.T) {
 	prune(f.client, `{"before_time":"2200-01-01T00:00:00Z","apply":true}`).is(http.StatusBadRequest, "future")
 	plan := decoded[daybook.PruneReport](prune(f.client, `{"before_seq":500}`).is(http.StatusOK, `"applied":false`))
 	must.Equal(t, "whether there is something to prune", plan.Segments > 0, true)
-	f.get("/v1/events?after=0").is(http.StatusOK)
+	f.get("/v1/events?from=1").is(http.StatusOK)
 
 	plan.Applied = true
 	must.Equal(t, "the report", decoded[daybook.PruneReport](prune(f.client, `{"before_seq":500,"apply":true}`).is(http.StatusOK)), plan)
 	// The newest events are in memory too, and these are all among them.
 	begins := fmt.Sprintf(`"first_input":%d,"first_event":%d`, plan.FirstInput, plan.FirstEvent)
 	for _, path := range []string{
-		"/v1/events?after=0", fmt.Sprint("/v1/events?after=", plan.FirstEvent-2), "/v1/events/stream?after=0",
+		"/v1/events?from=1", fmt.Sprint("/v1/events?from=", plan.FirstEvent-1), "/v1/events/stream?from=1",
 		fmt.Sprint("/v1/inputs/", plan.FirstInput-1), "/v1/books/X?at=2",
 	} {
 		f.get(path).is(http.StatusGone, `"code":"pruned"`, begins)
 	}
-	f.get(fmt.Sprint("/v1/events?after=", plan.FirstEvent-1)).is(http.StatusOK, fmt.Sprintf(`"seq":%d,`, plan.FirstEvent))
+	f.get(fmt.Sprint("/v1/events?from=", plan.FirstEvent)).is(http.StatusOK, fmt.Sprintf(`"seq":%d,`, plan.FirstEvent))
 	f.get(fmt.Sprint("/v1/inputs/", plan.FirstInput)).is(http.StatusOK)
 	f.get("/v1/status").is(http.StatusOK, begins)
 }

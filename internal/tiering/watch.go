@@ -16,16 +16,27 @@ type segmentWatch struct {
 
 // lostSegment returns the file of such a segment that has gone since the last call, or "".
 func (w *segmentWatch) lostSegment(f *journal.Folder, newest Snapshot) string {
-	input := firstLost(f.Inputs.Log, &w.inputs, newest.InputSeq)
-	event := firstLost(f.Events.Log, &w.events, newest.EventSeq)
-	return cmp.Or(input, event)
+	input, inputFile := firstLost(f.Inputs.Log, &w.inputs, newest.InputSeq)
+	event, eventFile := firstLost(f.Events.Log, &w.events, newest.EventSeq)
+	if inputFile == "" && eventFile == "" {
+		return ""
+	}
+	// What was the last segment at the last look may have been covered and pruned since.
+	start, _ := f.Start() // a damaged start excuses nothing
+	if input < start.InputFloor.First {
+		inputFile = ""
+	}
+	if event < start.EventFloor.First {
+		eventFile = ""
+	}
+	return cmp.Or(inputFile, eventFile)
 }
 
 // firstLost brings known up to date. It leaves I/O errors for readers and the writer to report.
-func firstLost(log *history.Log, known *[]history.Segment, covered uint64) string {
+func firstLost(log *history.Log, known *[]history.Segment, covered uint64) (first uint64, file string) {
 	live, err := log.Segments.ListLive()
 	if err != nil {
-		return ""
+		return 0, ""
 	}
 	before := *known
 	*known = live
@@ -34,8 +45,8 @@ func firstLost(log *history.Log, known *[]history.Segment, covered uint64) strin
 			continue
 		}
 		if moved, err := log.Segments.LookUp(s.First); err == nil && len(moved.Copies) == 0 {
-			return log.File(s.Copies[0])
+			return s.First, log.File(s.Copies[0])
 		}
 	}
-	return ""
+	return 0, ""
 }
