@@ -129,7 +129,9 @@ func (j *Journal) Prune(ctx context.Context, opts PruneOptions) (PruneReport, er
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if j.node != nil {
-		return PruneReport{}, ErrMember
+		if request.Peers, err = j.node.Peers(ctx); err != nil {
+			return PruneReport{}, err
+		}
 	}
 	return pruneReport(admin.Prune(ctx, j.reader.folder(), request))
 }
@@ -141,7 +143,10 @@ func (j *Journal) applyPrune(ctx context.Context, start pruned.File) error {
 	if start.Any() {
 		j.opts.Logger.Info("pruned the oldest history", "first_input", start.Input+1, "first_event", start.Event+1)
 	}
-	return nil
+	if j.node == nil {
+		return nil
+	}
+	return j.node.AwaitPruned(ctx)
 }
 
 func (o PruneOptions) request(def Definition) (admin.PruneRequest, error) {

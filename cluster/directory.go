@@ -37,6 +37,8 @@ type hello struct {
 	Input   uint64 `json:"input"`
 	Written uint64 `json:"written"`
 
+	// Pruned is the last input that it has pruned.
+	Pruned uint64 `json:"pruned,omitempty"`
 	// WasMember says that the folder has been in a cluster, and no longer knows which.
 	WasMember bool `json:"was_member,omitempty"`
 	// Cluster is zero until the folder is a member. Files is the id in the cluster's files.

@@ -65,6 +65,8 @@ type node struct {
 	reign atomic.Pointer[reign]
 	// elections counts the terms whose leader it has learned of, and electedIn is the last of them.
 	elections, electedIn atomic.Uint64
+	// pruned is the last input that has been pruned here.
+	pruned atomic.Uint64
 	// calls counts the inputs under way. None begins once closing is set.
 	calls   atomic.Int64
 	closing atomic.Bool
@@ -130,6 +132,7 @@ func (n *node) Run(j link.Journal[daybook.Request, daybook.Result]) {
 	n.every(pollEvery, n.watchRoom)
 	n.every(pollEvery, n.meetDemands)
 	n.every(catalogsEvery, n.followCatalogs)
+	n.every(pollEvery, n.followPrunes)
 	n.workers.Go(func() { n.healer.ShareSnapshots(n.life) })
 	// A node that has stopped closes its connections, which is how its peers learn of it soonest.
 	n.workers.Go(func() {

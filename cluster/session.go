@@ -63,6 +63,7 @@ func (n *node) hello() hello {
 			h.Astray = fmt.Sprintf("it cannot reach the leader, %s: %v", leader, c.err)
 		}
 		h.Written, h.Input, h.Full = n.store.Written().Input, n.store.Applied().Input, n.store.Full()
+		h.Pruned = n.pruned.Load()
 		h.Leads, h.Term, h.Roster, h.Refusing = view.Leads(), view.Term, view.Roster, n.Refusal() != nil
 		h.Pace = n.demand()
 	}

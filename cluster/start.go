@@ -12,6 +12,7 @@ import (
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/link"
 	"github.com/daybook/daybook/internal/peerfs"
+	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/retry"
 	"github.com/daybook/daybook/internal/segment"
@@ -188,7 +189,7 @@ func (n *node) resume(ctx context.Context, site journal.Site, own *journal.Folde
 	if err := n.checkNotOutnumbered(); err != nil {
 		return err
 	}
-	if all := n.peers.fellows(); len(all) > 0 && all[0].Written > n.self.Load().Input+farBehind {
+	if all := n.peers.fellows(); len(all) > 0 && (all[0].Written > n.self.Load().Input+farBehind || all[0].Pruned > n.self.Load().Input) {
 		n.logger.Info("this node is far behind, so it starts from a peer's snapshot", "has", n.self.Load().Input, "cluster_has", all[0].Written)
 		return n.refill(ctx, site)
 	}
@@ -236,7 +237,7 @@ func (n *node) seed(ctx context.Context, site journal.Site, from *journal.Folder
 
 // peersFault turns a failure that another try or another peer may not have into a wait.
 func peersFault(err error) error {
-	if errors.Is(err, peerfs.ErrUnavailable) || errors.Is(err, journal.ErrNoJournal) || errors.Is(err, remote.ErrBucket) || segment.IsDamage(err) {
+	if errors.Is(err, peerfs.ErrUnavailable) || errors.Is(err, journal.ErrNoJournal) || errors.Is(err, remote.ErrBucket) || errors.Is(err, pruned.Err) || segment.IsDamage(err) {
 		return notYetf("a peer whose folder can be read: %v", err)
 	}
 	return err

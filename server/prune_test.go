@@ -38,11 +38,11 @@ func TestAnOperatorPrunesARunningService(t *testing.T) {
 	begins := fmt.Sprintf(`"first_input":%d,"first_event":%d`, plan.FirstInput, plan.FirstEvent)
 	for _, path := range []string{
 		"/v1/events?from=1", fmt.Sprint("/v1/events?from=", plan.FirstEvent-1), "/v1/events/stream?from=1",
-		fmt.Sprint("/v1/inputs/", plan.FirstInput-1), "/v1/books/X?at=2",
+		fmt.Sprint("/v1/history?input=", plan.FirstInput-1), "/v1/books/X?at=2",
 	} {
 		f.get(path).is(http.StatusGone, `"code":"pruned"`, begins)
 	}
 	f.get(fmt.Sprint("/v1/events?from=", plan.FirstEvent)).is(http.StatusOK, fmt.Sprintf(`"seq":%d,`, plan.FirstEvent))
-	f.get(fmt.Sprint("/v1/inputs/", plan.FirstInput)).is(http.StatusOK)
+	f.get(fmt.Sprint("/v1/history?input=", plan.FirstInput)).is(http.StatusOK)
 	f.get("/v1/status").is(http.StatusOK, begins)
 }

@@ -43,6 +43,11 @@ type Node[Request, Result any] interface {
 	Cursors() []cursor.Cursor
 	// Flush returns once the folder has those too, and so its readers do.
 	Flush(context.Context) error
+
+	// Peers returns the folders of all other members by their names, for as long as the context lasts.
+	Peers(context.Context) (map[string]*journal.Folder, error)
+	// AwaitPruned returns once every member and the bucket have followed this node's prune.
+	AwaitPruned(context.Context) error
 }
 
 // A Journal is the parts of an open journal that its node works with.
