@@ -52,6 +52,9 @@ func (r *Reader) Verify(ctx context.Context, opts VerifyOptions) (VerifyReport, 
 		return VerifyReport{}, err
 	}
 	v, err := admin.Verify(ctx, h)
+	if err == nil {
+		err = v.AddRecipients(r.folder())
+	}
 	if err != nil {
 		return VerifyReport{}, err
 	}

@@ -32,6 +32,10 @@ type Keyring interface {
 // [Keyring] or none of its keys fits. It says nothing about the history there.
 var ErrEncryptionKey = crypt.ErrKey
 
+// ErrEncryptedBackup means that the folder is an encrypted backup, which only a later backup changes. See
+// [BackupOptions.Decrypt].
+var ErrEncryptedBackup = crypt.ErrReadOnly
+
 // An EncryptionStatus says who can read a journal's bucket and its backups.
 type EncryptionStatus struct {
 	// Recipients are the public keys to which all is encrypted from now on, the journal's own first.

@@ -36,6 +36,8 @@ type Status struct {
 	FreeBytes         int64                  `json:"free_bytes"`
 	// Bucket is nil if the journal has none.
 	Bucket *BucketStatus `json:"bucket,omitempty"`
+	// Encryption is nil unless the journal's bucket and backups are encrypted.
+	Encryption *EncryptionStatus `json:"encryption,omitempty"`
 
 	// Problems is the damage to the logs that shows without reading them through, and any
 	// that this Reader has met and that is still there. If the archive folder cannot be
@@ -167,7 +169,7 @@ type Segment struct {
 
 // A Failure is background work that failed when it was last tried.
 type Failure struct {
-	// Task is "snapshot", "archive", "snapshot-archive", "upload", "manifest", "tail", "digest" or "prune".
+	// Task is "snapshot", "archive", "snapshot-archive", "upload", "manifest", "rekey", "tail", "digest" or "prune".
 	Task  string    `json:"task"`
 	Error string    `json:"error"`
 	Time  time.Time `json:"time"`
@@ -194,6 +196,10 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 	if err != nil {
 		return Status{}, err
 	}
+	encryption, err := found.AddEncryption(r.folder())
+	if err != nil {
+		return Status{}, err
+	}
 	s := Status{
 		Journal: found.Info.Journal, Machine: found.Info.Machine, Parent: found.Info.Parent, Node: found.Node,
 		Input: logStatus(found.Inputs, opts), Events: logStatus(found.Events, opts),
@@ -204,6 +210,7 @@ func (r *Reader) Status(ctx context.Context, opts StatusOptions) (Status, error)
 	if found.Start.Any() {
 		s.Pruned = new(startOf(found.Start))
 	}
+	s.Encryption = (*EncryptionStatus)(encryption)
 	if s.Parent != "" {
 		s.Fork = &found.Info.Fork
 	}

@@ -53,6 +53,7 @@ var sections = []struct {
 	{"memory", (*bench).memory},
 	{"export", (*bench).exporting},
 	{"remote", (*bench).remote},
+	{"encryption", (*bench).encryption},
 	{"tail", (*bench).tail},
 	{"cluster/orders", (*bench).clusterOrders},
 	{"cluster/submit", (*bench).clusterSubmit},

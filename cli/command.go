@@ -48,7 +48,7 @@ type Call struct {
 	// JSON asks for the result as JSON.
 	JSON bool
 	// Options is for [daybook.Open], and ReadOptions for [daybook.OpenReader]. Both reach
-	// the journal's bucket. Without [Command.Writes], Options has the library's defaults.
+	// the journal's bucket, and have its keys. Without [Command.Writes], Options has the library's defaults.
 	Options     daybook.Options
 	ReadOptions daybook.ReadOptions
 
@@ -114,8 +114,8 @@ func (c Command) constructor(own *flag.FlagSet, setup []byte) command.Constructo
 			ctx := cmd.Context()
 			call := Call{
 				Args: args, Dir: app.Dir, InBucket: app.InBucket(), JSON: app.JSON, app: app,
-				Options:     daybook.Options{Logger: app.Logger, Remote: daybook.Remote{Connect: app.Connector()}},
-				ReadOptions: daybook.ReadOptions{Connect: app.Connector()},
+				Options:     daybook.Options{Logger: app.Logger, Remote: daybook.Remote{Connect: app.Connector(), Keyring: app.Keyring()}},
+				ReadOptions: app.ReadOptions(),
 				Stdin:       &interruptibleReader{ctx: ctx, src: app.Stdin}, Stdout: app.Stdout,
 			}
 			if c.Writes {

@@ -23,6 +23,7 @@ var kinds = map[string]error{
 	"unknown_outcome": daybook.ErrUnknownOutcome, "not_leader": commit.ErrNotLeader, "deposed": consensus.ErrDeposed, "busy": consensus.ErrBusy,
 	"invalid": daybook.ErrInvalid, "too_large": daybook.ErrTooLarge, "low_disk": daybook.ErrLowDisk, "key_reused": daybook.ErrKeyReused,
 	"past_end": daybook.ErrPastEnd, "no_cursor": daybook.ErrNoCursor, "cursor_name": daybook.ErrCursorName, "bucket": daybook.ErrBucket,
+	"encryption_key": daybook.ErrEncryptionKey,
 }
 
 // A failure is the leader's error, as another node has it.

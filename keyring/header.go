@@ -59,7 +59,7 @@ func (p padded) Wrap(fileKey []byte) (stanzas []*age.Stanza, _ error) {
 		room -= sizeOf(s)
 	}
 	if room < 0 {
-		return nil, invalidf("%d recipients are too many: a file's header has room for 40, or for 2 post-quantum ones, with the identity's own", len(p.recipients))
+		return nil, invalidf("%d recipients are too many: a file's header has room for 10 post-quantum ones or 165 others, with the identity's own", len(p.recipients))
 	}
 	label.Body, label.Args[2] = make([]byte, room/lineSize*lineBytes), strings.Repeat("-", 1+room%lineSize)
 	return stanzas, nil

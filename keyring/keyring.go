@@ -4,7 +4,7 @@
 //	...
 //	j, err := daybook.Open(ctx, dir, def, daybook.Options{Remote: daybook.Remote{Connect: s3.Connect, Keyring: keys}})
 //
-// It takes the keys that age-keygen makes, with or without -pq. No error quotes a secret key, and a
+// It takes the keys that age-keygen makes, post-quantum or X25519. No error quotes a secret key, and a
 // [Keyring] prints as its public keys.
 package keyring
 

@@ -22,30 +22,75 @@ const (
 	maxFile = 256 << 10
 	// maxIdentities bounds the tries that opening one file takes.
 	maxIdentities = 100
+	// notice begins what age-keygen prints beside its output, which `2>&1` saves with it.
+	notice = "public key: "
 )
 
 // Load reads the identities in a file, as [Parse] does. The file may be a pipe.
 func Load(path string, opts Options) (*Keyring, error) {
-	if hasSecret(path) {
-		return nil, invalid("a secret key was given in place of the name of the file that holds it")
-	}
-	data, err := readFile(path)
-	if failed, ok := errors.AsType[*fs.PathError](err); ok {
-		err = failed.Err
-	}
+	data, err := readFile("identity", path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the identity file %s: %w", path, err)
+		return nil, err
 	}
 	return parse(path, data, opts)
 }
 
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
+// LoadRecipients reads public keys for [Options.Recipients] from a file with one on each line, as `age -R` does.
+func LoadRecipients(path string) (keys []string, _ error) {
+	data, err := readFile("recipients", path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, maxFile+1))
+	lines, err := linesOf(data)
+	if err != nil {
+		return nil, invalidf("%s %v", path, err)
+	}
+	for i, line := range lines {
+		if line = strings.TrimPrefix(strings.ToLower(line), notice); line == "" {
+			continue
+		}
+		if _, err := parseRecipient(line); err != nil {
+			return nil, invalidf("%s, line %d %v", path, i+1, err)
+		}
+		keys = append(keys, line)
+	}
+	if keys == nil {
+		return nil, invalidf("%s has no public key", path)
+	}
+	return keys, nil
+}
+
+func readFile(kind, path string) (data []byte, _ error) {
+	if hasSecret(path) {
+		return nil, invalidf("a secret key was given in place of the name of the %s file", kind)
+	}
+	f, err := os.Open(path)
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, maxFile+1))
+	}
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("cannot read the %s file %s: %w", kind, path, failed.Err)
+	}
+	return data, err
+}
+
+// linesOf returns a file's lines without their comments. Its errors go on from the file's name.
+func linesOf(data []byte) ([]string, error) {
+	if len(data) > maxFile {
+		return nil, fmt.Errorf("is larger than %d KiB, which no file of keys is", maxFile>>10)
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	if err != nil {
+		return nil, errors.New("is not text")
+	}
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
+	for i, line := range lines {
+		// Files that have been joined have a byte order mark each.
+		line, _, _ = strings.Cut(strings.TrimPrefix(line, "\ufeff"), "#")
+		lines[i] = strings.TrimSpace(line)
+	}
+	return lines, nil
 }
 
 // Parse takes the text of an identity file: one secret key on each line, and comments that begin with #.
@@ -81,17 +126,12 @@ func parse(file string, data []byte, opts Options) (*Keyring, error) {
 
 // parseIdentities gives errors that go on from the file's name, and quote nothing of it.
 func parseIdentities(data []byte) (identities []age.Identity, public []string, _ error) {
-	if len(data) > maxFile {
-		return nil, nil, fmt.Errorf("is larger than %d KiB, which no identity file is", maxFile>>10)
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	lines, err := linesOf(data)
 	if err != nil {
-		return nil, nil, errors.New("is not text")
+		return nil, nil, err
 	}
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
-		// Files that have been joined have a byte order mark each.
-		line, _, _ = strings.Cut(strings.TrimPrefix(line, "\ufeff"), "#")
-		if line = strings.TrimSpace(line); line == "" || isNotice(line) {
+	for i, line := range lines {
+		if line == "" || strings.HasPrefix(strings.ToLower(line), notice+"age1") {
 			continue
 		}
 		identity, key, err := parseIdentity(line)
@@ -110,9 +150,6 @@ func parseIdentities(data []byte) (identities []age.Identity, public []string, _
 	}
 	return identities, public, nil
 }
-
-// isNotice reports whether a line is what age-keygen prints beside its output, and `2>&1` saves with it.
-func isNotice(line string) bool { return strings.HasPrefix(strings.ToLower(line), "public key: age1") }
 
 func parseIdentity(line string) (_ age.Identity, public string, _ error) {
 	switch upper := strings.ToUpper(line); {

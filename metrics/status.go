@@ -48,6 +48,10 @@ var (
 	bucketPending  = describe("bucket_pending_segments", "Archives that wait to be uploaded.")
 	bucketBytes    = describe("bucket_pending_bytes", "Size of the archives that wait to be uploaded.")
 
+	recipients   = describe("encryption_recipients", "Keys to which the bucket and backups are encrypted, or 0 if they are clear.")
+	rekeying     = describe("encryption_rekeying", "1 while the bucket may hold objects that are clear or are encrypted to other keys.")
+	rekeyObjects = describe("encryption_objects_left", "Objects that are known to be clear or encrypted to other keys.")
+
 	keys         = describe("idempotency_keys", "Idempotency keys that are remembered.")
 	keyWindow    = describe("idempotency_window_keys", "The most idempotency keys that can be remembered.")
 	repeats      = describe("repeats_total", "Calls that got their first answer again.")
@@ -63,6 +67,7 @@ var (
 		cursorSeq, cursorLag, snapshots, snapshotAge, snapshotBytes, snapshotLag,
 		archivedSnapshots, archivedStored, archivedGap,
 		bucketSeq, bucketLag, bucketDelay, bucketDetached, bucketPending, bucketBytes,
+		recipients, rekeying, rekeyObjects,
 		keys, keyWindow, repeats, timersFired, timerOverdue, panics, savedPanics, rebuilding,
 	}
 )
@@ -117,6 +122,7 @@ func (g gauges) sample(s sample) {
 	if status.Writer != nil {
 		g.writer(*status.Writer, s.taken)
 	}
+	g.encryption(status.Encryption)
 	if status.Bucket != nil {
 		g.bucket(*status.Bucket, s.behindSince)
 	}
@@ -151,6 +157,16 @@ func (g gauges) writer(w daybook.WriterStatus, taken time.Time) {
 	g.set(timerOverdue, overdue.Seconds())
 	g.count(panics, w.Panics)
 	g.flag(rebuilding, w.Rebuilding)
+}
+
+// encryption is reported for a clear journal too, so that an alert can insist on it.
+func (g gauges) encryption(e *daybook.EncryptionStatus) {
+	if e == nil {
+		e = new(daybook.EncryptionStatus)
+	}
+	g.set(recipients, float64(len(e.Recipients)))
+	g.flag(rekeying, e.Rekeying)
+	g.set(rekeyObjects, float64(e.ObjectsLeft))
 }
 
 // bucket reports no lag for a detached journal, which is not meant to catch up.

@@ -218,6 +218,9 @@ func (s *Server) explain(c caller, err error) *problem {
 	if _, damaged := errors.AsType[*daybook.DamageError](err); !damaged && errors.Is(err, daybook.ErrBucket) {
 		return own(http.StatusServiceUnavailable, "this part of history cannot be reached: try again later")
 	}
+	if errors.Is(err, daybook.ErrEncryptionKey) {
+		return own(http.StatusInternalServerError, "this part of history is encrypted, and the server lacks its key")
+	}
 	return own(http.StatusInternalServerError, "the server failed, and its log says why")
 }
 

@@ -42,7 +42,7 @@ func TestBucketScripts(t *testing.T) {
 			env.Values[serverKey{}] = server
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "bucket": bucket, "capture": capture},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "bucket": bucket, "capture": capture, "keygen": keygen},
 	})
 }
 

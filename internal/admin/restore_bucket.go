@@ -188,7 +188,7 @@ func chooseJournal(ctx context.Context, client *remote.Client, name string) (rep
 	if err != nil {
 		return replica.Source{}, err
 	}
-	sources, err := replica.Sources(ctx, client)
+	sources, err := replica.Candidates(ctx, client)
 	if err != nil {
 		return replica.Source{}, err
 	}

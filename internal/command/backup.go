@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,6 +22,7 @@ or have grown are copied. It works beside a running writer.`,
 	}
 	to := addToFlag(cmd, "the backup's folder")
 	cmd.Flags().BoolVar(&opts.Quick, "quick", false, "do not verify again what earlier runs copied")
+	cmd.Flags().BoolVar(&opts.Decrypt, "decrypt", false, "if --dir is an encrypted backup, make a clear copy of it that a writer can open")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *to == "" {
@@ -73,4 +75,10 @@ func (r backupResult) WriteText(w io.Writer) {
 	writeProblems(w, r.Problems)
 	fmt.Fprintf(w, "%s holds %s and %s. Copied %s, %s.\n",
 		r.to, Plural(r.Inputs, "input"), Plural(r.Events, "event"), Plural(r.Files, "file"), Size(r.Bytes))
+	if r.Recipients != nil {
+		fmt.Fprintf(w, "It is encrypted to:\n%s\n", strings.Join(describeRecipients(r.Recipients), "\n"))
+	}
+	if r.Rekeyed > 0 {
+		fmt.Fprintf(w, "Encrypted %s again, so this backup needs no other key.\n", Plural(r.Rekeyed, "file"))
+	}
 }

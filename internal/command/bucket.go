@@ -68,7 +68,7 @@ func locate(flag, url, endpoint string) (daybook.Location, error) {
 
 // remote reaches the bucket at a location, or with none, the journal's own.
 func (a *App) remote(at daybook.Location) daybook.Remote {
-	return daybook.Remote{Location: at, Connect: a.Connector()}
+	return daybook.Remote{Location: at, Connect: a.Connector(), Keyring: a.Keyring()}
 }
 
 // describeLocation names a bucket as the library's errors do.

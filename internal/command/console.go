@@ -27,7 +27,7 @@ func (c *console) println(text string) {
 	if c.isTerminal {
 		text = eraseLine + text
 	}
-	fmt.Fprintln(c.file, text)
+	fmt.Fprintln(c.file, withoutSecrets(text))
 }
 
 // A logHandler prints warnings for a person: a sentence, then one detail on each line.

@@ -111,6 +111,11 @@ func (a *App) judge(err error) (status int, advice string) {
 		return given.status, ""
 	}
 	switch {
+	case errors.Is(err, daybook.ErrEncryptionKey):
+		return exitFailed, a.keyAdvice()
+	case errors.Is(err, daybook.ErrEncryptedBackup):
+		return exitFailed, "`" + a.name + " backup --dir BACKUP --to FOLDER --decrypt --age-identity FILE` makes a folder that a writer can open.\n" +
+			"To mend the backup itself, run the backup that made it again."
 	case errors.Is(err, daybook.ErrMember):
 		return exitFailed, a.memberAdvice()
 	case errors.Is(err, cluster.ErrRemoved):

@@ -61,6 +61,7 @@ type App struct {
 	tables Tables
 	stderr *console
 	s3     s3.Options
+	age    ageFlags
 	// source is set if Dir is the URL of a bucket.
 	source daybook.Remote
 	// choice is set if the command takes one of the journals in a bucket.
@@ -116,6 +117,7 @@ func (p Program) execute(ctx context.Context, app *App) error {
 	flags.String(configFlag, "", "read settings from this TOML `FILE`")
 	flags.BoolVar(&app.s3.InstanceRole, "s3-instance-role", false, "if there are no AWS keys, use this host's role to reach the bucket")
 	MarkSettings(flags, "dir", "json", "s3-instance-role")
+	app.age.add(flags)
 	for _, construct := range slices.Concat(p.Commands, operatorCommands) {
 		cmd := construct(app)
 		if !slices.ContainsFunc(root.Commands(), func(c *cobra.Command) bool { return c.Name() == cmd.Name() }) {
@@ -133,6 +135,9 @@ func (p Program) execute(ctx context.Context, app *App) error {
 					return err
 				}
 				if err := runChecks(cmd.Flags()); err != nil {
+					return err
+				}
+				if err := app.age.load(cmd); err != nil {
 					return err
 				}
 				return app.runOnSource(cmd, func() error { return run(cmd, args) })

@@ -83,7 +83,7 @@ func (a *App) OpenReader(ctx context.Context) (*daybook.Reader, error) {
 	if a.InBucket() {
 		return a.openBucket(ctx, a.source)
 	}
-	return daybook.OpenReader(a.Dir, daybook.ReadOptions{Connect: a.Connector()})
+	return daybook.OpenReader(a.Dir, a.ReadOptions())
 }
 
 // identify reads the setup, to keep this program's decoders away from the records of another

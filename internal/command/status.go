@@ -87,6 +87,9 @@ func (s statusResult) WriteText(w io.Writer) {
 	if s.Bucket != nil {
 		section(w, "bucket", s.describeBucket()...)
 	}
+	if s.Encryption != nil {
+		section(w, "encryption", describeEncryption(s.Status, s.inBucket)...)
+	}
 	section(w, "snapshots", s.describeSnapshots()...)
 	section(w, "cursors", s.describeCursors()...)
 	if len(s.Panics) > 0 {

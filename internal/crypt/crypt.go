@@ -17,8 +17,8 @@ import (
 const (
 	// Ext ends the name of an encrypted file or object.
 	Ext = ".age"
-	// HeadSize is the size of age's header and the nonce after it.
-	HeadSize = 4096
+	// HeadSize is the size of age's header and the nonce after it. It has room for ten post-quantum recipients.
+	HeadSize = 16 << 10
 	// ChunkSize is how many bytes age encrypts at a time, and tagSize what it adds to them.
 	ChunkSize = 64 << 10
 	tagSize   = 16

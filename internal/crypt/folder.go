@@ -15,7 +15,7 @@ import (
 	"github.com/daybook/daybook/internal/vfs"
 )
 
-// ErrReadOnly is the error for a change to an encrypted backup, other than by a later backup.
+// ErrReadOnly is exported and documented by package daybook.
 var ErrReadOnly = errors.New("an encrypted backup can only be read")
 
 // staysClear lists the files of an encrypted backup that are not encrypted. They are empty.
@@ -157,7 +157,8 @@ func (d *Folder) Rekey(ctx context.Context) (files int, bytes int64, _ error) {
 				continue
 			}
 			size, done, err := d.rekeyFile(ctx, path)
-			if err != nil && !segment.IsDamage(err) {
+			// A file that was set aside as damaged may have missed a rotation.
+			if err != nil && !segment.IsDamage(err) && (!errors.Is(err, ErrKey) || !strings.Contains(name, ".aside-")) {
 				return files, bytes, fmt.Errorf("encrypt %s again: %w", path+Ext, err)
 			} else if done {
 				files, bytes = files+1, bytes+size

@@ -20,8 +20,9 @@ const (
 	// RecipientsFile is in the folder of a journal that is encrypted. `age -R` can read it.
 	RecipientsFile = "RECIPIENTS"
 
-	recipientsHead = "# Daybook encrypts this journal's bucket and backups to these age recipients.\n# serial %d\n"
-	recipientsFoot = "# checksum %08x\n"
+	recipientsHead   = "# Daybook encrypts this journal's bucket and backups to these age recipients.\n# serial %d\n"
+	recipientsFoot   = "# checksum %08x\n"
+	recipientsAdvice = "give the age identity and name the further recipients again, or none, and the next writer or backup replaces it"
 	// maxRecipientsFile is far more than the recipients of any header take.
 	maxRecipientsFile = 64 << 10
 )
@@ -124,7 +125,7 @@ func ParseRecipients(b []byte) (r Recipients, _ error) {
 	}
 	if r.Serial == 0 || !bytes.Equal(r.Encode(), b) {
 		return Recipients{}, &segment.DamageError{File: RecipientsFile,
-			Reason: "the file fails its checksum: start a writer with the age identity, and name the further recipients again, or none"}
+			Reason: "the file fails its checksum: " + recipientsAdvice}
 	}
 	return r, nil
 }
@@ -139,7 +140,9 @@ func ReadRecipients(fsys vfs.FS, dir string) (Recipients, error) {
 	}
 	defer f.Close()
 	b, err := io.ReadAll(io.NewSectionReader(f, 0, maxRecipientsFile))
-	if err != nil {
+	if damage, ok := errors.AsType[*segment.DamageError](err); ok {
+		return Recipients{}, &segment.DamageError{File: RecipientsFile, Reason: damage.Reason + ": " + recipientsAdvice}
+	} else if err != nil {
 		return Recipients{}, err
 	}
 	return ParseRecipients(b)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
@@ -32,6 +34,8 @@ type Source struct {
 	Whole bool
 	// Damage is set if the newest entry or its manifest cannot be read. Only Family is known then.
 	Damage error
+	// locked is set instead if they are encrypted to another key.
+	locked error
 
 	client *remote.Client
 	// partial is as in [Pull]. noSnapshot leaves the snapshot out of a copy.
@@ -86,6 +90,15 @@ func CheckVacant(ctx context.Context, client *remote.Client, own segment.ID) err
 
 // Sources lists the journals at a location that have a tail, in the order of their last writes.
 func Sources(ctx context.Context, client *remote.Client) ([]Source, error) {
+	sources, err := Candidates(ctx, client)
+	for _, s := range sources {
+		err = cmp.Or(err, s.locked)
+	}
+	return sources, err
+}
+
+// Candidates is Sources for [Choose]. It goes on past the journals for which the client has no key.
+func Candidates(ctx context.Context, client *remote.Client) ([]Source, error) {
 	tailed, _, err := families(ctx, client)
 	if err != nil {
 		return nil, err
@@ -99,6 +112,10 @@ func sourcesOf(ctx context.Context, client *remote.Client, families []segment.ID
 		v, err := shelf{client: client, family: families[i]}.look(ctx)
 		if segment.IsDamage(err) {
 			sources[i] = Source{Family: families[i], Lineage: journal.Lineage{Journal: families[i].String()}, Damage: explain(err, v), client: client}
+			return nil
+		}
+		if errors.Is(err, crypt.ErrKey) {
+			sources[i] = Source{Family: families[i], locked: err, client: client}
 			return nil
 		}
 		if err == nil && v.head != nil {
@@ -164,11 +181,18 @@ func (s Source) related(other Source) bool {
 // beside it.
 func Choose(sources []Source, url, id string) (Source, error) {
 	var names []string
+	all, sources := sources, slices.DeleteFunc(slices.Clone(sources), func(s Source) bool { return s.locked != nil })
 	for _, s := range sources {
 		if s.Named(id) {
 			return s, nil
 		}
 		names = append(names, s.describe())
+	}
+	// A journal that cannot be read may be the one that is meant, unless it is an ancestor, whose key has been rotated since.
+	for _, s := range all {
+		if s.locked != nil && (id != "" || len(sources) == 0 || !sources[len(sources)-1].Includes(s.Family.String())) {
+			return Source{}, s.locked
+		}
 	}
 	switch {
 	case len(sources) == 0:

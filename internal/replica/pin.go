@@ -42,7 +42,7 @@ func WritePin(ctx context.Context, f *journal.Folder) error {
 	}
 	key := fmt.Sprintf("%s%s-%s", pinPrefix(f.ID), f.Name(), segment.FormatSeq(start.Input))
 	text := "A detached copy of this journal reads its older history here. Delete this object once that copy is gone.\n"
-	return client.Write(ctx, key, strings.NewReader(text), int64(len(text)))
+	return client.InClear().Write(ctx, key, strings.NewReader(text), int64(len(text)))
 }
 
 // Pins returns the newest pin of each detached copy.

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/journal"
@@ -107,7 +108,7 @@ func (c *Copy) writeRecipients(m *manifest) error {
 
 // Rekey encrypts to the journal's recipients each object that is clear or is for others, and then says so in
 // the manifest. It can be interrupted anywhere, and goes on past damage. It does each object inside guard,
-// which must keep out whatever deletes archives. worked is false if there was nothing to look for.
+// which keeps out the uploader. worked is false if there was nothing to look for.
 func (w *Writer) Rekey(ctx context.Context, guard func(do func() error) error) (worked bool, _ error) {
 	if w.folder.Keys == nil {
 		return false, nil
@@ -157,7 +158,7 @@ func (w *Writer) Rekey(ctx context.Context, guard func(do func() error) error) (
 	return true, err
 }
 
-// staleObjects leaves out the claims, which say nothing, and the slots of this writer and any later one.
+// staleObjects leaves out the claims and the pins, which say nothing, and the slots of this writer and any later one.
 func (w *Writer) staleObjects(ctx context.Context) (stale []remote.Stored, _ error) {
 	var claim uint64
 	if err := w.do(ctx, func() error { claim = w.claim; return nil }); err != nil {
@@ -169,7 +170,7 @@ func (w *Writer) staleObjects(ctx context.Context) (stale []remote.Stored, _ err
 	}
 	all = slices.DeleteFunc(all, func(o remote.Stored) bool {
 		n, isSlot := segment.ParseSeq(o.Key, w.fence.tailPrefix(), "")
-		return isSlot && (o.Size == claimSize || n > claim)
+		return isSlot && (o.Size == claimSize || n > claim) || strings.HasPrefix(o.Key, pinPrefix(w.folder.ID))
 	})
 	for some := range slices.Chunk(all, 8*parallel) {
 		is := make([]bool, len(some))

@@ -164,6 +164,11 @@ func CheckDeletes(ctx context.Context, client *remote.Client, family segment.ID)
 // Sweep deletes the objects from before the start that the newest manifest names. It follows [Writer.Complete].
 // Unless thorough, it takes the word of an earlier sweep.
 func (w *Writer) Sweep(ctx context.Context, thorough bool) error {
+	// An object that was being encrypted again would otherwise come back.
+	return w.publishing.with(ctx, func() error { return w.sweep(ctx, thorough) })
+}
+
+func (w *Writer) sweep(ctx context.Context, thorough bool) error {
 	var start savedStart
 	if err := w.do(ctx, func() error { start = w.manifest.Start; return nil }); err != nil || start.Input == 0 {
 		return err

@@ -256,7 +256,7 @@ func (b *Background) shipper() *shipper { return b.role.Load().shipper }
 func (b *Background) Failures() []Failure {
 	failures := append(b.scheduler.failures(), failuresOf(b.digests, b.sweeps)...)
 	if s := b.shipper(); s != nil {
-		failures = append(failures, failuresOf(s.manifests, s.tail)...)
+		failures = append(failures, failuresOf(s.manifests, s.tail, s.rekeying)...)
 	}
 	return failures
 }

@@ -46,6 +46,8 @@ type shipper struct {
 	// uploadOld asks, once, for the archives that an older run has left, even if the settings
 	// archive nothing by themselves. The bucket cannot be resumed without them. It also settles a move.
 	uploadOld func()
+	// beginRekey asks, once the bucket has answered, for what is clear or for other keys to be encrypted.
+	beginRekey func()
 	// lacksHistory says that the bucket cannot be resumed yet.
 	lacksHistory atomic.Bool
 	// logged is when the tail's failure was last logged. Only its goroutine uses it.
@@ -57,6 +59,7 @@ func newShipper(ctx context.Context, b *Background, u *uplink, written func() sn
 	s.tail, s.manifests = newTask("tail", nil, s.reportTail), newTask("manifest", s.publish, b.report)
 	s.finishing = newTask("finish", s.finish, func(Run) {})
 	s.rekeying = newTask("rekey", s.rekey, b.report)
+	s.beginRekey = sync.OnceFunc(s.rekeying.suggest)
 	s.uploadOld = sync.OnceFunc(b.scheduler.uploads.suggest)
 	u.writer.Follow(written)
 	return s
@@ -70,7 +73,6 @@ func (s *shipper) run() {
 	tasks.Go(func() { s.manifests.loop(s.ctx, nil) })
 	tasks.Go(func() { s.finishing.loop(s.ctx, nil) })
 	if s.folder.Keys != nil {
-		s.rekeying.request()
 		tasks.Go(func() { s.rekeying.loop(s.ctx, nil) })
 	}
 	if s.shared() {
@@ -144,6 +146,9 @@ func (s *shipper) ship(ctx context.Context) (sent bool, err error) {
 	}
 	sent, err = s.writer.Ship(retry.WithPatience(ctx, tailPatience))
 	s.stopIfFatal(err)
+	if err == nil {
+		s.beginRekey()
+	}
 	if err == nil && s.tail.lastFailure() != nil && s.manifests.lastFailure() != nil {
 		s.manifests.request() // the bucket is back
 	} else if sent && s.writer.HasGarbage(ctx) {

@@ -201,7 +201,7 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 			return commit.Recovered{}, err
 		}
 	}
-	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Replicated: s.Member, Encrypted: encrypted, Logger: s.Policy.Logger})
+	recovered, err := commit.Recover(ctx, m.folder, s.Machine, commit.RecoverOptions{SegmentSize: s.SegmentSize, KeyWindow: s.KeyWindow, Replicated: s.Member, Encrypted: encrypted && !s.Member, Logger: s.Policy.Logger})
 	if err != nil {
 		return recovered, err
 	}

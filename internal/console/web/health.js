@@ -13,6 +13,7 @@ const tasks = {
   'snapshot-archive': 'archiving a snapshot',
   manifest: 'sending snapshots to the bucket',
   digest: 'hashing history for its digest',
+  rekey: 'encrypting older objects to the present keys',
   kafka: 'publishing to Kafka',
 };
 
@@ -36,13 +37,21 @@ export function showHealth(timeline) {
   });
 }
 
-function copiesOf({ input, bucket, node }) {
+function copiesOf({ input, bucket, encryption, node }) {
   const disk = { text: input.last_seq > 0 ? `${node ? "This node's" : 'The'} disk has it up to input ${count(input.last_seq)}.` : 'It has no input yet.' };
   if (!bucket) return [disk, { text: node ? 'There is no bucket.' : 'There is no bucket, so only a backup would outlast this disk.' }];
   if (bucket.detached) return [disk, { text: 'The journal is detached from its bucket, and sends nothing there.' }];
   const behind = bucket.inputs_behind > 0 ? `, ${plural(bucket.inputs_behind, 'input')} behind` : '';
   const waiting = bucket.pending.segments > 0 ? `, with ${plural(bucket.pending.segments, 'archive')} still to upload` : '';
-  return [disk, { text: `The bucket has it up to input ${count(bucket.input_seq)}${behind}${waiting}.`, elsewhere: true }];
+  return [disk, { text: `The bucket has it up to input ${count(bucket.input_seq)}${behind}${waiting}.${secrecy(encryption)}`, elsewhere: true }];
+}
+
+function secrecy(encryption) {
+  if (!encryption) return '';
+  const keys = plural(encryption.recipients.length, 'key');
+  if (!encryption.rekeying) return ` It is encrypted to ${keys}.`;
+  const left = encryption.objects_left > 0 ? `, with ${plural(encryption.objects_left, 'object')} to go` : '';
+  return ` It is being encrypted to ${keys}${left}, so keep any old key.`;
 }
 
 const line = (...children) => element('p', '', ...children);

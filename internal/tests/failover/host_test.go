@@ -28,11 +28,23 @@ const (
 	latency = 2 * time.Millisecond
 )
 
-// inBothModes runs a test for each place from which inputs can be answered.
+// inBothModes runs a test for each place from which inputs can be answered. Some then run again with encryption.
 func inBothModes(t *testing.T, test func(*testing.T, daybook.Ack)) {
 	t.Run("AckDisk", func(t *testing.T) { test(t, daybook.AckDisk) })
 	t.Run("AckBucket", func(t *testing.T) { test(t, daybook.AckBucket) })
+	if t.Name() != "TestSimDiskIsLostAtEachPoint" && (!sweep.Full() || t.Name() != "TestSimManyRepliesAreLostLateOrWrong") {
+		return
+	}
+	keys = fixture.Keyring("host")
+	defer func() { keys = nil }()
+	t.Run("encrypted AckDisk", func(t *testing.T) { test(t, daybook.AckDisk) })
+	if sweep.Full() {
+		t.Run("encrypted AckBucket", func(t *testing.T) { test(t, daybook.AckBucket) })
+	}
 }
+
+// keys are those of every host, while a test runs with encryption.
+var keys daybook.Keyring
 
 // simulated runs work on a simulated clock, with ids that come from the seed and the test's name. So
 // a subtest does not make a journal with the id of one that its parent has made.
@@ -83,7 +95,7 @@ func newHost(t *testing.T, name string, ack daybook.Ack, bucket *fixture.Bucket)
 func (h *host) remote() daybook.Remote {
 	remote := h.bucket.Remote()
 	remote.Connect = func(daybook.Location) (daybook.Bucket, error) { return h, nil }
-	remote.MaxLag, remote.Ack, remote.Resume = maxLag, h.ack, true
+	remote.MaxLag, remote.Ack, remote.Resume, remote.Keyring = maxLag, h.ack, true, keys
 	return remote
 }
 

@@ -107,6 +107,7 @@ func (l *link) holdUp(kind string) (release func()) {
 type settings struct {
 	tiering.Bucket
 	codec *codec.Codec
+	keys  daybook.Keyring
 }
 
 var (
@@ -117,7 +118,7 @@ var (
 func (m *member) start(s settings) (tiering.Started, error) {
 	s.MaxLag = time.Second
 	start := tiering.Start{
-		Site:    journal.Site{FS: vfs.OS, Dir: m.dir, Connect: func(remote.Location) (remote.Bucket, error) { return m.link, nil }},
+		Site:    journal.Site{FS: vfs.OS, Dir: m.dir, Keys: s.keys, Connect: func(remote.Location) (remote.Bucket, error) { return m.link, nil }},
 		Machine: chainDef, SegmentSize: segmentSize, KeyWindow: 16, Member: true,
 		Policy: tiering.Policy{Codec: cmp.Or(s.codec, codec.Packed), Bucket: s.Bucket, Logger: m.log.Logger()},
 	}
