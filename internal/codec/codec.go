@@ -85,7 +85,8 @@ func (busy Busy) sparesCore() bool { return busy == nil || runtime.GOMAXPROCS(0)
 
 // An encoder compresses blocks, one at a time and each by itself.
 type encoder interface {
-	encode(dst []byte, b block) ([]byte, error)
+	// encode also returns the oldest version of the format that has the block's coding.
+	encode(dst []byte, b block) (stored []byte, version uint16, err error)
 }
 
 // A decoder restores blocks. It fills b.bytes exactly, or fails.

@@ -117,7 +117,7 @@ func reindex(t *testing.T, c *Codec, stored []byte, change func(*locator, []entr
 	for _, e := range entries {
 		index = e.append(index)
 	}
-	return c.appendIndex(slices.Clone(stored[:l.indexOffset]), l.header, l.end, index)
+	return c.appendIndex(slices.Clone(stored[:l.indexOffset]), l, index)
 }
 
 func TestAFalseIndexIsNoticed(t *testing.T) {
@@ -170,7 +170,7 @@ func TestAFailingDiskIsNotCalledDamage(t *testing.T) {
 
 func TestANewerVersionIsRefusedByName(t *testing.T) {
 	bump := func(preamble []byte) {
-		preamble[8]++
+		preamble[8] = newestVersion + 1
 		le.PutUint32(preamble[len(preamble)-4:], segment.Checksum(0, preamble[:len(preamble)-4]))
 	}
 	check := func(t *testing.T, c *Codec, stored []byte) {

@@ -45,7 +45,7 @@ func FuzzBlock(f *testing.F) {
 	var seeds [][]byte
 	var decoders []decoder
 	for i, c := range All {
-		stored, err := c.newEncoder().encode(nil, sound)
+		stored, _, err := c.newEncoder().encode(nil, sound)
 		if err != nil {
 			f.Fatal(err)
 		}

@@ -88,10 +88,10 @@ func (e *gzipEncoder) yield(worked time.Duration) {
 	}
 }
 
-func (e *gzipEncoder) encode(dst []byte, b block) (_ []byte, err error) {
+func (e *gzipEncoder) encode(dst []byte, b block) (_ []byte, version uint16, err error) {
 	if e.writer == nil {
 		if e.writer, err = flate.NewWriter(nil, gzipLevel); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
 	e.out.Reset()
@@ -99,12 +99,12 @@ func (e *gzipEncoder) encode(dst []byte, b block) (_ []byte, err error) {
 	for piece := range slices.Chunk(b.bytes, deflateWindow) {
 		began := time.Now()
 		if _, err := e.writer.Write(piece); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		e.yield(time.Since(began))
 	}
 	err = e.writer.Close()
-	return appendMemberTail(append(appendMemberHead(dst, nil), e.out.Bytes()...), b.bytes), err
+	return appendMemberTail(append(appendMemberHead(dst, nil), e.out.Bytes()...), b.bytes), 1, err
 }
 
 type gzipDecoder struct {

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	version = 1
-	magic   = "DAYBKARC"
+	// An archive has the oldest version that can describe it, so that older builds read
+	// all that they can, and refuse the rest as newer.
+	newestVersion = 2
+	magic         = "DAYBKARC"
 
 	locatorSize = 48 + segment.HeaderSize
 	entrySize   = 28
@@ -26,7 +28,8 @@ var le = binary.LittleEndian
 
 // A locator ends an archive. Its size is fixed, so it can be found.
 type locator struct {
-	header segment.Header
+	version uint16
+	header  segment.Header
 	// end is the position after the seal. Its offset is the segment's size.
 	end      segment.Position
 	blocks   int
@@ -46,7 +49,7 @@ type entry struct {
 func (l locator) append(dst []byte) []byte {
 	start := len(dst)
 	dst = append(dst, magic...)
-	dst = le.AppendUint16(dst, version)
+	dst = le.AppendUint16(dst, l.version)
 	dst = le.AppendUint16(dst, 0)
 	dst = le.AppendUint32(dst, uint32(l.blocks))
 	dst = le.AppendUint64(dst, uint64(l.end.Offset))
@@ -67,12 +70,12 @@ func (e entry) append(dst []byte) []byte {
 	return le.AppendUint32(dst, e.storedChecksum)
 }
 
-// appendIndex appends all that follows an archive's last block.
-func (c *Codec) appendIndex(dst []byte, h segment.Header, end segment.Position, entries []byte) []byte {
+// appendIndex appends all that follows an archive's last block. It completes l from the entries.
+func (c *Codec) appendIndex(dst []byte, l locator, entries []byte) []byte {
 	for piece := range slices.Chunk(entries, pieceSize) {
 		dst = c.wrap(dst, piece)
 	}
-	l := locator{header: h, end: end, blocks: len(entries) / entrySize, indexCRC: segment.Checksum(0, entries)}
+	l.blocks, l.indexCRC = len(entries)/entrySize, segment.Checksum(0, entries)
 	return c.wrap(dst, l.append(nil))
 }
 
@@ -108,7 +111,7 @@ func (c *Codec) readLocator(file io.ReaderAt, size int64) (locator, error) {
 		return locator{}, err
 	}
 	var header segment.Header
-	if err = segment.CheckPreamble(b, locatorSize, "archive index", magic, version); err == nil {
+	if err = segment.CheckPreamble(b, locatorSize, "archive index", magic, newestVersion); err == nil {
 		header, err = segment.ParseHeader(b[44:])
 	}
 	if fault, ok := errors.AsType[*segment.Fault](err); ok {
@@ -123,6 +126,7 @@ func (c *Codec) readLocator(file io.ReaderAt, size int64) (locator, error) {
 	}
 	end := segment.Position{Offset: int64(le.Uint64(b[16:])), Next: le.Uint64(b[24:]), CRC: le.Uint32(b[32:])}
 	return locator{
+		version:     le.Uint16(b[8:]),
 		header:      header,
 		end:         end,
 		blocks:      int(blocks),

@@ -23,8 +23,7 @@ var Packed = &Codec{
 }
 
 const (
-	packedMagic   = "DAYBKPAK"
-	packedVersion = 1
+	packedMagic = "DAYBKPAK"
 	// The preamble is the magic, the version, two zeros, the segment's header and a
 	// checksum. It is stored as the start of the first block.
 	preambleSize = 12 + segment.HeaderSize + 4
@@ -72,15 +71,15 @@ func parseFrame(b []byte, offset int64) (frame, error) {
 	}, nil
 }
 
-func appendPreamble(dst []byte, h segment.Header) []byte {
+func appendPreamble(dst []byte, h segment.Header, version uint16) []byte {
 	start := len(dst)
-	dst = le.AppendUint16(append(dst, packedMagic...), packedVersion)
+	dst = le.AppendUint16(append(dst, packedMagic...), version)
 	dst = h.Append(le.AppendUint16(dst, 0))
 	return le.AppendUint32(dst, segment.Checksum(0, dst[start:]))
 }
 
 func parsePreamble(b []byte) (segment.Header, error) {
-	if err := segment.CheckPreamble(b, preambleSize, "packed archive", packedMagic, packedVersion); err != nil {
+	if err := segment.CheckPreamble(b, preambleSize, "packed archive", packedMagic, newestVersion); err != nil {
 		return segment.Header{}, err
 	}
 	return segment.ParseHeader(b[12:])
@@ -96,17 +95,22 @@ func afterHeader(b block) packed.Block {
 
 type packedEncoder struct{ packed.Encoder }
 
-func (e *packedEncoder) encode(dst []byte, b block) ([]byte, error) {
+func (e *packedEncoder) encode(dst []byte, b block) ([]byte, uint16, error) {
+	start := len(dst)
 	if b.start.Offset == 0 {
-		dst = appendPreamble(dst, b.header)
+		dst = append(dst, make([]byte, preambleSize)...)
 	}
 	at := len(dst)
 	dst, err := e.Encode(append(dst, make([]byte, frameSize)...), afterHeader(b))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
+	}
+	version := packed.Version(dst[at+frameSize:])
+	if b.start.Offset == 0 {
+		appendPreamble(dst[:start], b.header, version)
 	}
 	frame{codedSize: len(dst) - at - frameSize, size: len(b.bytes), start: b.start, checksum: b.checksum}.put(dst[at:])
-	return dst, nil
+	return dst, version, nil
 }
 
 type packedDecoder struct{ packed.Decoder }

@@ -18,6 +18,8 @@ type Writer struct {
 	codec   *Codec
 	out     io.Writer
 	entries []byte
+	// version is the newest of the blocks so far.
+	version uint16
 	// filling takes the next bytes. full, if set, has the block before them.
 	filling, full *bench
 }
@@ -27,6 +29,7 @@ type bench struct {
 	encoder encoder
 	block   block
 	stored  []byte
+	version uint16
 	err     error
 }
 
@@ -41,7 +44,7 @@ func (c *Codec) takeBench(h segment.Header, start segment.Position) *bench {
 
 func (b *bench) encode() {
 	b.block.checksum = segment.Checksum(0, b.block.bytes)
-	b.stored, b.err = b.encoder.encode(b.stored[:0], b.block)
+	b.stored, b.version, b.err = b.encoder.encode(b.stored[:0], b.block)
 }
 
 // NewWriter begins an archive of h's segment.
@@ -113,6 +116,7 @@ func (w *Writer) write(b *bench) error {
 	if b.err != nil {
 		return b.err
 	}
+	w.version = max(w.version, b.version)
 	w.entries = entry{
 		start: b.block.start,
 		size:  len(b.block.bytes), checksum: b.block.checksum,
@@ -130,7 +134,7 @@ func (w *Writer) finish(seal *segment.Batch) error {
 	}
 	b := w.filling
 	end := segment.Position{Offset: b.block.start.Offset, Next: seal.First, CRC: seal.CRC}
-	_, err := w.out.Write(w.codec.appendIndex(b.stored[:0], b.block.header, end, w.entries))
+	_, err := w.out.Write(w.codec.appendIndex(b.stored[:0], locator{version: w.version, header: b.block.header, end: end}, w.entries))
 	w.codec.benches.put(b)
 	w.filling = nil
 	return err

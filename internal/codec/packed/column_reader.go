@@ -18,8 +18,9 @@ type columnReader struct {
 	// sources are the tables that a reference may name, the one being read last.
 	sources []*table
 
-	cells arena[uint64]
-	rows  arena[uint16]
+	cells     arena[uint64]
+	mostCells int
+	rows      arena[uint16]
 
 	view            view
 	history         history
@@ -30,8 +31,9 @@ type columnReader struct {
 	contexts        []uint8
 }
 
-func (r *columnReader) reset(bits []byte) {
+func (r *columnReader) reset(bits []byte, mostCells int) {
 	r.Reset(bits)
+	r.mostCells = mostCells
 	r.sources = r.sources[:0]
 	r.cells.reset()
 	r.rows.reset()
@@ -39,13 +41,20 @@ func (r *columnReader) reset(bits []byte) {
 
 // addColumn gives t a column of n values that are yet to be filled in, or fails.
 func (r *columnReader) addColumn(t *table, n int) []uint64 {
-	if r.Failed() || r.cells.used+n > maxCells {
+	values := r.take(n)
+	if !r.Failed() {
+		t.columns = append(t.columns, column{values: values})
+	}
+	return values
+}
+
+// take returns memory for n values, or fails.
+func (r *columnReader) take(n int) []uint64 {
+	if r.Failed() || r.cells.used+n > r.mostCells {
 		r.Fail()
 		return nil
 	}
-	values := r.cells.take(n)
-	t.columns = append(t.columns, column{values: values})
-	return values
+	return r.cells.take(n)
 }
 
 // column decodes t's next column, of n values.

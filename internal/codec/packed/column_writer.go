@@ -73,8 +73,10 @@ func (w *columnWriter) leftOut(values, picks []uint64) {
 }
 
 // series writes the values of the rows in view, by the best recipe that it finds.
-func (w *columnWriter) series(values []uint64) {
-	r := w.search.best(values, &w.view)
+func (w *columnWriter) series(values []uint64) { w.follow(w.search.best(values, &w.view)) }
+
+// follow writes the series of the recipe that the search has just returned.
+func (w *columnWriter) follow(r recipe) {
 	w.Count(r.beside + 1)
 	if r.scale.write(&w.Writer); r.scale.unit == 0 {
 		return

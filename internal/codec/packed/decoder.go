@@ -11,8 +11,14 @@ import (
 // A Decoder restores blocks. It keeps only memory from one to the next. The zero
 // value is ready to use.
 type Decoder struct {
-	in   columnReader
-	zstd decompressor
+	in      columnReader
+	general decompressor
+	coding  coding
+
+	// layout takes its strings from text, and puts its records in joined.
+	layout       *layoutReader
+	text, joined []byte
+	leads        []column
 
 	batches, all, lengths table
 	// shapes[0] has the loose records.
@@ -46,30 +52,63 @@ const (
 
 // Decode fills b.Bytes exactly, or fails.
 func (d *Decoder) Decode(b Block, stored []byte) error {
-	switch {
-	case len(stored) == 0 || stored[0] > byColumns || len(b.Bytes) > MaxSize:
+	if len(stored) == 0 || stored[0] > allCodings || len(b.Bytes) > MaxSize {
 		return errors.New("its coding is unknown")
-	case stored[0] == byZstd:
-		return d.zstd.decompress(b.Bytes, stored[1:])
 	}
-	frameSize, n := binary.Uvarint(stored[1:])
-	if n <= 0 || frameSize > uint64(len(stored)-1-n) {
+	d.coding = coding(stored[0])
+	if d.coding&^byDeflate == 0 {
+		return d.general.decompress(b.Bytes, stored[1:], d.coding.has(byDeflate))
+	}
+	rest, textSize, ok := stored[1:], 0, true
+	if d.coding.has(byFields) {
+		textSize, rest, ok = cutSize(rest, MaxSize)
+	}
+	size, rest, sized := cutSize(rest, len(stored))
+	if !ok || !sized || size > len(rest) {
 		return errUnsound
 	}
-	frame, bits := stored[1+n:][:frameSize], stored[1+n+int(frameSize):]
-	d.in.reset(bits)
+	compressed := rest[:size]
 	d.bytes.reset()
 	d.starts.reset()
+	d.in.reset(rest[size:], maxCells)
+	if d.coding.has(byFields) {
+		d.in.mostCells, d.text = maxFieldCells, d.bytes.take(textSize)
+		if err := d.general.decompress(d.text, compressed, d.coding.has(byDeflate)); err != nil {
+			return err
+		}
+	}
+	if d.coding.has(byColumns) {
+		return d.decodeColumns(b, compressed)
+	}
+	if d.readLayout(1, nil, len(b.Bytes)); !d.in.Done() || len(d.joined) != len(b.Bytes) {
+		return errUnsound
+	}
+	copy(b.Bytes, d.joined)
+	return nil
+}
 
+// cutSize reads a varint from the start of b, and reports whether it is there and at most most.
+func cutSize(b []byte, most int) (size int, rest []byte, ok bool) {
+	v, n := binary.Uvarint(b)
+	if n <= 0 || v > uint64(most) {
+		return 0, nil, false
+	}
+	return int(v), b[n:], true
+}
+
+func (d *Decoder) decodeColumns(b Block, compressed []byte) error {
 	records := d.readBatches(b)
 	d.readTemplates(b)
 	looseSize := d.readRecords(b, records)
 	if d.in.Failed() {
 		return errUnsound
 	}
-	loose := d.bytes.take(looseSize)
-	if err := d.zstd.decompress(loose, frame); err != nil {
-		return err
+	loose := d.joined
+	if !d.coding.has(byFields) {
+		loose = d.bytes.take(looseSize)
+		if err := d.general.decompress(loose, compressed, d.coding.has(byDeflate)); err != nil {
+			return err
+		}
 	}
 	d.layOut(b)
 	d.storeLoose(b, loose)
@@ -81,6 +120,49 @@ func (d *Decoder) Decode(b Block, stored []byte) error {
 	}
 	d.frame(b)
 	return nil
+}
+
+// readLayout puts so many records, of at most limit bytes, in d.joined. It returns their sizes.
+func (d *Decoder) readLayout(records int, leads []column, limit int) (sizes []uint64) {
+	if d.layout == nil {
+		d.layout = &layoutReader{in: &d.in, text: &d.text, inner: &layoutReader{in: &d.in, text: &d.text}}
+	}
+	// The last value may overshoot the limit before it is found out.
+	d.joined, sizes = d.layout.read(resize(d.joined, limit+128)[:0], records, leads, limit)
+	if len(d.text) > 0 {
+		d.in.Fail()
+	}
+	return sizes
+}
+
+// readLengths returns the lengths of the loose records' data. If they are a layout, that is read too.
+func (d *Decoder) readLengths(b Block, records int) []uint64 {
+	if !d.coding.has(byFields) {
+		return d.in.column(&d.lengths, records)
+	}
+	d.leads = looseLeads(d.leads[:0], d.all.columns, records, &d.in.rows, d.in.take)
+	lengths := d.readLayout(records, d.leads, len(b.Bytes))
+	for i := range lengths {
+		// A body too short for the rest of the prefix wraps around, and then does not fit.
+		lengths[i] -= uint64(segment.LengthSize + b.Header.Prefix - b.bodyOffset())
+	}
+	d.lengths.columns = append(d.lengths.columns, column{values: lengths})
+	return lengths
+}
+
+// looseLeads appends a column to dst for each word of the leads of the loose records, of which
+// there are n. all is the table of records.
+func looseLeads(dst, all []column, n int, rows *arena[uint16], take func(int) []uint64) []column {
+	loose, numbers := zeroRows(rows.take(len(all[0].values)), all[0].values), rows.take(n)
+	for i := range numbers {
+		numbers[i] = uint16(i)
+	}
+	for _, lead := range all[1:] {
+		if values := take(n); len(values) == n {
+			dst = append(dst, column{values: gather(values, lead.values, loose), records: numbers})
+		}
+	}
+	return dst
 }
 
 // readBatches returns the number of records.
@@ -143,8 +225,8 @@ func (d *Decoder) readRecords(b Block, n int) (looseSize int) {
 		counts[s]++
 	}
 	var loose int64
-	for _, length := range d.in.column(&d.lengths, counts[0]) {
-		loose += int64(min(length, MaxSize)) + int64(segment.LengthSize+b.Header.Prefix-b.bodyOffset())
+	for _, length := range d.readLengths(b, counts[0]) {
+		loose += int64(min(length, MaxSize+1)) + int64(segment.LengthSize+b.Header.Prefix-b.bodyOffset())
 	}
 	size := loose + int64(counts[0]*b.bodyOffset()+segment.BatchHeaderSize*len(d.batches.columns[0].values))
 	for i := range d.shapes {

@@ -78,12 +78,12 @@ func (s *byteSet) add(b byte) {
 }
 
 // sort makes groups, and their drafts, of the records at starts. cells is how many
-// values they may hold.
-func (s *sorter) sort(b Block, starts []uint32, cells int) {
+// values they may hold. It passes over the records that skip, if not nil, marks.
+func (s *sorter) sort(b Block, starts []uint32, skip []bool, cells int) {
 	s.cells.reset()
 	s.rows.reset()
 	s.starts.reset()
-	s.gather(b, starts)
+	s.gather(b, starts, skip)
 	slices.SortStableFunc(s.groups, func(a, b *group) int {
 		return len(b.records)*b.bodySize - len(a.records)*a.bodySize
 	})
@@ -110,7 +110,7 @@ func (s *sorter) sort(b Block, starts []uint32, cells int) {
 	s.groups = kept
 }
 
-func (s *sorter) gather(b Block, starts []uint32) {
+func (s *sorter) gather(b Block, starts []uint32, skip []bool) {
 	if s.all == nil {
 		s.all = make([]group, maxGroups)
 	}
@@ -126,14 +126,14 @@ func (s *sorter) gather(b Block, starts []uint32) {
 		return data + length - body, first
 	}
 	clear(s.firsts[:])
-	for _, start := range starts {
-		if size, first := shapeOf(start); size <= maxBody {
+	for i, start := range starts {
+		if size, first := shapeOf(start); size <= maxBody && (skip == nil || !skip[i]) {
 			s.firsts[size].add(first)
 		}
 	}
 	for i, start := range starts {
 		of[i] = 0
-		if size, first := shapeOf(start); size <= maxBody {
+		if size, first := shapeOf(start); size <= maxBody && (skip == nil || !skip[i]) {
 			if s.firsts[size].n > maxTypes {
 				first = 0
 			}

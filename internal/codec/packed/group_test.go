@@ -22,7 +22,7 @@ func TestWideRecordsGetNoWideTables(t *testing.T) {
 			}
 		}
 		var s sorter
-		s.sort(b, starts, maxCells)
+		s.sort(b, starts, nil, maxCells)
 		total := 0
 		for _, g := range s.groups {
 			if total += len(g.drafts); len(g.drafts) > 64 || total > 448 {

@@ -4,7 +4,9 @@
 // layout. They form a table, whose columns are the fields that vary. Each column is
 // then coded as what it seems to be: a counter, a price, one of a few names, the id
 // of an earlier record, or a copy of that record's field. Records that form no
-// table are loose, and go through zstd. Batch headers are made anew, not stored.
+// table are loose. If they are JSON, other text or Protobuf, package fields splits them
+// into templates and values, which become columns too. What is left goes through zstd.
+// Batch headers are made anew, not stored.
 //
 // The work is lopsided on purpose. The encoder guesses and tries, and may come to do
 // so better; the decoder only runs one tight loop for each step that it is told of.
@@ -37,15 +39,36 @@ const (
 	maxLead = 4
 	// maxCells bounds the values in all the columns of a block.
 	maxCells = 3 << 16
+	// maxFieldCells takes its place in a block with fields, where a value may be as small as
+	// a digit and a comma.
+	maxFieldCells = 5 << 16
 
 	wordSize = 8
 )
 
-// A block's first byte says how it is coded.
+// A coding is a block's first byte. Without any of these flags, the block is one zstd frame.
+type coding uint8
+
 const (
-	byZstd = iota
-	byColumns
+	// byColumns has tables of the block's batches and records.
+	byColumns coding = 1 << iota
+	// byDeflate has a DEFLATE stream in place of the zstd frame.
+	byDeflate
+	// byFields has the loose records as a layout, or without byColumns all the block's bytes.
+	byFields
+
+	allCodings = 1<<iota - 1
 )
+
+func (c coding) has(flag coding) bool { return c&flag != 0 }
+
+// Version returns the oldest version of the format that has a coded block's coding.
+func Version(coded []byte) uint16 {
+	if coding(coded[0])&^byColumns == 0 {
+		return 1
+	}
+	return 2
+}
 
 var (
 	le = binary.LittleEndian

@@ -54,7 +54,7 @@ func (r reference) undo(links []uint16, ranks []uint64, t *table, q queue) bool 
 }
 
 // reach bounds the encoder's search, and so its time for each value.
-const reach = 2048
+const reach, nearReach = 2048, 256
 
 // A matcher is the memory to find references with.
 type matcher struct {
@@ -62,6 +62,8 @@ type matcher struct {
 	newest []uint16
 	used   []bool
 	queue  queue
+	// near limits the search to a shorter reach, for a quick trial.
+	near bool
 }
 
 // apply gives each of t's values its rank and its link.
@@ -82,14 +84,17 @@ func (r reference) apply(links []uint16, ranks, values []uint64, t *table, m *ma
 		return &m.newest[slot]
 	}
 
-	q, next := m.queue[:0], 0
+	q, next, most := m.queue[:0], 0, reach
+	if m.near {
+		most = nearReach
+	}
 	for i, v := range values {
 		for record := t.records[i]; next < len(records) && records[next] < record; next++ {
 			q, *find(held[next]) = append(q, uint16(next)), uint16(next+1)
 		}
 		ranks[i], links[i] = 0, noRow
 		if row := *find(v) - 1; row != noRow && !m.used[row] {
-			if rank := q.rankOf(row); rank > 0 {
+			if rank := q.rankOf(row, most); rank > 0 {
 				ranks[i], links[i], m.used[row] = uint64(rank), q.use(rank, r.once), r.once
 			}
 		}
@@ -97,8 +102,8 @@ func (r reference) apply(links []uint16, ranks, values []uint64, t *table, m *ma
 	m.queue = q
 }
 
-func (q queue) rankOf(row uint16) int {
-	near := q[max(0, len(q)-reach):]
+func (q queue) rankOf(row uint16, most int) int {
+	near := q[max(0, len(q)-most):]
 	for i, other := range slices.Backward(near) {
 		if other == row {
 			return len(near) - i

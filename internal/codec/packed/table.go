@@ -14,6 +14,8 @@ type column struct {
 	// to noRow.
 	source *table
 	links  []uint16
+	// records gives each value's record, in a column of fields. See [aligner].
+	records []uint16
 }
 
 const noRow = 1<<16 - 1
@@ -26,26 +28,32 @@ type view struct {
 	rows     []uint16
 	gathered [][]uint64
 	memory   arena[uint64]
+	// aligner is set if the columns are of fields, which do not share their rows.
+	aligner *aligner
 }
 
 func (v *view) show(columns []column, rows []uint16) {
-	v.columns, v.rows = columns, rows
+	v.columns, v.rows, v.aligner = columns, rows, nil
 	v.gathered = resize(v.gathered, len(columns))
 	clear(v.gathered)
 	v.memory.reset()
 }
 
 func (v *view) column(i int) []uint64 {
+	values := v.columns[i].values
+	if v.aligner != nil {
+		values = v.aligner.column(i)
+	}
 	if v.rows == nil {
-		return v.columns[i].values
+		return values
 	}
 	if v.gathered[i] == nil {
-		v.gathered[i] = gather(v.memory.take(len(v.rows)), v.columns[i].values, v.rows)
+		v.gathered[i] = gather(v.memory.take(len(v.rows)), values, v.rows)
 	}
 	return v.gathered[i]
 }
 
-func gather(dst, values []uint64, rows []uint16) []uint64 {
+func gather[T uint16 | uint64](dst, values []T, rows []uint16) []T {
 	dst = dst[:len(rows)]
 	for i, row := range rows {
 		dst[i] = values[row]

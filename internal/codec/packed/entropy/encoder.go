@@ -61,6 +61,15 @@ func (e *Encoder) Load(values []uint64) {
 	e.chain = e.chain[:0]
 }
 
+// Cost estimates the bits of the series without contexts.
+func (e *Encoder) Cost() float32 {
+	cost := e.counts.totalCost()
+	for symbol, n := range e.counts {
+		cost += float32(n) * float32(rawBits[e.alphabet[symbol]])
+	}
+	return cost
+}
+
 // MostSaving returns the bits that perfect contexts would save.
 func (e *Encoder) MostSaving() float32 {
 	coded, _ := e.counts.cost()

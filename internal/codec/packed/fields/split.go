@@ -1,0 +1,260 @@
+package fields
+
+import "slices"
+
+// A Record is some bytes to split.
+type Record struct {
+	Bytes []byte
+	// Head is how many of them, in whole 4-byte words, are numbers that precede its own format.
+	Head int
+}
+
+// A Splitter takes records apart. It keeps only memory from one call to the next. The zero
+// value is ready to use.
+type Splitter struct {
+	layout Layout
+	survey survey
+	// inner is set for the strings of a field, which have no strings of their own.
+	inner, protobuf bool
+
+	steps, paths, templates, strings interner
+	fields                           []fieldState
+	tokens                           []token
+	mostTokens                       int
+	full                             bool
+	// row counts the templates taken so far. The steps of the one in hand are at the end
+	// of listed, from rowStart on.
+	row, rowStart int
+	listed        []byte
+
+	// text is the record in hand, and done is how much of it the steps so far cover.
+	text  []byte
+	done  int
+	clock clock
+	json  jsonState
+
+	cells []uint64
+	lists []uint16
+}
+
+type fieldState struct{ count, row int }
+
+// A token is a value before it has been sorted into its field.
+type token struct {
+	value uint64
+	form  uint32
+	field uint16
+}
+
+// Split returns the layout of records, which is valid until the next call and points into them.
+// It returns nil if it would have more than mostValues, or if the records share too little.
+func (s *Splitter) Split(records []Record, protobuf bool, mostValues int) *Layout {
+	s.inner, s.protobuf = false, protobuf
+	return s.split(records, mostValues)
+}
+
+// SplitStrings is Split for the strings of one field, such as ids or messages with numbers
+// in them. The layout has no field of strings.
+func (s *Splitter) SplitStrings(records []Record, mostValues int) *Layout {
+	s.inner, s.protobuf = true, false
+	return s.split(records, mostValues)
+}
+
+func (s *Splitter) split(records []Record, mostValues int) *Layout {
+	if s.mostTokens = mostValues; !s.takeSurvey(records) {
+		return nil
+	}
+	s.reset()
+	size := 0
+	for _, r := range records {
+		if s.record(r); s.full {
+			return nil
+		}
+		size += len(r.Bytes)
+	}
+	if s.inner && s.unshared() > size/3 {
+		return nil
+	}
+	return s.finish(len(records))
+}
+
+// unshared is about how many bytes the steps and templates take.
+func (s *Splitter) unshared() int {
+	size := len(s.listed) / 2
+	for _, step := range s.layout.Steps {
+		size += len(step.Literal)
+	}
+	return size
+}
+
+func (s *Splitter) reset() {
+	for _, t := range [...]*interner{&s.steps, &s.paths, &s.templates, &s.strings} {
+		t.reset()
+	}
+	l := &s.layout
+	l.Steps, l.Fields, l.Runs, l.Repeats = l.Steps[:0], l.Fields[:0], l.Runs[:0], l.Repeats[:0]
+	s.fields, s.tokens, s.listed = s.fields[:0], s.tokens[:0], s.listed[:0]
+	s.full, s.row, s.rowStart = false, 1, 0
+}
+
+func (s *Splitter) record(r Record) {
+	s.text, s.done = r.Bytes, 0
+	s.head(r.Head)
+	switch from, end := s.done, len(s.text); {
+	case s.inner:
+		s.plain(from, end)
+	case s.protobuf && IsProtobuf(s.text[from:]):
+		s.message(0, from, end, 0)
+	default:
+		s.anyText(from)
+	}
+	s.act(End, len(s.text), len(s.text))
+	s.endRow(true)
+}
+
+// head reads words as the tag of an idempotency key has them: a time follows the first.
+func (s *Splitter) head(size int) {
+	const path = 0x4ead
+	for at := 0; at < size; at = s.done {
+		if at == 4 && size >= 12 {
+			s.value(Fixed64, path, at, at+8, le.Uint64(s.text[at:]), 0)
+		} else {
+			s.value(Fixed32, mix(path, uint64(at)), at, at+4, uint64(le.Uint32(s.text[at:])), 0)
+		}
+	}
+}
+
+// act adds a step without a field, which stands for text[from:to].
+func (s *Splitter) act(a Action, from, to int) {
+	literal := s.text[s.done:from]
+	step, isNew := s.steps.number(uint64(a), literal)
+	if isNew {
+		s.addStep(literal, a)
+	}
+	s.listed, s.done = le.AppendUint16(s.listed, uint16(step)), to
+}
+
+func (s *Splitter) addStep(literal []byte, a Action) {
+	s.layout.Steps = append(s.layout.Steps, Step{Literal: literal, Action: a})
+	s.full = s.full || len(s.layout.Steps) > MaxSteps
+}
+
+// value adds a step whose value prints as text[from:to].
+func (s *Splitter) value(kind Kind, path uint64, from, to int, value, form uint64) {
+	literal, tag := s.text[s.done:from], path<<8|uint64(FirstField)+uint64(kind)
+	for s.done = to; !s.full; tag += 1 << 8 {
+		step, isNew := s.steps.number(tag, literal)
+		if isNew {
+			s.addStep(literal, FirstField+Action(s.fieldOf(kind, tag)))
+		}
+		field := s.layout.Steps[step].Action - FirstField
+		f := &s.fields[field]
+		if f.count == MaxValues {
+			continue // in a further field
+		}
+		if f.row == s.row {
+			s.endRow(false)
+		}
+		f.count, f.row = f.count+1, s.row
+		s.listed = le.AppendUint16(s.listed, uint16(step))
+		s.tokens = append(s.tokens, token{value: value, form: uint32(form), field: uint16(field)})
+		s.full = s.full || len(s.tokens) > s.mostTokens
+		return
+	}
+}
+
+func (s *Splitter) fieldOf(kind Kind, tag uint64) int {
+	field, isNew := s.paths.number(tag, nil)
+	if isNew {
+		s.fields, s.layout.Fields = append(s.fields, fieldState{}), append(s.layout.Fields, Field{Kind: kind})
+		s.full = s.full || len(s.fields) > MaxFields
+	}
+	return field
+}
+
+func (s *Splitter) string(path uint64, from, to int) {
+	if !s.full {
+		n, _ := s.strings.number(0, s.text[from:to])
+		s.value(String, path, from, to, uint64(n), 0)
+	}
+}
+
+// scalar adds text[from:to] as a number or a time if all of it is one, and else as a string.
+func (s *Splitter) scalar(path uint64, from, to int) {
+	if b := s.text[from:to]; len(b) > 0 && (isDigit(b[0]) || b[0] == '-') {
+		if value, form, size := parseDecimal(b); size == len(b) {
+			s.value(Decimal, path, from, to, value, form)
+			return
+		}
+		if value, form, size := s.clock.parse(b); size == len(b) {
+			s.value(Time, path, from, to, value, form)
+			return
+		}
+	}
+	s.string(path, from, to)
+}
+
+func (s *Splitter) endRow(endsRecord bool) {
+	l := &s.layout
+	template, isNew := s.templates.number(0, s.listed[s.rowStart:])
+	if !isNew {
+		s.listed = s.listed[:s.rowStart]
+	}
+	s.row, s.rowStart = s.row+1, len(s.listed)
+	if last := len(l.Runs) - 1; !endsRecord && last >= 0 && l.Runs[last] == uint64(template) {
+		l.Repeats[last]++
+		return
+	}
+	l.Runs, l.Repeats = append(l.Runs, uint64(template)), append(l.Repeats, 0)
+	s.full = s.full || len(l.Runs) > MaxValues || len(s.listed)/2+len(s.templates.texts) > MaxValues
+}
+
+// finish sorts the tokens into their fields.
+func (s *Splitter) finish(records int) *Layout {
+	l := &s.layout
+	l.Strings, l.Templates, s.lists = s.strings.texts, l.Templates[:0], resize(s.lists, len(s.listed)/2)
+	lists := s.lists
+	for _, listed := range s.templates.texts {
+		n := len(listed) / 2
+		for i := range n {
+			lists[i] = le.Uint16(listed[2*i:])
+		}
+		l.Templates, lists = append(l.Templates, lists[:n]), lists[n:]
+	}
+	if _, ok := l.Locate(records, s.mostTokens); !ok {
+		return nil
+	}
+
+	s.cells = resize(s.cells, 2*len(s.tokens))
+	cells := s.cells
+	for i := range l.Fields {
+		n := s.fields[i].count
+		l.Fields[i].Values, l.Fields[i].Forms, cells = cells[:n:n], cells[n:2*n:2*n], cells[2*n:]
+		s.fields[i].count = 0
+	}
+	for _, t := range s.tokens {
+		f, next := &l.Fields[t.field], &s.fields[t.field].count
+		f.Values[*next], f.Forms[*next] = t.value, uint64(t.form)
+		*next++
+	}
+	for i := range l.Fields {
+		l.Fields[i].settle()
+	}
+	return l
+}
+
+// settle makes a field's forms as alike as they can be.
+func (f *Field) settle() {
+	switch f.Kind {
+	case Decimal:
+		settleDecimals(f.Values, f.Forms)
+	case Time:
+		settleTimes(f.Values, f.Forms)
+	case Fixed32, Fixed64:
+		settleFixed(f.Kind, f.Values, f.Forms)
+	default:
+	}
+	if f.Form = f.Forms[0]; !slices.ContainsFunc(f.Forms, func(form uint64) bool { return form != f.Form }) {
+		f.Forms = nil
+	}
+}
