@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/corpus"
 	"github.com/daybook/daybook/internal/tests/sweep"
 )
 
@@ -190,4 +191,27 @@ func TestANewerVersionIsRefusedByName(t *testing.T) {
 		bump(stored[:preambleSize])
 		check(t, Packed, stored[:len(stored)-1])
 	})
+}
+
+// Release 1 reads version 1, and must take a block that it cannot decode for newer, not for damage.
+func TestAnArchiveHasTheOldestVersionThatDescribesIt(t *testing.T) {
+	binary, text := slices.Repeat([][]byte{make([]byte, 24)}, 1000), corpus.Kinds[0].Records(1, 25_000)
+	for _, c := range []struct {
+		name              string
+		batches           [][][]byte
+		preamble, locator uint16
+	}{
+		{"binary records", [][][]byte{binary, binary}, 1, 1},
+		{"JSON first", [][][]byte{text, binary}, 2, 2},
+		{"JSON later", [][][]byte{binary, text, binary}, 1, 2},
+	} {
+		b := newBuilder(0, 1)
+		for _, records := range c.batches {
+			b.batch(b.at.Next, records...)
+		}
+		stored := archive(withBlockSize(Packed, 32<<10), b.seal())
+		if preamble, locator := le.Uint16(stored[8:]), le.Uint16(stored[len(stored)-locatorSize+8:]); preamble != c.preamble || locator != c.locator {
+			t.Errorf("%s: the preamble has version %d, and the locator %d", c.name, preamble, locator)
+		}
+	}
 }

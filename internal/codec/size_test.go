@@ -5,15 +5,23 @@ import (
 	"compress/gzip"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/exchange"
+	"github.com/daybook/daybook/internal/record"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/corpus"
 	"github.com/daybook/daybook/internal/tests/must"
 	"github.com/daybook/daybook/internal/tests/sweep"
 )
@@ -122,6 +130,51 @@ func TestSizeAgainstXz(t *testing.T) {
 			}
 			checkSmaller(t, packed, xz, "xz -6", 1.6)
 		})
+	}
+}
+
+// asLog returns one segment of records, in batches as large as a writer makes them.
+func asLog(records [][]byte) []byte {
+	perBatch := segment.BatchBytes * len(records) / (len(slices.Concat(records...)) + 4*len(records))
+	return segments([]log{{records: records}}, fullSegment, min(max(perBatch, 1), bigBatch))[0]
+}
+
+func TestSizeOfTextAndProtobuf(t *testing.T) {
+	for i, k := range corpus.Kinds {
+		if !sweep.Full() && uint64(i)%4 != sweep.Seed()%4 {
+			continue
+		}
+		t.Run(k.Name, func(t *testing.T) {
+			t.Parallel()
+			s := asLog(k.Records(1, 300_000))
+			checkSmaller(t, archiveSize(t, codec.Packed, s), gzipSize(t, s), "gzip -6", k.ThanGzip)
+		})
+	}
+}
+
+func TestSizeOfRealJSON(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it loads a whole market")
+	}
+	var lines, messages [][]byte
+	for i, event := range marketLogs(t, "AAPL")[0].records[:20_000] {
+		e := record.DecodeEvent(uint64(i+1), event)
+		body, err := exchange.Definition().EventJSON(nil, e.Data)
+		must.Succeed(t, err)
+		line := fmt.Appendf(nil, `{"seq":%d,"input":%d,"time":%q,%s`, e.Seq, e.Input, e.Time.Format(time.RFC3339Nano), body[1:])
+		message, err := corpus.EventAsProtobuf(line)
+		must.Succeed(t, err)
+		lines, messages = append(lines, line), append(messages, message)
+	}
+	packed, err := os.ReadFile(filepath.Join(os.Getenv("DAYBOOK_DATA"), "bitstamp-2015-05-01.jsonl.gz"))
+	must.Succeed(t, err)
+	r, err := gzip.NewReader(bytes.NewReader(packed))
+	must.Succeed(t, err)
+	bitstamp, err := io.ReadAll(r)
+	must.Succeed(t, err)
+	for want, records := range map[float64][][]byte{2.5: lines, 2: messages, 1.5: bytes.Split(bitstamp, []byte("\n"))} {
+		s := asLog(records)
+		checkSmaller(t, archiveSize(t, codec.Packed, s), gzipSize(t, s), "gzip -6", want)
 	}
 }
 

@@ -35,7 +35,7 @@ func (a *aligner) column(i int) []uint64 {
 		return a.aligned[i]
 	}
 	c := &a.columns[i]
-	if i != placeColumn && slices.Equal(c.records, a.records) {
+	if i != placeColumn && sameRows(c.records, a.records) {
 		a.aligned[i] = c.values
 		return c.values
 	}
@@ -58,6 +58,10 @@ func (a *aligner) column(i int) []uint64 {
 		}
 	}
 	return values
+}
+
+func sameRows(a, b []uint16) bool {
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0] || slices.Equal(a, b))
 }
 
 // align returns, in dst's memory, the row of other that goes with each row of own, or noRow.
@@ -112,14 +116,24 @@ type trail struct{ toVia, toHeld []uint16 }
 // follow returns, for each of own's rows, the row of held in the record that via refers to.
 // via's links lead to rows of source.
 func (t *trail) follow(own, via, links, source, held []uint16) []uint16 {
-	t.toVia, t.toHeld = alignWithin(t.toVia, own, via), alignWithin(t.toHeld, source, held)
-	for row, place := range t.toVia {
-		if place != noRow {
-			if place = links[place]; place != noRow {
-				place = t.toHeld[place]
-			}
-			t.toVia[row] = place
-		}
+	if sameRows(own, via) {
+		t.toVia = append(t.toVia[:0], links...)
+	} else {
+		t.toVia = alignWithin(t.toVia, own, via)
+		forward(t.toVia, links)
+	}
+	if !sameRows(source, held) {
+		t.toHeld = alignWithin(t.toHeld, source, held)
+		forward(t.toVia, t.toHeld)
 	}
 	return t.toVia
+}
+
+// forward replaces each row with its link.
+func forward(rows, links []uint16) {
+	for i, row := range rows {
+		if row != noRow {
+			rows[i] = links[row]
+		}
+	}
 }

@@ -1,9 +1,7 @@
 package packed
 
 import (
-	"bytes"
 	"errors"
-	"io"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
@@ -12,7 +10,7 @@ import (
 // A text is bytes to compress, in stretches of different kinds.
 type text struct {
 	bytes []byte
-	// cuts are where it pays to begin new Huffman tables.
+	// cuts are where it pays to begin new tables of literals.
 	cuts []int
 }
 
@@ -30,23 +28,22 @@ func (t *text) cut() {
 	}
 }
 
-// A compressor holds the general compressors. Each is made when it is first needed, since
-// together they take more memory than all the rest of an encoder.
+// A compressor holds the general compressors. Each is made when it is first needed.
 type compressor struct {
-	quick, thorough *zstd.Encoder
-	deflate         *flate.Writer
-	out             bytes.Buffer
+	zstd    *zstd.Encoder
+	matcher *matchWriter
+	deflate *flate.Writer
+	counted counter
 	// err is the first error, after which results are of no use.
 	err error
 }
 
-const (
-	// Below this size the quick zstd is about as good as the thorough one.
-	thoroughFrom = 16 << 10
-	// Level 7 is the lowest that is as good as gzip -6 on most data, and 8 the lowest on all.
-	deflateLevel  = 8
-	deflateWindow = 32 << 10
-)
+type counter int
+
+func (c *counter) Write(b []byte) (int, error) {
+	*c += counter(len(b))
+	return len(b), nil
+}
 
 func (c *compressor) check(err error) {
 	if c.err == nil {
@@ -54,129 +51,97 @@ func (c *compressor) check(err error) {
 	}
 }
 
-// newZstd overrides the library's defaults, which take memory for every core and for an 8 MiB window.
-func (c *compressor) newZstd(level zstd.EncoderLevel) *zstd.Encoder {
-	e, err := zstd.NewWriter(nil,
-		zstd.WithEncoderLevel(level),
-		zstd.WithEncoderConcurrency(1),
-		zstd.WithWindowSize(MaxSize/2),
-		zstd.WithLowerEncoderMem(true),
-		zstd.WithEncoderCRC(false),
-		zstd.WithZeroFrames(false),
-		zstd.WithAllLitEntropyCompression(true),
-	)
-	c.check(err)
-	return e
-}
-
-// quickly appends one zstd frame, or nothing for no bytes.
-func (c *compressor) quickly(dst, src []byte) []byte {
-	if c.quick == nil {
-		if c.quick = c.newZstd(zstd.SpeedDefault); c.err != nil {
-			return dst
-		}
-	}
-	return c.quick.EncodeAll(src, dst)
-}
-
-func (c *compressor) thoroughly(dst []byte, t text) []byte {
-	if c.thorough == nil {
-		if c.thorough = c.newZstd(zstd.SpeedBetterCompression); c.err != nil {
-			return dst
-		}
-	}
-	c.out.Reset()
-	c.thorough.ResetContentSize(&c.out, int64(len(t.bytes)))
-	done := 0
-	for _, cut := range t.cuts {
-		_, err := c.thorough.Write(t.bytes[done:cut])
-		c.check(errors.Join(err, c.thorough.Flush()))
-		done = cut
-	}
-	_, err := c.thorough.Write(t.bytes[done:])
-	c.check(errors.Join(err, c.thorough.Close()))
-	return append(dst, c.out.Bytes()...)
-}
-
-// deflated returns the DEFLATE stream of src, which follows before. It is valid until the next call.
-func (c *compressor) deflated(before, src []byte) []byte {
-	if c.deflate == nil {
+// byZstd appends one frame, or nothing for no bytes.
+func (c *compressor) byZstd(dst, src []byte) []byte {
+	if c.zstd == nil {
+		// The library's defaults would take memory for every core and for an 8 MiB window.
 		var err error
-		if c.deflate, err = flate.NewWriter(nil, deflateLevel); err != nil {
-			c.check(err)
-			return nil
+		c.zstd, err = zstd.NewWriter(nil,
+			zstd.WithEncoderLevel(zstd.SpeedDefault),
+			zstd.WithEncoderConcurrency(1),
+			zstd.WithWindowSize(MaxSize),
+			zstd.WithLowerEncoderMem(true),
+			zstd.WithEncoderCRC(false),
+			zstd.WithZeroFrames(false),
+			zstd.WithAllLitEntropyCompression(true),
+		)
+		if c.check(err); err != nil {
+			return dst
 		}
 	}
-	c.out.Reset()
-	c.deflate.ResetDict(&c.out, before)
+	return c.zstd.EncodeAll(src, dst)
+}
+
+// byMatches returns the matches of t, which are valid until the next call. It returns nil if the
+// size that zstd has reached shows that they would gain nothing.
+func (c *compressor) byMatches(t text, asZstd int) []byte {
+	// Below this size, tables take most of what a better search would save.
+	const smallest = 512
+	// Noise has no matches to find, in whatever alphabet it is written.
+	asLiterals := len(t.bytes) * entropyOf(t.bytes) / (8 * 16)
+	if asZstd < smallest || len(t.cuts) < 2 && asZstd > asLiterals*31/32 && asZstd < asLiterals*33/32 {
+		return nil
+	}
+	if c.matcher == nil {
+		c.matcher = new(matchWriter)
+	}
+	return c.matcher.compress(t)
+}
+
+const deflateWindow = 32 << 10
+
+// deflatedSize returns the size of src in a DEFLATE stream, where it follows before.
+func (c *compressor) deflatedSize(before, src []byte) int {
+	if c.deflate == nil {
+		// This level is the nearest to gzip -6.
+		var err error
+		if c.deflate, err = flate.NewWriter(nil, 7); err != nil {
+			c.check(err)
+			return 0
+		}
+	}
+	c.counted = 0
+	c.deflate.ResetDict(&c.counted, before)
 	_, err := c.deflate.Write(src)
 	c.check(errors.Join(err, c.deflate.Close()))
-	return c.out.Bytes()
+	return int(c.counted)
 }
 
-// gzipSize estimates, from a sample, what gzip would make of b.
+// gzipSize estimates, from samples, what gzip would make of b.
 func (c *compressor) gzipSize(b []byte) int {
-	const sample = 16 << 10
-	if len(b) <= deflateWindow+sample {
-		return len(c.deflated(nil, b))
+	// Each sample has Huffman tables of its own, which a whole stream would need less often.
+	const samples, sampleSize, tableSize = 3, 6 << 10, 48
+	if len(b) <= deflateWindow {
+		return c.deflatedSize(nil, b)
 	}
-	at := max(deflateWindow, (len(b)-sample)/2)
-	return int(int64(len(c.deflated(b[at-deflateWindow:at], b[at:][:sample]))) * int64(len(b)) / sample)
-}
-
-// compress appends t as a zstd frame, or as a DEFLATE stream if that is smaller. DEFLATE's search
-// finds short matches that zstd's passes over.
-func (c *compressor) compress(dst []byte, t text) (_ []byte, isDeflate bool) {
-	// A few bytes are not worth an archive that the first release cannot read.
-	const leastGain, smallest = 32, 1 << 10
-	start := len(dst)
-	if len(t.bytes) < thoroughFrom {
-		dst = c.quickly(dst, t.bytes)
-	} else {
-		dst = c.thoroughly(dst, t)
+	var size int64
+	for i := range samples {
+		at := (len(b) - sampleSize) * (2*i + 1) / (2 * samples)
+		n := c.deflatedSize(b[max(0, at-deflateWindow):at], b[at:][:sampleSize])
+		size += int64(max(n-tableSize, n/2))
 	}
-	size := len(dst) - start
-	if size < smallest || size > len(t.bytes)*63/64 || len(t.cuts) > 1 || len(t.bytes) > 2*deflateWindow && c.gzipSize(t.bytes) > size*33/32 {
-		return dst, false
-	}
-	if other := c.deflated(nil, t.bytes); len(other)+leastGain < size {
-		return append(dst[:start], other...), true
-	}
-	return dst, false
+	return int(size * int64(len(b)) / (samples * sampleSize))
 }
 
 type decompressor struct {
 	zstd    *zstd.Decoder
-	inflate io.ReadCloser
-	source  bytes.Reader
+	matches *columnReader
 }
 
 var errWrongSize = errors.New("its compressed bytes have the wrong size")
 
 // decompress fills dst exactly, or fails.
-func (d *decompressor) decompress(dst, stored []byte, isDeflate bool) error {
+func (d *decompressor) decompress(dst, stored []byte, c coding) error {
 	switch {
 	case len(dst) == 0 && len(stored) == 0:
 		return nil
-	case isDeflate:
-		return d.fromDeflate(dst, stored)
+	case !c.has(byMatches):
+		return d.fromZstd(dst, stored)
+	case d.matches == nil:
+		d.matches = new(columnReader)
 	}
-	return d.fromZstd(dst, stored)
-}
-
-func (d *decompressor) fromDeflate(dst, stream []byte) error {
-	d.source.Reset(stream)
-	if resetter, ok := d.inflate.(flate.Resetter); !ok {
-		d.inflate = flate.NewReader(&d.source)
-	} else if err := resetter.Reset(&d.source, nil); err != nil {
-		return err
-	}
-	if _, err := io.ReadFull(d.inflate, dst); err != nil {
-		return err
-	}
-	var more [1]byte
-	if n, err := d.inflate.Read(more[:]); n > 0 || !errors.Is(err, io.EOF) || d.source.Len() > 0 {
-		return errWrongSize
+	if !d.matches.readMatches(dst, stored) {
+		return errors.New("its matches do not make up its bytes")
 	}
 	return nil
 }

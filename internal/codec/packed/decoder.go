@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 
+	"github.com/daybook/daybook/internal/codec/packed/fields"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -16,9 +17,9 @@ type Decoder struct {
 	coding  coding
 
 	// layout takes its strings from text, and puts its records in joined.
-	layout       *layoutReader
-	text, joined []byte
-	leads        []column
+	layout               *layoutReader
+	text, joined, memory []byte
+	leads                []column
 
 	batches, all, lengths table
 	// shapes[0] has the loose records.
@@ -52,16 +53,19 @@ const (
 
 // Decode fills b.Bytes exactly, or fails.
 func (d *Decoder) Decode(b Block, stored []byte) error {
-	if len(stored) == 0 || stored[0] > allCodings || len(b.Bytes) > MaxSize {
+	if len(stored) == 0 || coding(stored[0]) >= noCoding || len(b.Bytes) > MaxSize {
 		return errors.New("its coding is unknown")
 	}
 	d.coding = coding(stored[0])
-	if d.coding&^byDeflate == 0 {
-		return d.general.decompress(b.Bytes, stored[1:], d.coding.has(byDeflate))
+	if d.coding.version() > 1 && max(len(b.Bytes), len(stored)) > maxSplitSize {
+		return errors.New("it is too large for its coding")
+	}
+	if !d.coding.has(byColumns | byFields) {
+		return d.general.decompress(b.Bytes, stored[1:], d.coding)
 	}
 	rest, textSize, ok := stored[1:], 0, true
 	if d.coding.has(byFields) {
-		textSize, rest, ok = cutSize(rest, MaxSize)
+		textSize, rest, ok = cutSize(rest, maxText)
 	}
 	size, rest, sized := cutSize(rest, len(stored))
 	if !ok || !sized || size > len(rest) {
@@ -73,7 +77,7 @@ func (d *Decoder) Decode(b Block, stored []byte) error {
 	d.in.reset(rest[size:], maxCells)
 	if d.coding.has(byFields) {
 		d.in.mostCells, d.text = maxFieldCells, d.bytes.take(textSize)
-		if err := d.general.decompress(d.text, compressed, d.coding.has(byDeflate)); err != nil {
+		if err := d.general.decompress(d.text, compressed, d.coding); err != nil {
 			return err
 		}
 	}
@@ -106,7 +110,7 @@ func (d *Decoder) decodeColumns(b Block, compressed []byte) error {
 	loose := d.joined
 	if !d.coding.has(byFields) {
 		loose = d.bytes.take(looseSize)
-		if err := d.general.decompress(loose, compressed, d.coding.has(byDeflate)); err != nil {
+		if err := d.general.decompress(loose, compressed, d.coding); err != nil {
 			return err
 		}
 	}
@@ -125,10 +129,11 @@ func (d *Decoder) decodeColumns(b Block, compressed []byte) error {
 // readLayout puts so many records, of at most limit bytes, in d.joined. It returns their sizes.
 func (d *Decoder) readLayout(records int, leads []column, limit int) (sizes []uint64) {
 	if d.layout == nil {
-		d.layout = &layoutReader{in: &d.in, text: &d.text, inner: &layoutReader{in: &d.in, text: &d.text}}
+		inner := &layoutReader{in: &d.in, text: &d.text, limits: fields.OfStrings}
+		d.layout = &layoutReader{in: &d.in, text: &d.text, limits: fields.OfRecords, inner: inner}
 	}
-	// The last value may overshoot the limit before it is found out.
-	d.joined, sizes = d.layout.read(resize(d.joined, limit+128)[:0], records, leads, limit)
+	d.memory = resize(d.memory, limit+fields.Slack)
+	d.joined, sizes = d.layout.read(d.memory[:0:len(d.memory)], records, leads)
 	if len(d.text) > 0 {
 		d.in.Fail()
 	}

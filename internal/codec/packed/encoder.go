@@ -28,102 +28,152 @@ type Encoder struct {
 	batches, all, lengths table
 	cells                 arena[uint64]
 	rows                  arena[uint16]
-	// text is what the general compressor is given, and compressed what it makes of that.
-	text                    text
-	compressed, bits, other []byte
+
+	block []byte
+	// best is the smallest attempt at the block so far, and next the one in hand.
+	best, next attempt
+	// asGzip is the result of gzipSize, or 0.
+	asGzip int
 }
+
+// An attempt is one way to code a block.
+type attempt struct {
+	coding coding
+	// text is what the general compressor is given, and compressed what it makes of that.
+	text             text
+	compressed, bits []byte
+}
+
+// headSize bounds what precedes the compressed text.
+const headSize = 8
+
+func (a *attempt) size() int { return len(a.compressed) + len(a.bits) }
+
+// leastGain is how many bytes it must save to write an archive that older builds cannot read.
+const leastGain = 32
+
+// price allows for what matches may yet save on the text.
+func (a *attempt) price() int {
+	return a.size() - len(a.compressed)/10 + leastGain*int(a.coding.version())
+}
+
+func (a *attempt) append(dst []byte) []byte {
+	if dst = append(dst, byte(a.coding)); a.coding.has(byFields) {
+		dst = binary.AppendUvarint(dst, uint64(len(a.text.bytes)))
+	}
+	if a.coding.has(byColumns | byFields) {
+		dst = binary.AppendUvarint(dst, uint64(len(a.compressed)))
+	}
+	return append(append(dst, a.compressed...), a.bits...)
+}
+
+// A slower way is tried only if the best so far does not seem smaller than gzip's result by these
+// margins, in percent. They allow for samples that mislead.
+const (
+	withoutColumnsMargin = 35
+	matchesMargin        = 25
+	wholeMargin          = 10
+)
 
 // Encode appends the coded block to dst. b may hold any bytes.
 func (e *Encoder) Encode(dst []byte, b Block) ([]byte, error) {
 	if len(b.Bytes) > MaxSize {
 		return nil, fmt.Errorf("a block of %d bytes is too large to pack", len(b.Bytes))
 	}
+	e.block, e.asGzip, e.best.coding = b.Bytes, 0, noCoding
+	settled := false
 	if e.split.take(b) {
-		dst = e.encodeRecords(dst, b)
+		settled = e.tryRecords(b)
 	} else {
-		dst = e.encodeBytes(dst, b.Bytes)
+		e.tryBytes()
 	}
-	return dst, e.general.err
+	if best := &e.best; !settled && max(len(e.block), best.size()+headSize) <= maxSplitSize && !e.beatsGzip(matchesMargin) {
+		if other := e.general.byMatches(best.text, len(best.compressed)); other != nil && len(other)+leastGain < len(best.compressed) {
+			best.coding, best.compressed = best.coding|byMatches, append(best.compressed[:0], other...)
+		}
+	}
+	return e.best.append(dst), e.general.err
 }
 
-// keepSmaller returns dst, or else with other in place of its bytes from start on.
-func (e *Encoder) keepSmaller(dst []byte, start int, other []byte) []byte {
-	if e.other = other; len(other) < len(dst)-start {
-		return append(dst[:start], other...)
-	}
-	return dst
+func (e *Encoder) begin() {
+	e.next.text.reset()
+	e.out.Reset(e.next.bits[:0])
 }
 
-// encodeBytes codes a block that is not whole batches, such as a piece of a very large record.
-func (e *Encoder) encodeBytes(dst, block []byte) []byte {
-	e.records, e.spareCells = append(e.records[:0], fields.Record{Bytes: block}), maxFieldCells
-	if !fields.IsText(block[len(block)/2:]) || !e.splitFields(false) {
-		return e.plain(dst, block)
+// finish completes what has been written since begin, and keeps it if it is the best so far.
+func (e *Encoder) finish(c coding) {
+	a := &e.next
+	a.coding, a.bits, a.compressed = c, e.out.Bytes(), e.general.byZstd(a.compressed[:0], a.text.bytes)
+	if c.has(byFields) && a.size()+headSize > maxSplitSize {
+		return
 	}
-	start := len(dst)
+	if e.best.coding == noCoding || a.price() < e.best.price() {
+		e.best, e.next = e.next, e.best
+	}
+}
+
+// gzipSize estimates what gzip would make of the block.
+func (e *Encoder) gzipSize() int {
+	if e.asGzip == 0 {
+		e.asGzip = e.general.gzipSize(e.block)
+	}
+	return e.asGzip
+}
+
+func (e *Encoder) beatsGzip(percent int) bool {
+	return e.best.coding != noCoding && e.gzipSize()*100 > e.best.size()*(100+percent)
+}
+
+// beyondZstd is a quicker and rougher test than beatsGzip, for tables that do very well.
+func (e *Encoder) beyondZstd() bool {
+	const sampleSize = 16 << 10
+	if len(e.block) < 2*sampleSize || len(e.best.text.bytes) > len(e.block)/4 {
+		return false
+	}
+	e.next.compressed = e.general.byZstd(e.next.compressed[:0], e.block[len(e.block)/2:][:sampleSize])
+	return int64(len(e.next.compressed))*int64(len(e.block))/sampleSize > int64(e.best.size())*7/4
+}
+
+// tryBytes is for a block that is not whole batches, such as a piece of a very large record.
+func (e *Encoder) tryBytes() {
+	e.records, e.spareCells = append(e.records[:0], fields.Record{Bytes: e.block}), maxFieldCells
+	if fields.IsText(e.block[len(e.block)/2:]) && e.splitFields(false) {
+		e.begin()
+		e.layout.write(nil)
+		if e.finish(byFields); e.beatsGzip(withoutColumnsMargin) {
+			return
+		}
+	}
+	e.tryWhole()
+}
+
+func (e *Encoder) tryWhole() {
 	e.begin()
-	e.layout.write(nil)
-	if dst = e.finish(dst, byFields); e.beyondGzip(block, len(dst)-start) {
-		return dst
-	}
-	return e.keepSmaller(dst, start, e.plain(e.other[:0], block))
+	e.next.text.bytes = append(e.next.text.bytes, e.block...)
+	e.finish(0)
 }
 
-func (e *Encoder) encodeRecords(dst []byte, b Block) []byte {
-	starts, start, c := e.split.starts, len(dst), byColumns
+// tryRecords reports whether the result is so good that nothing else need be tried.
+func (e *Encoder) tryRecords(b Block) (settled bool) {
+	starts, c := e.split.starts, byColumns
 	cells := maxCells - (durableColumn+1)*len(e.split.counts) - (2+b.leadWords())*len(starts)
 	splittable := e.sieve.sift(b, starts)
-	e.sorter.sort(b, starts, splittable, cells)
-	if splittable != nil {
-		if e.splitLoose(b, cells) {
-			c |= byFields
-		} else {
-			e.sorter.sort(b, starts, nil, cells)
-		}
+	if e.sorter.sort(b, starts, splittable, cells); splittable != nil && e.splitLoose(b, cells) {
+		c |= byFields
 	}
 	groups := e.sorter.groups
 	e.nominator.nominate(groups)
-	dst = e.columns(dst, b, groups, c)
-	if !c.has(byFields) && e.beyondZstd(b, len(dst)-start) {
-		return dst
-	}
-	// Tables and fields that do little better than a general compressor may do worse than it.
-	if len(groups) > 0 || c.has(byFields) {
-		if e.beyondGzip(b.Bytes, len(dst)-start) {
-			return dst
+	if e.tryColumns(b, groups, c); len(groups) > 0 || c.has(byFields) {
+		if splittable == nil && e.beyondZstd() || e.beatsGzip(withoutColumnsMargin) {
+			return true
 		}
-		dst = e.keepSmaller(dst, start, e.columns(e.other[:0], b, nil, byColumns))
+		e.tryColumns(b, nil, byColumns)
 	}
 	// Lengths and leads that repeat along with the data are cheaper in their places.
-	if len(e.bits) < len(e.compressed)/64 || e.beyondGzip(b.Bytes, len(dst)-start) {
-		return dst
+	if len(e.best.bits) > len(e.best.compressed)/64 && !e.beatsGzip(wholeMargin) {
+		e.tryWhole()
 	}
-	return e.keepSmaller(dst, start, e.plain(e.other[:0], b.Bytes))
-}
-
-func (e *Encoder) plain(dst, block []byte) []byte {
-	start := len(dst)
-	dst, isDeflate := e.general.compress(append(dst, 0), text{bytes: block})
-	if isDeflate {
-		dst[start] = byte(byDeflate)
-	}
-	return dst
-}
-
-// beyondZstd judges by a sample whether zstd would take far more than size for b.
-// Finding out for certain would take as long as the columns did.
-func (e *Encoder) beyondZstd(b Block, size int) bool {
-	const sampleSize = 16 << 10
-	if len(b.Bytes) < 2*sampleSize || len(e.text.bytes) > len(b.Bytes)/4 {
-		return false
-	}
-	e.other = e.general.quickly(e.other[:0], b.Bytes[len(b.Bytes)/2:][:sampleSize])
-	return int64(len(e.other))*int64(len(b.Bytes))/sampleSize > int64(size)*7/4
-}
-
-// beyondGzip is slower than beyondZstd and more exact, so it needs less of a margin.
-func (e *Encoder) beyondGzip(block []byte, size int) bool {
-	return e.general.gzipSize(block) > size*6/5
+	return false
 }
 
 // splitLoose reports whether the records that are in no group have been split into fields.
@@ -144,11 +194,17 @@ func (e *Encoder) splitLoose(b Block, cells int) bool {
 
 // splitFields reports whether e.layout has taken e.records.
 func (e *Encoder) splitFields(protobuf bool) bool {
-	if e.layout == nil {
-		e.layout = &layoutWriter{out: &e.out, text: &e.text, spareCells: &e.spareCells}
-		e.layout.inner = &layoutWriter{out: &e.out, text: &e.text, spareCells: &e.spareCells}
+	if len(e.block) > maxSplitSize {
+		return false
 	}
-	return e.layout.take(e.layout.splitter.Split(e.records, protobuf, e.spareCells))
+	if e.layout == nil {
+		e.layout = &layoutWriter{out: &e.out, text: &e.next.text, spareCells: &e.spareCells}
+		e.layout.inner = &layoutWriter{out: &e.out, text: &e.next.text, spareCells: &e.spareCells}
+	}
+	// Where records mostly repeat, gzip spends under half a byte on a value. Matches are then
+	// nearly as small as columns, and many times quicker to read.
+	mostVarying := 2 * e.gzipSize()
+	return e.layout.take(e.layout.splitter.Split(e.records, protobuf, e.spareCells, mostVarying))
 }
 
 // shapesOf numbers the groups, and returns each record's shape. It ends the life of e.cells.
@@ -165,27 +221,8 @@ func (e *Encoder) shapesOf(groups []*group) []uint64 {
 	return shapes
 }
 
-func (e *Encoder) begin() {
-	e.text.reset()
-	e.out.Reset(e.bits[:0])
-}
-
-// finish appends the coding, the compressed text and the bits.
-func (e *Encoder) finish(dst []byte, c coding) []byte {
-	var isDeflate bool
-	if e.compressed, isDeflate = e.general.compress(e.compressed[:0], e.text); isDeflate {
-		c |= byDeflate
-	}
-	dst = append(dst, byte(c))
-	if c.has(byFields) {
-		dst = binary.AppendUvarint(dst, uint64(len(e.text.bytes)))
-	}
-	e.bits = e.out.Bytes()
-	return append(append(binary.AppendUvarint(dst, uint64(len(e.compressed))), e.compressed...), e.bits...)
-}
-
-// columns codes b with groups as its tables.
-func (e *Encoder) columns(dst []byte, b Block, groups []*group, c coding) []byte {
+// tryColumns codes b with groups as its tables.
+func (e *Encoder) tryColumns(b Block, groups []*group, c coding) {
 	w, shapes := &e.out, e.shapesOf(groups)
 	e.begin()
 	e.writeBatches()
@@ -216,7 +253,7 @@ func (e *Encoder) columns(dst []byte, b Block, groups []*group, c coding) []byte
 		}
 		e.planner.write(g)
 	}
-	return e.finish(dst, c)
+	e.finish(c)
 }
 
 // gatherLoose makes the bodies of the loose records the text, and returns the lengths of their data.
@@ -226,7 +263,7 @@ func (e *Encoder) gatherLoose(b Block, shapes []uint64) []uint64 {
 		if shapes[i] == 0 {
 			record := b.Bytes[start:]
 			lengths = append(lengths, uint64(le.Uint32(record)))
-			e.text.bytes = append(e.text.bytes, record[body:segment.RecordSize(record, b.Header.Prefix)]...)
+			e.next.text.bytes = append(e.next.text.bytes, record[body:segment.RecordSize(record, b.Header.Prefix)]...)
 		}
 	}
 	return lengths

@@ -14,9 +14,6 @@ const (
 	byLayout
 )
 
-// maxStrings bounds the strings of a layout's fields.
-const maxStrings = fields.MaxValues
-
 // A successors is the steps that have followed one step in the templates so far, latest
 // first. The step before a template's first and after its last is 0, and the others count from 1.
 type successors [4]uint16
@@ -42,16 +39,18 @@ type layoutReader struct {
 	// text is what is left of the block's text.
 	text *[]byte
 	// inner reads strings that were split further. It has none itself.
-	inner *layoutReader
+	inner  *layoutReader
+	limits fields.Limits
 
 	layout     fields.Layout
 	joiner     fields.Joiner
 	literals   [][]byte
 	successors []successors
 	listed     []uint16
-	// joined has the strings that inner has made.
-	joined []byte
-	sizes  []uint64
+	// joined has the strings that inner has made, which are at most limit bytes.
+	joined, memory []byte
+	limit          int
+	sizes          []uint64
 
 	columns []column
 	// links and sources are those of each field that has been read, if it has a reference.
@@ -63,13 +62,14 @@ type layoutReader struct {
 	rest    table
 }
 
-// read appends so many records to dst, which stays within limit, and returns their sizes too.
+// read appends so many records to dst, within its capacity, and returns their sizes too.
 // leads have a value for each record.
-func (r *layoutReader) read(dst []byte, records int, leads []column, limit int) ([]byte, []uint64) {
+func (r *layoutReader) read(dst []byte, records int, leads []column) ([]byte, []uint64) {
 	in, l := r.in, &r.layout
+	r.limit = cap(dst) - fields.Slack
 	r.readSteps()
 	r.readTemplates()
-	runs := in.Count(fields.MaxValues)
+	runs := in.Count(fields.MaxRuns)
 	l.Runs = in.alone(runs)
 	if _, ok := resolveNew(l.Runs, 0); !ok {
 		in.Fail()
@@ -78,7 +78,7 @@ func (r *layoutReader) read(dst []byte, records int, leads []column, limit int) 
 	if in.Failed() {
 		return dst, nil
 	}
-	if _, ok := l.Locate(records, in.mostCells-in.cells.used); !ok {
+	if !l.Locate(records, in.mostCells-in.cells.used) {
 		in.Fail()
 		return dst, nil
 	}
@@ -86,14 +86,14 @@ func (r *layoutReader) read(dst []byte, records int, leads []column, limit int) 
 	r.columns = append(append(r.columns[:0], column{}, column{values: l.Runs, records: l.RunRecords}), leads...)
 	r.links, r.sources = resize(r.links, len(l.Fields)), resize(r.sources, len(l.Fields))
 	clear(r.links)
-	l.Strings, r.joined = l.Strings[:0], r.joined[:0]
+	l.Strings, r.joined = l.Strings[:0], nil
 	for i := 0; i < len(l.Fields) && !in.Failed(); i++ {
 		r.readField(in.Count(len(l.Fields) - 1))
 	}
 	if in.Failed() {
 		return dst, nil
 	}
-	dst, sizes, ok := r.joiner.Join(dst, r.sizes[:0], l, limit)
+	dst, sizes, ok := r.joiner.Join(dst, r.sizes[:0], l)
 	if r.sizes = sizes; !ok {
 		in.Fail()
 	}
@@ -148,14 +148,14 @@ func resolveNew(values []uint64, first uint64) (next uint64, ok bool) {
 
 func (r *layoutReader) readSteps() {
 	in, l := r.in, &r.layout
-	l.Fields = resize(l.Fields, in.Count(fields.MaxFields))
+	l.Fields = resize(l.Fields, in.Count(r.limits.Fields))
 	for i := range l.Fields {
 		kind := fields.Kind(in.Count(int(fields.Kinds - 1)))
 		if l.Fields[i] = (fields.Field{Kind: kind}); kind == fields.String && r.inner == nil {
 			in.Fail()
 		}
 	}
-	steps := in.Count(fields.MaxSteps)
+	steps := in.Count(r.limits.Steps)
 	r.literals, l.Steps = r.readStrings(r.literals[:0], steps, byTerminator), l.Steps[:0]
 	for i, action := range in.alone(steps) {
 		if in.Failed() || action >= uint64(int(fields.FirstField)+len(l.Fields)) {
@@ -168,7 +168,7 @@ func (r *layoutReader) readSteps() {
 
 func (r *layoutReader) readTemplates() {
 	in, l := r.in, &r.layout
-	codes := in.alone(in.Count(fields.MaxValues))
+	codes := in.alone(in.Count(r.limits.Listed))
 	r.successors, r.listed, l.Templates = resize(r.successors, 1+len(l.Steps)), resize(r.listed, len(codes))[:0], l.Templates[:0]
 	clear(r.successors)
 	var before, newest uint64
@@ -181,7 +181,7 @@ func (r *layoutReader) readTemplates() {
 			newest++
 			step = newest
 		}
-		if step > uint64(len(l.Steps)) {
+		if step > uint64(len(l.Steps)) || len(l.Templates) == r.limits.Templates {
 			in.Fail()
 			return
 		}
@@ -191,6 +191,9 @@ func (r *layoutReader) readTemplates() {
 		} else {
 			l.Templates, start = append(l.Templates, r.listed[start:]), len(r.listed)
 		}
+	}
+	if before != 0 {
+		in.Fail()
 	}
 }
 
@@ -216,8 +219,12 @@ func (r *layoutReader) readStrings(list [][]byte, n, mostWay int) [][]byte {
 	case byLengths:
 		sizes = in.alone(n)
 	default:
+		if r.joined == nil {
+			r.memory = resize(r.memory, r.limit+fields.Slack)
+			r.joined = r.memory[: 0 : r.limit+fields.Slack]
+		}
 		start := len(r.joined)
-		r.joined, sizes = r.inner.read(r.joined, n, nil, MaxSize)
+		r.joined, sizes = r.inner.read(r.joined, n, nil)
 		made := r.joined[start:]
 		text = &made
 	}
@@ -258,7 +265,7 @@ func (r *layoutReader) readField(n int) {
 	}
 	first := len(l.Strings)
 	if f.Kind == fields.String {
-		l.Strings = r.readStrings(l.Strings, in.Count(min(len(f.Records), maxStrings-first)), byLayout)
+		l.Strings = r.readStrings(l.Strings, in.Count(min(len(f.Records), fields.MaxStrings-first)), byLayout)
 	}
 	if f.Values = in.take(len(f.Records)); in.Failed() {
 		return
@@ -310,12 +317,19 @@ func (r *layoutReader) readValues(n int, first uint64) {
 	for i, row := range rows {
 		f.Values[row] = literals[i]
 	}
-	// In order, since a field may copy from itself.
-	for row := range f.Values {
-		if echoed != nil && echoed[row] != noRow {
-			f.Values[row] = held[echoed[row]]
-		} else if links != nil && links[row] != noRow {
-			f.Values[row] = source[links[row]]
+	switch {
+	case echoed == nil:
+		follow(f.Values, source, links)
+	case links == nil:
+		follow(f.Values, held, echoed)
+	default:
+		// Both in one pass, since either may copy what the other has just given.
+		for row, link := range echoed {
+			if link != noRow {
+				f.Values[row] = held[link]
+			} else if links[row] != noRow {
+				f.Values[row] = source[links[row]]
+			}
 		}
 	}
 }

@@ -52,7 +52,7 @@ func cellsOf(l *fields.Layout) int {
 
 // take reports whether l, which may be nil, is within the limits, and makes it the one to write.
 func (w *layoutWriter) take(l *fields.Layout) bool {
-	if l == nil || len(l.Strings) > maxStrings || cellsOf(l) > *w.spareCells {
+	if l == nil || cellsOf(l) > *w.spareCells {
 		return false
 	}
 	w.layout = l

@@ -5,8 +5,8 @@
 // then coded as what it seems to be: a counter, a price, one of a few names, the id
 // of an earlier record, or a copy of that record's field. Records that form no
 // table are loose. If they are JSON, other text or Protobuf, package fields splits them
-// into templates and values, which become columns too. What is left goes through zstd.
-// Batch headers are made anew, not stored.
+// into templates and values, which become columns too. What is left goes through zstd, or a
+// slower search for matches. Batch headers are made anew, not stored.
 //
 // The work is lopsided on purpose. The encoder guesses and tries, and may come to do
 // so better; the decoder only runs one tight loop for each step that it is told of.
@@ -32,6 +32,12 @@ const (
 	// columns. A block with more is only compressed.
 	MaxRecords = 1 << 14
 
+	// maxSplitSize bounds a block of version 2, both its bytes and its coding. Those codings
+	// take more memory for each byte.
+	maxSplitSize = MaxSize / 2
+	// maxText leaves room for a terminator after each literal and string.
+	maxText = maxSplitSize + 1<<16
+
 	maxShapes = 63
 	// maxBody bounds a record in a table, without its length and its lead.
 	maxBody = 1 << 10
@@ -52,23 +58,25 @@ type coding uint8
 const (
 	// byColumns has tables of the block's batches and records.
 	byColumns coding = 1 << iota
-	// byDeflate has a DEFLATE stream in place of the zstd frame.
-	byDeflate
+	// byMatches has matches and literals as series, in place of the zstd frame.
+	byMatches
 	// byFields has the loose records as a layout, or without byColumns all the block's bytes.
 	byFields
-
-	allCodings = 1<<iota - 1
+	// noCoding is the first value that is not in use.
+	noCoding
 )
 
 func (c coding) has(flag coding) bool { return c&flag != 0 }
 
-// Version returns the oldest version of the format that has a coded block's coding.
-func Version(coded []byte) uint16 {
-	if coding(coded[0])&^byColumns == 0 {
-		return 1
+func (c coding) version() uint16 {
+	if c.has(byMatches | byFields) {
+		return 2
 	}
-	return 2
+	return 1
 }
+
+// Version returns the oldest version of the format that has a coded block's coding.
+func Version(coded []byte) uint16 { return coding(coded[0]).version() }
 
 var (
 	le = binary.LittleEndian

@@ -62,7 +62,7 @@ type matcher struct {
 	newest []uint16
 	used   []bool
 	queue  queue
-	// near limits the search to a shorter reach, for a quick trial.
+	// near limits a slow search to a shorter reach, for a trial.
 	near bool
 }
 
@@ -85,7 +85,7 @@ func (r reference) apply(links []uint16, ranks, values []uint64, t *table, m *ma
 	}
 
 	q, next, most := m.queue[:0], 0, reach
-	if m.near {
+	if m.near && !r.once {
 		most = nearReach
 	}
 	for i, v := range values {
@@ -94,7 +94,7 @@ func (r reference) apply(links []uint16, ranks, values []uint64, t *table, m *ma
 		}
 		ranks[i], links[i] = 0, noRow
 		if row := *find(v) - 1; row != noRow && !m.used[row] {
-			if rank := q.rankOf(row, most); rank > 0 {
+			if rank := q.rankOf(row, most, r.once); rank > 0 {
 				ranks[i], links[i], m.used[row] = uint64(rank), q.use(rank, r.once), r.once
 			}
 		}
@@ -102,11 +102,17 @@ func (r reference) apply(links []uint16, ranks, values []uint64, t *table, m *ma
 	m.queue = q
 }
 
-func (q queue) rankOf(row uint16, most int) int {
-	near := q[max(0, len(q)-most):]
-	for i, other := range slices.Backward(near) {
-		if other == row {
-			return len(near) - i
+// rankOf returns 0 for a row beyond the most. A queue whose rows never move is sorted.
+func (q queue) rankOf(row uint16, most int, sorted bool) int {
+	if sorted && len(q) > 0 && q[len(q)-1] != row {
+		if i, found := slices.BinarySearch(q, row); found && len(q)-i <= most {
+			return len(q) - i
+		}
+		return 0
+	}
+	for i, end := len(q)-1, max(0, len(q)-most); i >= end; i-- {
+		if q[i] == row {
+			return len(q) - i
 		}
 	}
 	return 0

@@ -18,6 +18,8 @@ import (
 // A Kind is one sort of record.
 type Kind struct {
 	Name string
+	// ThanGzip is how many times smaller than gzip -6 the packed codec should make them.
+	ThanGzip float64
 	// start returns a function that makes one record after another.
 	start func(*source) func() []byte
 }
@@ -35,32 +37,32 @@ func (k Kind) Records(seed uint64, size int) (records [][]byte) {
 
 // Kinds lists them all.
 var Kinds = []Kind{
-	{"JSON transfers", transfers},
-	{"JSON orders with UUIDs and items", orders},
-	{"JSON sensor readings", readings},
-	{"JSON with optional fields", optional(false)},
-	{"JSON with keys in any order", optional(true)},
-	{"JSON with ids as keys", balances},
-	{"JSON with free text", reviews},
-	{"JSON with 17-digit floats", positions},
-	{"JSON with 300 fields", wide},
-	{"JSON, indented", indented},
-	{"JSON with odd numbers and bytes", oddities},
-	{"JSON order books that mostly repeat", books},
-	{"JSON arrays that mostly repeat", members},
-	{"JSON records of 1.2 MB", huge},
-	{"Protobuf with nested messages", trips},
-	{"log lines", logLines},
-	{"CSV", csv},
-	{"prose", func(s *source) func() []byte { return func() []byte { return []byte(s.prose(10 + s.IntN(200))) } }},
-	{"base64", func(s *source) func() []byte {
+	{"JSON transfers", 1.5, transfers},
+	{"JSON orders with UUIDs and items", 2.4, orders},
+	{"JSON sensor readings", 3, readings},
+	{"JSON with optional fields", 3, optional(false)},
+	{"JSON with keys in any order", 2.2, optional(true)},
+	{"JSON with ids as keys", 1.8, balances},
+	{"JSON with free text", 1.15, reviews},
+	{"JSON with 17-digit floats", 1.5, positions},
+	{"JSON with 300 fields", 2.8, wide},
+	{"JSON, indented", 2.2, indented},
+	{"JSON with odd numbers and bytes", 1.8, oddities},
+	{"JSON order books that mostly repeat", 1, books},
+	{"JSON arrays that mostly repeat", 1, members},
+	{"JSON records of 1.2 MB", 2.8, huge},
+	{"Protobuf with nested messages", 2.7, trips},
+	{"log lines", 2, logLines},
+	{"CSV", 2.8, csv},
+	{"prose", 1, func(s *source) func() []byte { return func() []byte { return []byte(s.prose(10 + s.IntN(200))) } }},
+	{"base64", 1, func(s *source) func() []byte {
 		return func() []byte { return base64.StdEncoding.AppendEncode(nil, s.noise(20+s.IntN(100))) }
 	}},
-	{"tiny records", func(s *source) func() []byte {
+	{"tiny records", 1, func(s *source) func() []byte {
 		return func() []byte { return []byte(s.pick("", "+", "-", "ok", "17")) }
 	}},
-	{"binary arrays that mostly repeat", levels},
-	{"random bytes", func(s *source) func() []byte { return func() []byte { return s.noise(32 + s.IntN(200)) } }},
+	{"binary arrays that mostly repeat", 1, levels},
+	{"random bytes", 1, func(s *source) func() []byte { return func() []byte { return s.noise(32 + s.IntN(200)) } }},
 }
 
 type source struct {

@@ -12,12 +12,25 @@ package fields
 
 import "encoding/binary"
 
-// The limits of the format.
+// Limits bound the parts of a layout.
+type Limits struct {
+	Fields, Steps, Templates int
+	// Listed bounds the steps of all templates, with one more for the end of each.
+	Listed int
+}
+
+// The limits of the format, for a block's records and for the strings of one of their fields.
+var (
+	OfRecords = Limits{Fields: maxFields, Steps: 1 << 13, Templates: 1 << 13, Listed: 1<<16 - 1}
+	OfStrings = Limits{Fields: 1 << 8, Steps: 1 << 10, Templates: 1 << 10, Listed: 1 << 13}
+)
+
 const (
-	// MaxValues bounds the values of a field, the runs, and the steps of all templates.
-	MaxValues = 1<<16 - 1
-	MaxFields = 1 << 10
-	MaxSteps  = 1 << 14
+	// MaxValues bounds the values of a field.
+	MaxValues  = 1 << 14
+	MaxRuns    = 1<<16 - 1
+	MaxStrings = 1 << 15
+	maxFields  = 1 << 10
 	// maxTaken bounds the steps that it takes to join all records.
 	maxTaken = 1 << 20
 	// maxDepth bounds the sections that are open at once.
@@ -69,7 +82,7 @@ type Field struct {
 	// have Form.
 	Forms []uint64
 	Form  uint64
-	// Records gives the record that each value is in.
+	// Records gives the record that each value is in. Fields may share its memory.
 	Records []uint16
 }
 
@@ -85,63 +98,7 @@ type Layout struct {
 	RunRecords []uint16
 	Strings    [][]byte
 
-	// memory holds the Records of all fields.
-	memory []uint16
-}
-
-// Locate finds the Records of the fields and the runs, and returns the number of values. It
-// reports whether the runs make so many records within the limits, and at most that many values.
-func (l *Layout) Locate(records, mostValues int) (values int, ok bool) {
-	var counts [MaxFields]int
-	taken, ended := 0, 0
-	for i, t := range l.Runs {
-		if t >= uint64(len(l.Templates)) || l.Repeats[i] > MaxValues {
-			return 0, false
-		}
-		times, steps := 1+int(l.Repeats[i]), l.Templates[t]
-		if len(steps) == 0 || len(steps) > (maxTaken-taken)/times {
-			return 0, false
-		}
-		taken += times * len(steps)
-		for _, s := range steps {
-			if a := l.Steps[s].Action; a >= FirstField {
-				counts[a-FirstField] += times
-				values += times
-			} else if a == End {
-				ended += times
-			}
-		}
-	}
-	if ended != records || values > mostValues {
-		return 0, false
-	}
-	l.memory = resize(l.memory, values)
-	// next[n] is where field n's next record goes.
-	var next [MaxFields]int
-	for n, at := 0, 0; n < len(l.Fields); n++ {
-		if counts[n] == 0 || counts[n] > MaxValues {
-			return 0, false
-		}
-		l.Fields[n].Records, next[n] = l.memory[at:at+counts[n]], at
-		at += counts[n]
-	}
-	l.RunRecords = resize(l.RunRecords, len(l.Runs))
-	var record uint16
-	for i, t := range l.Runs {
-		l.RunRecords[i] = record
-		for range 1 + l.Repeats[i] {
-			for _, s := range l.Templates[t] {
-				if a := l.Steps[s].Action; a >= FirstField {
-					at := &next[(a-FirstField)%MaxFields]
-					l.memory[*at] = record
-					*at++
-				} else if a == End {
-					record++
-				}
-			}
-		}
-	}
-	return values, true
+	locator locator
 }
 
 // resize returns n elements that hold anything, in s's memory if that is enough.

@@ -155,7 +155,7 @@ func (s *Splitter) splitJSON(i int) {
 // key returns the name of the member whose key is text[from:to].
 func (s *Splitter) key(in container, from, to int) uint64 {
 	// Keys that the survey has not seen coming must not use up the fields.
-	if in.isMap || len(s.fields) > MaxFields*3/4 {
+	if in.isMap || len(s.fields) > maxFields*3/4 {
 		s.scalar(mix(in.name, 0), from, to)
 		if in.isMap {
 			return mix(in.name, anyKey)

@@ -3,7 +3,6 @@ package fields
 import (
 	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/daybook/daybook/internal/codec/packed/entropy"
 )
@@ -93,42 +92,61 @@ func eightDigits(v uint64) uint64 {
 	return high | (x-10*high)<<8 | 0x30303030_30303030
 }
 
-// appendDigits appends v, which has at most n digits, as n digits. n is at least 1.
-func appendDigits(dst []byte, v uint64, n int) []byte {
+// putDigits prints v, which has at most n digits, as n digits at out[at]. n is at least 1.
+// Like all that print here, it returns the end, and may overwrite bytes beyond that.
+func putDigits(out []byte, at int, v uint64, n int) int {
 	if n > 8 {
-		dst, v, n = appendDigits(dst, v/1e8, n-8), v%1e8, 8
+		high := v / 1e8
+		if n > 16 {
+			at = putDigits(out, at, high, n-8)
+		} else {
+			le.PutUint64(out[at:at+8], eightDigits(high)>>(uint(128-8*n)&63))
+			at += n - 8
+		}
+		v, n = v-1e8*high, 8
 	}
-	return le.AppendUint64(dst, eightDigits(v)>>(uint(64-8*n)&63))[:len(dst)+n]
+	le.PutUint64(out[at:at+8], eightDigits(v)>>(uint(64-8*n)&63))
+	return at + n
 }
 
-func appendDecimal(dst []byte, v, form uint64) []byte {
+func putDecimal(out []byte, at int, v, form uint64) int {
 	if int64(v) < 0 {
-		dst, v = append(dst, '-'), -v
+		out[at] = '-'
+		at, v = at+1, -v
 	}
 	if form == 0 {
-		return appendDigits(dst, v, max(countDigits(v), 1))
+		if v >= 1e8 {
+			return putDigits(out, at, v, countDigits(v))
+		}
+		text := eightDigits(v)
+		zeros := uint(bits.TrailingZeros64(text&0x0f0f0f0f_0f0f0f0f|1<<56)) / 8
+		le.PutUint64(out[at:at+8], text>>(8*zeros&63))
+		return at + 8 - int(zeros)
 	}
 	f := unpackDecimal(form)
-	whole, fraction := uint64(0), v
-	if int(f.scale) < len(powers) {
-		whole, fraction = v/powers[f.scale], v%powers[f.scale]
+	scale := int(f.scale)
+	end := putDigits(out, at, v, max(countDigits(v), scale+max(int(f.whole), 1)))
+	if scale == 0 {
+		return end
 	}
-	dst = appendDigits(dst, whole, max(countDigits(whole), int(f.whole), 1))
-	return appendFraction(dst, fraction, int(f.scale), int(f.fraction))
+	// Moving the fraction aside is quicker than dividing by a power that is not a constant.
+	point := end - scale
+	if scale <= 8 {
+		le.PutUint64(out[point+1:point+9], le.Uint64(out[point:point+8]))
+	} else {
+		copy(out[point+1:], out[point:end])
+	}
+	out[point] = '.'
+	return trimFraction(out, point, scale, int(f.fraction))
 }
 
-// appendFraction appends a point and n digits, and drops zeros from their end down to least.
-func appendFraction(dst []byte, v uint64, n, least int) []byte {
-	if n == 0 {
-		return dst
+// trimFraction drops zeros from the end of the n digits after a point, down to least digits,
+// and the point too if none is left. It returns the end.
+func trimFraction(out []byte, point, n, least int) int {
+	for n > least && out[point+n] == '0' {
+		n--
 	}
-	for dst = appendDigits(append(dst, '.'), v, n); n > least && dst[len(dst)-1] == '0'; n-- {
-		dst = dst[:len(dst)-1]
-	}
-	if n == 0 {
-		return dst[:len(dst)-1]
-	}
-	return dst
+	return point + n + min(n, 1)
 }
 
 // A padding is the least number of digits that a field is written with. One padding fits
@@ -210,19 +228,22 @@ func rescale(values, forms []uint64, scale uint8) {
 }
 
 // The form of a Hex value is its number of digits less one, and this for capital letters.
-const upperCase = 16
+const upperCase = 8
 
-func appendHex(dst []byte, v, form uint64) []byte {
-	letters := "0123456789abcdef"
+func putHex(out []byte, at int, v, form uint64) int {
+	// Each half byte is spread over a byte, and those above 9 are raised to letters.
+	x := v & math.MaxUint32
+	x = (x | x<<16) & 0x0000ffff_0000ffff
+	x = (x | x<<8) & 0x00ff00ff_00ff00ff
+	x = (x | x<<4) & 0x0f0f0f0f_0f0f0f0f
+	toLetter := uint64('a' - '9' - 1)
 	if form&upperCase != 0 {
-		letters = "0123456789ABCDEF"
+		toLetter = 'A' - '9' - 1
 	}
-	at, n := len(dst), int(form%upperCase)+1
-	dst = slices.Grow(dst, n)[:at+n]
-	for i := at + n - 1; i >= at; i-- {
-		dst[i], v = letters[v%16], v/16
-	}
-	return dst
+	x += 0x30303030_30303030 + toLetter*((x+0x06060606_06060606)>>4&0x01010101_01010101)
+	n := int(form%upperCase) + 1
+	le.PutUint64(out[at:at+8], bits.ReverseBytes64(x)>>(uint(64-8*n)&63))
+	return at + n
 }
 
 // fixedBits returns the bits of a fixed-width value. Any form but 0 makes it a floating-point

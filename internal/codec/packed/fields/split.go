@@ -1,6 +1,6 @@
 package fields
 
-import "slices"
+import "bytes"
 
 // A Record is some bytes to split.
 type Record struct {
@@ -16,12 +16,15 @@ type Splitter struct {
 	survey survey
 	// inner is set for the strings of a field, which have no strings of their own.
 	inner, protobuf bool
+	limits          Limits
 
 	steps, paths, templates, strings interner
 	fields                           []fieldState
 	tokens                           []token
 	mostTokens                       int
 	full                             bool
+	chain                            []link
+	last                             int
 	// row counts the templates taken so far. The steps of the one in hand are at the end
 	// of listed, from rowStart on.
 	row, rowStart int
@@ -37,7 +40,18 @@ type Splitter struct {
 	lists []uint16
 }
 
-type fieldState struct{ count, row int }
+// A link is a step's tag, and the step that last followed it.
+type link struct {
+	tag  uint64
+	next int
+}
+
+type fieldState struct {
+	count, row int
+	// some is one of its values, and varies says that the survey has seen another.
+	some   uint64
+	varies bool
+}
 
 // A token is a value before it has been sorted into its field.
 type token struct {
@@ -47,21 +61,22 @@ type token struct {
 }
 
 // Split returns the layout of records, which is valid until the next call and points into them.
-// It returns nil if it would have more than mostValues, or if the records share too little.
-func (s *Splitter) Split(records []Record, protobuf bool, mostValues int) *Layout {
-	s.inner, s.protobuf = false, protobuf
-	return s.split(records, mostValues)
+// It returns nil if the records share too little, if they have more than mostValues, or if a
+// sample shows more than mostVarying in fields that are not constant.
+func (s *Splitter) Split(records []Record, protobuf bool, mostValues, mostVarying int) *Layout {
+	s.inner, s.protobuf, s.limits = false, protobuf, OfRecords
+	return s.split(records, mostValues, mostVarying)
 }
 
 // SplitStrings is Split for the strings of one field, such as ids or messages with numbers
 // in them. The layout has no field of strings.
 func (s *Splitter) SplitStrings(records []Record, mostValues int) *Layout {
-	s.inner, s.protobuf = true, false
-	return s.split(records, mostValues)
+	s.inner, s.protobuf, s.limits = true, false, OfStrings
+	return s.split(records, mostValues, mostValues)
 }
 
-func (s *Splitter) split(records []Record, mostValues int) *Layout {
-	if s.mostTokens = mostValues; !s.takeSurvey(records) {
+func (s *Splitter) split(records []Record, mostValues, mostVarying int) *Layout {
+	if s.mostTokens = mostValues; !s.takeSurvey(records, mostVarying) {
 		return nil
 	}
 	s.reset()
@@ -94,7 +109,7 @@ func (s *Splitter) reset() {
 	l := &s.layout
 	l.Steps, l.Fields, l.Runs, l.Repeats = l.Steps[:0], l.Fields[:0], l.Runs[:0], l.Repeats[:0]
 	s.fields, s.tokens, s.listed = s.fields[:0], s.tokens[:0], s.listed[:0]
-	s.full, s.row, s.rowStart = false, 1, 0
+	s.chain, s.last, s.full, s.row, s.rowStart = s.chain[:0], 0, false, 1, 0
 }
 
 func (s *Splitter) record(r Record) {
@@ -127,23 +142,38 @@ func (s *Splitter) head(size int) {
 // act adds a step without a field, which stands for text[from:to].
 func (s *Splitter) act(a Action, from, to int) {
 	literal := s.text[s.done:from]
-	step, isNew := s.steps.number(uint64(a), literal)
+	step, isNew := s.stepOf(uint64(a), literal)
 	if isNew {
 		s.addStep(literal, a)
 	}
 	s.listed, s.done = le.AppendUint16(s.listed, uint16(step)), to
 }
 
+// stepOf first tries the step that came next the last time, which spares hashing the literal.
+func (s *Splitter) stepOf(tag uint64, literal []byte) (step int, isNew bool) {
+	if len(s.chain) > 0 {
+		if step = s.chain[s.last].next; s.chain[step].tag == tag && bytes.Equal(s.steps.texts[step], literal) {
+			s.last = step
+			return step, false
+		}
+	}
+	if step, isNew = s.steps.number(tag, literal); isNew {
+		s.chain = append(s.chain, link{tag: tag})
+	}
+	s.chain[s.last].next, s.last = step, step
+	return step, isNew
+}
+
 func (s *Splitter) addStep(literal []byte, a Action) {
 	s.layout.Steps = append(s.layout.Steps, Step{Literal: literal, Action: a})
-	s.full = s.full || len(s.layout.Steps) > MaxSteps
+	s.full = s.full || len(s.layout.Steps) > s.limits.Steps
 }
 
 // value adds a step whose value prints as text[from:to].
 func (s *Splitter) value(kind Kind, path uint64, from, to int, value, form uint64) {
 	literal, tag := s.text[s.done:from], path<<8|uint64(FirstField)+uint64(kind)
 	for s.done = to; !s.full; tag += 1 << 8 {
-		step, isNew := s.steps.number(tag, literal)
+		step, isNew := s.stepOf(tag, literal)
 		if isNew {
 			s.addStep(literal, FirstField+Action(s.fieldOf(kind, tag)))
 		}
@@ -167,7 +197,7 @@ func (s *Splitter) fieldOf(kind Kind, tag uint64) int {
 	field, isNew := s.paths.number(tag, nil)
 	if isNew {
 		s.fields, s.layout.Fields = append(s.fields, fieldState{}), append(s.layout.Fields, Field{Kind: kind})
-		s.full = s.full || len(s.fields) > MaxFields
+		s.full = s.full || len(s.fields) > s.limits.Fields
 	}
 	return field
 }
@@ -176,6 +206,7 @@ func (s *Splitter) string(path uint64, from, to int) {
 	if !s.full {
 		n, _ := s.strings.number(0, s.text[from:to])
 		s.value(String, path, from, to, uint64(n), 0)
+		s.full = s.full || n >= MaxStrings
 	}
 }
 
@@ -206,7 +237,7 @@ func (s *Splitter) endRow(endsRecord bool) {
 		return
 	}
 	l.Runs, l.Repeats = append(l.Runs, uint64(template)), append(l.Repeats, 0)
-	s.full = s.full || len(l.Runs) > MaxValues || len(s.listed)/2+len(s.templates.texts) > MaxValues
+	s.full = s.full || len(l.Runs) > MaxRuns || template >= s.limits.Templates || len(s.listed)/2+len(s.templates.texts) > s.limits.Listed
 }
 
 // finish sorts the tokens into their fields.
@@ -221,7 +252,7 @@ func (s *Splitter) finish(records int) *Layout {
 		}
 		l.Templates, lists = append(l.Templates, lists[:n]), lists[n:]
 	}
-	if _, ok := l.Locate(records, s.mostTokens); !ok {
+	if !l.Locate(records, s.mostTokens) {
 		return nil
 	}
 
@@ -254,7 +285,7 @@ func (f *Field) settle() {
 		settleFixed(f.Kind, f.Values, f.Forms)
 	default:
 	}
-	if f.Form = f.Forms[0]; !slices.ContainsFunc(f.Forms, func(form uint64) bool { return form != f.Form }) {
+	if f.Form = f.Forms[0]; allEqual(f.Forms) {
 		f.Forms = nil
 	}
 }

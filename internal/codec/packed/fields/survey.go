@@ -47,8 +47,11 @@ func (v *survey) addObject(path uint64) {
 }
 
 // takeSurvey reports whether the records are worth splitting.
-func (s *Splitter) takeSurvey(records []Record) bool {
-	v := &s.survey
+func (s *Splitter) takeSurvey(records []Record, mostVarying int) bool {
+	v, total := &s.survey, 0
+	for _, r := range records {
+		total += len(r.Bytes)
+	}
 	if v.objects == nil {
 		v.objects, v.keys, v.opaque = map[uint64]object{}, map[uint64]struct{}{}, map[uint64]struct{}{}
 	}
@@ -59,7 +62,7 @@ func (s *Splitter) takeSurvey(records []Record) bool {
 	for round := 1; ; round++ {
 		clear(v.objects)
 		clear(v.keys)
-		count, size := s.splitSample(records)
+		count, size := s.splitSample(records, total)
 		found := len(v.maps)
 		for path, o := range v.objects {
 			if o.isMap() {
@@ -68,20 +71,33 @@ func (s *Splitter) takeSurvey(records []Record) bool {
 		}
 		scattered := !v.byPlace && !s.protobuf && len(v.objects) == 0 && len(s.fields) > max(16, count/2)
 		if v.byPlace = v.byPlace || scattered; round == 3 || len(v.maps) == found && !scattered {
-			return !s.full && s.unshared() < size*2/3
+			return !s.full && s.unshared() < size*2/3 && int64(s.varying())*int64(total) <= int64(mostVarying)*int64(size)
 		}
 	}
 }
 
+// varying counts the sample's values in fields that are not constant.
+func (s *Splitter) varying() (n int) {
+	for _, t := range s.tokens {
+		s.fields[t.field].some = t.value
+	}
+	for _, t := range s.tokens {
+		f := &s.fields[t.field]
+		f.varies = f.varies || t.value != f.some
+	}
+	for _, f := range s.fields {
+		if f.varies {
+			n += f.count
+		}
+	}
+	return n
+}
+
 // splitSample splits records from all over, and returns their number and size.
-func (s *Splitter) splitSample(records []Record) (count, size int) {
-	most, mostRecords := 32<<10, 256
+func (s *Splitter) splitSample(records []Record, total int) (count, size int) {
+	most, mostRecords := 16<<10, 192
 	if s.inner {
 		most, mostRecords = 4<<10, 64
-	}
-	total := 0
-	for _, r := range records {
-		total += len(r.Bytes)
 	}
 	s.reset()
 	// An odd stride does not fall in step with records that take turns.

@@ -124,7 +124,7 @@ func divide(n, by int64) (quotient, rest int64) {
 
 func appendTwo(dst []byte, n int) []byte { return append(dst, '0'+byte(n/10), '0'+byte(n%10)) }
 
-func (c *clock) append(dst []byte, v, form uint64) []byte {
+func (c *clock) put(out []byte, at int, v, form uint64) int {
 	seconds, nanos := divide(int64(v), 1e9)
 	minute, second := divide(seconds+offsetOf(form), 60)
 	if minute != c.minute || c.text[0] == 0 {
@@ -135,24 +135,27 @@ func (c *clock) append(dst []byte, v, form uint64) []byte {
 		_ = append(appendTwo(append(appendTwo(b, int(ofDay/60)), ':'), int(ofDay%60)), ':')
 		c.minute = minute
 	}
-	at := len(dst)
-	dst = append(dst, c.text[:]...)
+	*(*[minuteSize]byte)(out[at:]) = c.text
 	switch form >> styleShift & 3 {
 	case withT:
 	case withSpace:
-		dst[at+dateSize] = ' '
+		out[at+dateSize] = ' '
 	default:
-		return dst[:at+dateSize]
+		return at + dateSize
 	}
-	dst = appendFraction(appendTwo(dst, int(second)), uint64(nanos), 9, int(form&fractionMask))
+	point := len(appendTwo(out[:at+minuteSize], int(second)))
+	out[point] = '.'
+	putDigits(out, point+1, uint64(nanos), 9)
+	at = trimFraction(out, point, 9, int(form&fractionMask))
 	switch zone := form >> zoneShift & 3; zone {
 	case noZone:
-		return dst
+		return at
 	case zoneZ:
-		return append(dst, 'Z')
+		out[at] = 'Z'
+		return at + 1
 	default:
-		dst = appendTwo(append(dst, "+-"[zone-zoneEast]), zoneMinutes(form)/60)
-		return appendTwo(append(dst, ':'), zoneMinutes(form)%60)
+		b := appendTwo(append(out[:at], "+-"[zone-zoneEast]), zoneMinutes(form)/60)
+		return len(appendTwo(append(b, ':'), zoneMinutes(form)%60))
 	}
 }
 
