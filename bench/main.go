@@ -46,6 +46,7 @@ var sections = []struct {
 	{"throughput", (*bench).throughput},
 	{"latency", (*bench).latency},
 	{"freeze", (*bench).freeze},
+	{"backlog", (*bench).backlog},
 	{"keys", (*bench).keys},
 	{"timers", (*bench).timers},
 	{"http", (*bench).serving},

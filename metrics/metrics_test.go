@@ -302,7 +302,9 @@ func everything(t *testing.T) *Metrics {
 			Machine: "not \xff \"text\"\n", Cursors: map[string]uint64{"ahead": 9},
 			Events: daybook.LogStatus{LastSeq: 8, Remote: daybook.Totals{Segments: 2, Bytes: 300, StoredBytes: 40}},
 			Panics: make([]daybook.SavedPanic, 2),
-			Writer: &daybook.WriterStatus{Keys: 3, KeyWindow: 4, Repeats: 5, TimersFired: 6, Panics: 7, Rebuilding: true},
+			Writer: &daybook.WriterStatus{Keys: 3, KeyWindow: 4, Repeats: 5, TimersFired: 6, Panics: 7, Rebuilding: true,
+				Behind: []daybook.Backlog{{Of: "reader:kafka", Bytes: 8}}, MaxBacklog: 9, SlowedSeconds: 1.5,
+			},
 			Bucket: &daybook.BucketStatus{InputSeq: 5, EventSeq: 6, InputsBehind: 7, Pending: daybook.Totals{Segments: 3, Bytes: 900, StoredBytes: 80}},
 		}, nil
 	}
@@ -321,6 +323,7 @@ func TestFiguresOfKeysTimersAndPanics(t *testing.T) {
 	want(t, everything(t), page{
 		`daybook_idempotency_keys`: 3, `daybook_idempotency_window_keys`: 4, `daybook_repeats_total`: 5, `daybook_timers_fired_total`: 6,
 		`daybook_timer_overdue_seconds`: 0, `daybook_panics_total`: 7, `daybook_saved_panics`: 2, `daybook_rebuilding`: 1,
+		`daybook_backlog_bytes{of="reader:kafka"}`: 8, `daybook_backlog_limit_bytes`: 9, `daybook_inputs_slowed_seconds_total`: 1.5,
 	})
 }
 

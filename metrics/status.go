@@ -61,6 +61,10 @@ var (
 	savedPanics  = describe("saved_panics", "Inputs that the machine has failed on, and that are saved in the journal's folder.")
 	rebuilding   = describe("rebuilding", "1 while inputs wait for the machine to be rebuilt after a panic.")
 
+	backlogBytes = describe("backlog_bytes", "Size of a backlog that is so large that it limits the rate of inputs.", "of")
+	backlogLimit = describe("backlog_limit_bytes", "The size under which backlogs are kept by slowing inputs, or 0 if they are not.")
+	slowed       = describe("inputs_slowed_seconds_total", "Time for which inputs have waited for a backlog.")
+
 	statusGauges = []*prometheus.Desc{
 		statusUp, statusAge, info, problems, warnings, diskFree,
 		logFirst, logLast, logSegments, logBytes, logStored, logArchivable, safePoint, safeHolder,
@@ -69,6 +73,7 @@ var (
 		bucketSeq, bucketLag, bucketDelay, bucketDetached, bucketPending, bucketBytes,
 		recipients, rekeying, rekeyObjects,
 		keys, keyWindow, repeats, timersFired, timerOverdue, panics, savedPanics, rebuilding,
+		backlogBytes, backlogLimit, slowed,
 	}
 )
 
@@ -157,6 +162,11 @@ func (g gauges) writer(w daybook.WriterStatus, taken time.Time) {
 	g.set(timerOverdue, overdue.Seconds())
 	g.count(panics, w.Panics)
 	g.flag(rebuilding, w.Rebuilding)
+	for _, b := range w.Behind {
+		g.set(backlogBytes, float64(b.Bytes), b.Of)
+	}
+	g.set(backlogLimit, float64(w.MaxBacklog))
+	g <- prometheus.MustNewConstMetric(slowed, prometheus.CounterValue, w.SlowedSeconds)
 }
 
 // encryption is reported for a clear journal too, so that an alert can insist on it.

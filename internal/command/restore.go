@@ -33,7 +33,7 @@ that was uploaded. To get a lost journal running again, a writer's --resume is m
 	flags.Lookup("journal").Usage = "the journal to restore, if the bucket holds several"
 	flags.Lookup("remote").Usage = "keep a copy of the new journal in s3://BUCKET/PREFIX"
 	flags.Lookup("codec").Usage = "how to compress archives (default: the codec of the old journal's newest archive)"
-	hideFlags(flags, "snapshot-every", "snapshot-interval", "keep-snapshots", "min-free", "max-lag", "ack", "resume", "new")
+	hideFlags(flags, "snapshot-every", "snapshot-interval", "keep-snapshots", "min-free", "max-backlog", "max-lag", "ack", "resume", "new")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
