@@ -29,7 +29,7 @@ func (u uploaded) reader() *daybook.Reader {
 func (b *bench) encryption() {
 	server := startBucket()
 	defer server.Close()
-	own, recovery := must(age.GenerateX25519Identity()), must(age.GenerateX25519Identity())
+	own, recovery := must(age.GenerateHybridIdentity()), must(age.GenerateHybridIdentity())
 	keys := must(keyring.Parse([]byte(own.String()), keyring.Options{Recipients: []string{recovery.Recipient().String()}}))
 
 	const rounds = 3

@@ -21,7 +21,7 @@ import (
 )
 
 func newKey() (secret, public string) {
-	identity := must.Get(age.GenerateX25519Identity())
+	identity := must.Get(age.GenerateX25519Identity()) //nolint:staticcheck // people have such keys
 	return identity.String(), identity.Recipient().String()
 }
 

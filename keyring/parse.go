@@ -181,7 +181,7 @@ func parseRecipient(key string) (r age.Recipient, err error) {
 	case isPostQuantum(key):
 		r, err = age.ParseHybridRecipient(key)
 	default:
-		r, err = age.ParseX25519Recipient(key)
+		r, err = age.ParseX25519Recipient(key) //nolint:staticcheck // people have such keys
 	}
 	if err != nil {
 		return nil, errors.New("is not a public key of age-keygen's (age1…), or is mistyped or cut short")

@@ -146,7 +146,7 @@ func Decrypt(keys Keyring, name string, src io.Reader, limit int64, out func([]b
 			out(buf[:got])
 			n += int64(got)
 		}
-		if err == io.EOF { //nolint:errorlint // a wrapped one is a cut
+		if err == io.EOF {
 			break
 		} else if err != nil {
 			return n, judge(name, n, err)

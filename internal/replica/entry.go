@@ -138,15 +138,15 @@ func (e *entry) since(log int, at place) (records []byte, ok bool) {
 	return records, at == place{next, segment.Checksum(e.From[log].CRC, all[:len(all)-len(records)])}
 }
 
-func appendPreamble(b []byte, magic string, fields []byte) []byte {
-	b = append(le.AppendUint16(le.AppendUint16(append(b, magic...), formatVersion), 0), fields...)
+func preamble(magic string, fields []byte) []byte {
+	b := append(le.AppendUint16(le.AppendUint16([]byte(magic), formatVersion), 0), fields...)
 	return le.AppendUint32(b, segment.Checksum(0, b))
 }
 
 func newClaim() []byte {
 	var nonce [16]byte
 	rand.Read(nonce[:])
-	return appendPreamble(nil, claimMagic, nonce[:])
+	return preamble(claimMagic, nonce[:])
 }
 
 func isClaim(object []byte) bool {
@@ -197,7 +197,7 @@ func (enc *encoder) finish(h *header) ([]byte, error) {
 		return nil, err
 	}
 	fields := le.AppendUint32(le.AppendUint32(nil, uint32(len(head))), segment.Checksum(0, head))
-	object := slices.Concat(appendPreamble(nil, entryMagic, fields), head, enc.packed[inputs].Bytes(), enc.packed[events].Bytes())
+	object := slices.Concat(preamble(entryMagic, fields), head, enc.packed[inputs].Bytes(), enc.packed[events].Bytes())
 	for log := range enc.packed {
 		if b := &enc.packed[log]; b.Cap() > 64<<10 && b.Len() < b.Cap()/8 {
 			*b = bytes.Buffer{} // a busy time is over

@@ -52,7 +52,7 @@ func writeShipped(f *journal.Folder, at remote.Location, s Shipped) {
 	for _, n := range []uint64{s.Input, s.Event, uint64(s.Time.UnixNano())} {
 		fields = le.AppendUint64(fields, n)
 	}
-	overwrite(f.FS, filepath.Join(f.Dir, noteFile), appendPreamble(nil, noteMagic, fields))
+	overwrite(f.FS, filepath.Join(f.Dir, noteFile), preamble(noteMagic, fields))
 }
 
 // ReadShipped returns what a folder's writer has noted of the bucket at a location, or the zero value.

@@ -188,7 +188,7 @@ func (w *Writer) staleObjects(ctx context.Context) (stale []remote.Stored, _ err
 
 func rekeyNote(at remote.Location, to crypt.Recipients, left int) []byte {
 	fields := le.AppendUint32(le.AppendUint32(nil, locationSum(at)), segment.Checksum(0, to.Encode()))
-	return appendPreamble(nil, rekeyMagic, le.AppendUint32(fields, uint32(left)))
+	return preamble(rekeyMagic, le.AppendUint32(fields, uint32(left)))
 }
 
 func writeRekeyNote(f *journal.Folder, at remote.Location, to crypt.Recipients, left int) {

@@ -71,9 +71,9 @@ func TestClearAndEncryptedBackupsAreNotMixed(t *testing.T) {
 	sweep.OnlyInFull(t)
 	keys := fixture.Keyring("new")
 	dir, encrypted := backedUp(t, keys)
-	clear := t.TempDir()
-	fixture.BackUp(t, dir, clear)
-	must.Fail(t, errorOf(backUp(t, dir, clear, keys)), daybook.ErrOccupied, "in the clear")
+	plain := t.TempDir()
+	fixture.BackUp(t, dir, plain)
+	must.Fail(t, errorOf(backUp(t, dir, plain, keys)), daybook.ErrOccupied, "in the clear")
 
 	decrypt := daybook.BackupOptions{Decrypt: true}
 	must.Fail(t, errorOf(reader(dir, noBucket, keys).Backup(t.Context(), t.TempDir(), decrypt)), daybook.ErrInvalid)
@@ -81,7 +81,7 @@ func TestClearAndEncryptedBackupsAreNotMixed(t *testing.T) {
 
 	// A journal that has become encrypted no longer brings its clear backup up to date.
 	must.Get(fixture.ArchiveTo(dir, daybook.Remote{Keyring: keys}))
-	wantKeyError(t, errorOf(backUp(t, dir, clear, nil)))
+	wantKeyError(t, errorOf(backUp(t, dir, plain, nil)))
 }
 
 func TestABackupFollowsARotation(t *testing.T) {

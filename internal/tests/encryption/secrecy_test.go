@@ -130,11 +130,11 @@ func TestNoMarkerLeavesTheMachineInTheClear(t *testing.T) {
 	}
 	asStored := func(data []byte) []byte { return data }
 	decrypted := func(data []byte) []byte {
-		clear, err := open(data, "recovery")
+		contents, err := open(data, "recovery")
 		if err != nil && len(data) > 64 { // a claim and the index are shorter
 			t.Errorf("age cannot open what begins with %.40q: %v", data, err)
 		}
-		return clear
+		return contents
 	}
 	every := strings.Join([]string{inEvent, inInput, inNote, inSetup, inState}, " ")
 
