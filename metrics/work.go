@@ -41,7 +41,7 @@ func newWork() *work {
 			Name: prefix + "task_consecutive_failures", Help: "Runs of background work that have failed since one last succeeded.",
 		}, []string{"task"}),
 	}
-	for _, task := range []string{"snapshot", "archive", "snapshot-archive", "upload", "manifest", "rekey", "tail", "digest"} {
+	for _, task := range []string{"snapshot", "archive", "snapshot-archive", "upload", "manifest", "rekey", "tail", "digest", "prune"} {
 		w.declare(task)
 	}
 	return w

@@ -75,6 +75,9 @@ func (r backupResult) WriteText(w io.Writer) {
 	writeProblems(w, r.Problems)
 	fmt.Fprintf(w, "%s holds %s and %s. Copied %s, %s.\n",
 		r.to, Plural(r.Inputs, "input"), Plural(r.Events, "event"), Plural(r.Files, "file"), Size(r.Bytes))
+	if r.FirstInput > 1 {
+		fmt.Fprintf(w, "Its history begins at input %s, and the rest has been pruned.\n", Count(r.FirstInput))
+	}
 	if r.Recipients != nil {
 		fmt.Fprintf(w, "It is encrypted to:\n%s\n", strings.Join(describeRecipients(r.Recipients), "\n"))
 	}

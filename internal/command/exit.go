@@ -141,6 +141,8 @@ func (a *App) judge(err error) (status int, advice string) {
 		return exitDone, ""
 	case errors.Is(err, daybook.ErrStopped) && errors.Is(err, daybook.ErrTooLarge): // the machine's fault, not the user's
 		return exitFailed, ""
+	case errors.Is(err, daybook.ErrPruned):
+		return exitUsage, "Older history is only in backups from before the prune."
 	case errors.Is(err, daybook.ErrNoCursor):
 		return exitUsage, "`" + a.name + " status` lists the cursors."
 	case errors.Is(err, daybook.ErrCursorName), errors.Is(err, daybook.ErrPastEnd),

@@ -29,7 +29,7 @@ type Constructor func(*App) *cobra.Command
 
 // operatorCommands are in the order that help shows.
 var operatorCommands = []Constructor{
-	newStatus, newCat, newExport, newState, newArchive, newSnapshots, newVerify, newCheck, newDigest, newCursor, newBackup, newRepair, newRestore, newCluster,
+	newStatus, newCat, newExport, newState, newArchive, newSnapshots, newVerify, newCheck, newDigest, newCursor, newBackup, newPrune, newRepair, newRestore, newCluster,
 }
 
 // A Program is a binary that runs one kind of machine.

@@ -79,6 +79,10 @@ func (s statusResult) WriteText(w io.Writer) {
 	if s.Parent != "" {
 		section(w, "parent", s.Parent+", up to input "+Count(*s.Fork))
 	}
+	if p := s.Pruned; p != nil {
+		section(w, "pruned", fmt.Sprintf("History begins at input %s and event %s, after %s.", Count(p.FirstInput), Count(p.FirstEvent), p.PrunedUntil.Format(time.RFC3339)),
+			"It was pruned at "+p.PrunedAt.Format(time.RFC3339)+".")
+	}
 	fmt.Fprintln(w)
 	section(w, "input", s.describeLog(s.Input, "input")...)
 	fmt.Fprintln(w)

@@ -12,6 +12,7 @@ const tasks = {
   tail: 'sending new inputs to the bucket',
   'snapshot-archive': 'archiving a snapshot',
   manifest: 'sending snapshots to the bucket',
+  prune: 'deleting pruned history',
   digest: 'hashing history for its digest',
   rekey: 'encrypting older objects to the present keys',
   kafka: 'publishing to Kafka',
