@@ -61,6 +61,8 @@ var (
 	savedPanics  = describe("saved_panics", "Inputs that the machine has failed on, and that are saved in the journal's folder.")
 	rebuilding   = describe("rebuilding", "1 while inputs wait for the machine to be rebuilt after a panic.")
 
+	digestSeq = describe("digest_seq", "The last input that has been hashed for the digest.")
+
 	backlogBytes = describe("backlog_bytes", "Size of a backlog that is so large that it limits the rate of inputs.", "of")
 	backlogLimit = describe("backlog_limit_bytes", "The size under which backlogs are kept by slowing inputs, or 0 if they are not.")
 	slowed       = describe("inputs_slowed_seconds_total", "Time for which inputs have waited for a backlog.")
@@ -73,7 +75,7 @@ var (
 		bucketSeq, bucketLag, bucketDelay, bucketDetached, bucketPending, bucketBytes,
 		recipients, rekeying, rekeyObjects,
 		keys, keyWindow, repeats, timersFired, timerOverdue, panics, savedPanics, rebuilding,
-		backlogBytes, backlogLimit, slowed,
+		digestSeq, backlogBytes, backlogLimit, slowed,
 	}
 )
 
@@ -162,6 +164,7 @@ func (g gauges) writer(w daybook.WriterStatus, taken time.Time) {
 	g.set(timerOverdue, overdue.Seconds())
 	g.count(panics, w.Panics)
 	g.flag(rebuilding, w.Rebuilding)
+	g.set(digestSeq, float64(w.DigestSeq))
 	for _, b := range w.Behind {
 		g.set(backlogBytes, float64(b.Bytes), b.Of)
 	}

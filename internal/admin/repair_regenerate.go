@@ -35,11 +35,12 @@ func (r *repair) regenerate(ctx context.Context, markers journal.Markers, inputs
 		return err
 	}
 	for _, hole := range events.Holes {
-		if g.canFill(hole) {
+		switch {
+		case g.canFill(hole):
 			r.step(journal.ProblemOf("", hole.Damage), fmt.Sprintf("regenerate the events from %d on from the inputs", hole.First))
-		} else if hole.First <= g.start.Event {
+		case hole.First <= g.start.Event:
 			r.leave(hole.Damage, "the segment begins with events of pruned inputs, so take it from a backup, or restore into a new folder")
-		} else {
+		default:
 			r.leave(hole.Damage, cmp.Or(obstacle, "the inputs to regenerate it from are lost"))
 		}
 	}
