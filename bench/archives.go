@@ -137,7 +137,7 @@ func (b *bench) scanning() {
 			seek[i] += took[i]
 		}
 	}
-	b.report.atMost("time to scan `packed` ÷ live", ratio(scan[2], scan[0]), 4)
+	b.report.atMost("time to scan `packed` ÷ live", ratio(scan[2], scan[0]), 2)
 	b.report.atLeast("scanning `packed`, faster than stdlib gunzip and scan", ratio(scan[3], scan[2]), 4)
 	b.report.atLeast("scanning `gzip`, faster than stdlib gunzip and scan", ratio(scan[3], scan[1]), 1.5)
 	b.report.atLeast("one record from `gzip`, faster than gunzip of the segment", ratio(seek[2], seek[0]), 100)

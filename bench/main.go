@@ -33,8 +33,10 @@ var sections = []struct {
 	run  func(*bench)
 }{
 	{"sizes", (*bench).sizes},
+	{"sizes/records", (*bench).recordSizes},
 	{"archive", (*bench).archiving},
 	{"scan", (*bench).scanning},
+	{"json", (*bench).jsonSpeeds},
 	{"check", (*bench).checking},
 	{"past", (*bench).past},
 	{"jobs", (*bench).checkJobs},

@@ -1,11 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"iter"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"runtime"
@@ -15,7 +15,6 @@ import (
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/command"
-	"github.com/daybook/daybook/internal/exchange"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
@@ -29,7 +28,6 @@ const (
 	formPacked = "packed"
 	formGzip6  = "gzip -6"
 	formXz6    = "xz -6"
-	formZstd3  = "zstd -3"
 	formZstd19 = "zstd -19"
 )
 
@@ -76,47 +74,15 @@ func (b *bench) sizes() {
 			dir = b.load(slices.Values(inputs), size)
 			name := symbol + ", " + command.Size(size)
 			both := tabulate(name, len(inputs), logsOf(dir), marketForms)
-			b.report.atLeast("`packed` smaller than `gzip -6`: "+name, both[formGzip6]/both[formPacked], 2.2)
+			b.report.atLeast("`packed` smaller than `gzip -6`: "+name, both[formGzip6]/both[formPacked], 2.6)
 			b.report.atLeast("`packed` smaller than the better of `xz -6` and `zstd -19`: "+name, min(both[formXz6], both[formZstd19])/both[formPacked], 1.6)
 		}
 		var single []history.Local
 		for _, log := range logsOf(dir) {
-			single = append(single, b.writeLog(log.Identity, b.recordsOf(log), 1))
+			single = append(single, b.writeLog(log.Identity, 2*mebibyte, 1, b.recordsOf(log)))
 		}
 		both := tabulate(symbol+", 2 MiB, one record a batch", len(inputs), single, []string{formLive, formGzip6, formGzip, formPacked})
 		b.report.atLeast("`packed` smaller than `gzip -6`, one record a batch: "+symbol, both[formGzip6]/both[formPacked], 3.5)
-	}
-	b.otherSizes()
-}
-
-// otherSizes measures records that are not made of columns.
-func (b *bench) otherSizes() {
-	var events, transfers, noise [][]byte
-	source := rand.NewChaCha8([32]byte{1})
-	random := rand.New(source)
-	for record := range b.recordsOf(logsOf(b.load(slices.Values(b.nasdaq("AAPL")), fullSegment))[1]) {
-		events = append(events, must(exchange.Definition().EventJSON(nil, record[16:])))
-	}
-	for range 50_000 {
-		transfers = append(transfers, fmt.Appendf(nil, `{"key":"%016x","from":"account-%d","to":"account-%d","cents":%d}`,
-			random.Uint64(), random.IntN(500), random.IntN(500), random.IntN(100_000)))
-		noise = append(noise, make([]byte, 32+random.IntN(200)))
-		must(source.Read(noise[len(noise)-1]))
-	}
-
-	forms := []string{formLive, formZstd3, formGzip, formPacked}
-	t := b.report.table("Size: other records, in bytes for each", append([]string{"records"}, forms...)...)
-	for _, kind := range []struct {
-		name    string
-		records [][]byte
-	}{{"JSON events", events}, {"JSON transfers", transfers}, {"random bytes", noise}} {
-		w := b.weigh(b.writeLog(recordLog, slices.Values(kind.records), batchSize), forms)
-		cells := []string{kind.name}
-		for _, form := range forms {
-			cells = append(cells, fmt.Sprintf("%.1f", float64(w.bytes[form])/w.share/float64(len(kind.records))))
-		}
-		t.add(cells...)
-		b.report.atMost("`packed` size ÷ `zstd -3`: "+kind.name, ratio(w.bytes[formPacked], w.bytes[formZstd3]), 1.03)
 	}
 }
 
@@ -156,7 +122,7 @@ func compress(form string, raw []byte) []byte {
 	}
 	var archive bytes.Buffer
 	w := must(codec.Named(form)).NewWriter(&archive, must(segment.ParseHeader(raw)))
-	eachBatch(bytes.NewReader(raw), func(batch *segment.Batch) { check(w.Add(batch)) })
+	eachBatch(bufio.NewReaderSize(bytes.NewReader(raw), len(raw)+streamBuffer), func(batch *segment.Batch) { check(w.Add(batch)) })
 	return archive.Bytes()
 }
 
@@ -176,9 +142,9 @@ func (b *bench) recordsOf(log history.Local) iter.Seq[[]byte] {
 
 // writeLog writes records into a new log like the given one, so many to a batch. The
 // bytes are those of a writer that syncs each batch, unless the log is the event log.
-func (b *bench) writeLog(id segment.Identity, records iter.Seq[[]byte], perBatch int) history.Local {
+func (b *bench) writeLog(id segment.Identity, segmentSize int64, perBatch int, records iter.Seq[[]byte]) history.Local {
 	log := logIn(unsynced{vfs.OS}, b.scratch(), id)
-	w := must(log.Folder.OpenWriter(must(log.Tail(b.ctx)), wal.WriterOptions{SegmentSize: 2 * mebibyte, Logger: slog.Default()}))
+	w := must(log.Folder.OpenWriter(must(log.Tail(b.ctx)), wal.WriterOptions{SegmentSize: segmentSize, Logger: slog.Default()}))
 	var batch []byte
 	count := 0
 	for record := range records {

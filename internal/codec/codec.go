@@ -33,6 +33,9 @@ type Codec struct {
 	// A block ends before a batch that would take it past either of these.
 	blockSize, blockRecords int
 
+	// mayGrow, if set, says whether a full block should go on to twice its size.
+	mayGrow func(block []byte, records int) bool
+
 	newEncoder func() encoder
 	newDecoder func() decoder
 

@@ -15,6 +15,7 @@ var Packed = &Codec{
 	Name: "packed", Ext: ".pack",
 	blockSize:    512 << 10,
 	blockRecords: packed.MaxRecords,
+	mayGrow:      packed.MostlyRepeats,
 	newEncoder:   func() encoder { return new(packedEncoder) },
 	newDecoder:   func() decoder { return new(packedDecoder) },
 	wrap:         func(dst, piece []byte) []byte { return append(append(dst, indexMark...), piece...) },

@@ -16,13 +16,18 @@ import (
 	"github.com/daybook/daybook/internal/segment"
 )
 
-// These archives were written by the first release, and are never made anew: every
-// later build must read them. Each is named by the SHA-256 of its segment.
+// These archives are never made anew: every later build must read them. The first release
+// wrote those in testdata. Those in version2 use every kind of field and every coding of that
+// version. Each is named by the SHA-256 of its segment.
 func TestOldArchivesAreRead(t *testing.T) {
 	eachCodec(t, func(t *testing.T, c *Codec) {
 		files, _ := filepath.Glob("testdata/*" + c.Ext)
 		if len(files) == 0 {
 			t.Fatal("there is no old archive")
+		}
+		later, _ := filepath.Glob("testdata/version2/*" + c.Ext)
+		if files = append(files, later...); c == Packed && len(later) == 0 {
+			t.Fatal("there is no archive of version 2")
 		}
 		for _, file := range files {
 			stored, err := os.ReadFile(file)

@@ -146,7 +146,7 @@ func TestSizeOfTextAndProtobuf(t *testing.T) {
 		}
 		t.Run(k.Name, func(t *testing.T) {
 			t.Parallel()
-			s := asLog(k.Records(1, 300_000))
+			s := asLog(k.Records(1, 900_000))
 			checkSmaller(t, archiveSize(t, codec.Packed, s), gzipSize(t, s), "gzip -6", k.ThanGzip)
 		})
 	}

@@ -59,7 +59,7 @@ func (w *Writer) Add(b *segment.Batch) error {
 	size := w.codec.blockSize
 	for piece := range slices.Chunk(b.Bytes, size) {
 		records := b.First + uint64(b.Count) - w.filling.block.start.Next
-		if len(w.filling.block.bytes)+len(piece) > size || records > uint64(w.codec.blockRecords) {
+		if records > uint64(w.codec.blockRecords) || !w.fits(len(piece), int(records), len(b.Bytes) <= size) {
 			if err := w.endBlock(); err != nil {
 				return err
 			}
@@ -78,6 +78,16 @@ func (w *Writer) Add(b *segment.Batch) error {
 		return w.endBlock()
 	}
 	return nil
+}
+
+// fits reports whether the block in hand has room for more bytes, which bring it to so many
+// records. whole says that they are a whole batch.
+func (w *Writer) fits(more, records int, whole bool) bool {
+	block, c := w.filling.block.bytes, w.codec
+	if len(block)+more <= c.blockSize {
+		return true
+	}
+	return whole && len(block)+more <= 2*c.blockSize && c.mayGrow != nil && (len(block) > c.blockSize || c.mayGrow(block, records))
 }
 
 // endBlock writes the block in hand, or keeps it to be encoded beside the next.

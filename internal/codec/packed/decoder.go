@@ -57,7 +57,7 @@ func (d *Decoder) Decode(b Block, stored []byte) error {
 		return errors.New("its coding is unknown")
 	}
 	d.coding = coding(stored[0])
-	if d.coding.version() > 1 && max(len(b.Bytes), len(stored)) > maxSplitSize {
+	if d.coding.version() > 1 && len(stored) > maxSplitSize || d.coding.has(byFields) && len(b.Bytes) > maxSplitSize {
 		return errors.New("it is too large for its coding")
 	}
 	if !d.coding.has(byColumns | byFields) {

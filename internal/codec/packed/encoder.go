@@ -87,7 +87,7 @@ func (e *Encoder) Encode(dst []byte, b Block) ([]byte, error) {
 	} else {
 		e.tryBytes()
 	}
-	if best := &e.best; !settled && max(len(e.block), best.size()+headSize) <= maxSplitSize && !e.beatsGzip(matchesMargin) {
+	if best := &e.best; !settled && best.size()+headSize <= maxSplitSize && !e.beatsGzip(matchesMargin) {
 		if other := e.general.byMatches(best.text, len(best.compressed)); other != nil && len(other)+leastGain < len(best.compressed) {
 			best.coding, best.compressed = best.coding|byMatches, append(best.compressed[:0], other...)
 		}

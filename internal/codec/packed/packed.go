@@ -32,8 +32,8 @@ const (
 	// columns. A block with more is only compressed.
 	MaxRecords = 1 << 14
 
-	// maxSplitSize bounds a block of version 2, both its bytes and its coding. Those codings
-	// take more memory for each byte.
+	// maxSplitSize bounds a coded block of version 2, and the bytes of a block with fields.
+	// Those codings take more memory for each byte.
 	maxSplitSize = MaxSize / 2
 	// maxText leaves room for a terminator after each literal and string.
 	maxText = maxSplitSize + 1<<16

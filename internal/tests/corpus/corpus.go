@@ -49,7 +49,8 @@ var Kinds = []Kind{
 	{"JSON, indented", 2.2, indented},
 	{"JSON with odd numbers and bytes", 1.8, oddities},
 	{"JSON order books that mostly repeat", 1, books},
-	{"JSON arrays that mostly repeat", 1, members},
+	{"JSON arrays that mostly repeat", 1, members(120)},
+	{"JSON arrays of 14 KB that mostly repeat", 1, members(2400)},
 	{"JSON records of 1.2 MB", 2.8, huge},
 	{"Protobuf with nested messages", 2.7, trips},
 	{"log lines", 2, logLines},
@@ -292,9 +293,11 @@ func drift(s *source, n int) func() []uint32 {
 	}
 }
 
-func members(s *source) func() []byte {
-	next := drift(s, 120)
-	return func() []byte { return marshal(map[string]any{"epoch": s.count, "members": next()}) }
+func members(n int) func(*source) func() []byte {
+	return func(s *source) func() []byte {
+		next := drift(s, n)
+		return func() []byte { return marshal(map[string]any{"epoch": s.count, "members": next()}) }
+	}
 }
 
 func levels(s *source) func() []byte {
