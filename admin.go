@@ -72,7 +72,7 @@ func (r *Reader) history(ctx context.Context) (journal.History, error) {
 // ArchiveOptions are the settings of [Archive].
 type ArchiveOptions struct {
 	// Codec names how segments are archived: "gzip", the default, which gunzip reads, or
-	// "packed", which is much smaller for records with fixed fields.
+	// "packed", which is much smaller for JSON, Protobuf and fixed-width records.
 	Codec string
 	// Rewrite also converts existing archives to Codec, and gives an index to those
 	// that plain gzip made. Codec must then be set, since the default could undo an

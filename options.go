@@ -70,7 +70,7 @@ type Options struct {
 	KeepSnapshots int
 
 	// Codec names how segments are archived: "gzip", the default, which gunzip reads, or
-	// "packed", which is much smaller for records with fixed fields.
+	// "packed", which is much smaller for JSON, Protobuf and fixed-width records.
 	Codec string
 	// SnapshotShare is the percentage that archived snapshots may add to the archives: up to 100, and 5
 	// unless set. None is archived if it is negative. They make [Reader.StateAt] quick, and let
