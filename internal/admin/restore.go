@@ -279,8 +279,23 @@ func (r *restoration) create(ctx context.Context, site journal.Site, info journa
 		return err
 	}
 	r.LastTime = record.Time(r.start.Nanos)
-	_, err = r.to.Archived.Write(ctx, archived.WriterDraft, s.Header, s.Latest, s.State(), math.MaxInt64)
-	return err
+	if _, err = r.to.Archived.Write(ctx, archived.WriterDraft, s.Header, s.Latest, s.State(), math.MaxInt64); err != nil {
+		return err
+	}
+	return cmp.Or(r.beginLog(r.to.Inputs), r.beginLog(r.to.Events))
+}
+
+// beginLog gives a log of a pruned journal its first segment, without which it would pass for lost.
+func (r *restoration) beginLog(log history.Local) error {
+	floor, err := log.Segments.Floor()
+	if err != nil {
+		return err
+	}
+	w, err := log.Folder.OpenWriter((&wal.Extent{End: floor, Sealed: true}).Tail(), r.writerOptions())
+	if err != nil {
+		return err
+	}
+	return w.Close()
 }
 
 func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (end snapshot.Point, err error) {
@@ -313,19 +328,15 @@ func (r *restoration) writeLogs(ctx context.Context, stream *machine.Stream) (en
 }
 
 func (r *restoration) openWriter(ctx context.Context, log history.Local) (*wal.Writer, error) {
-	opts := wal.WriterOptions{SegmentSize: r.SegmentSize, Logger: r.Policy.Logger}
-	if r.start.Any() {
-		floor, err := log.Segments.Floor()
-		if err != nil {
-			return nil, err
-		}
-		return log.Folder.OpenWriter((&wal.Extent{End: floor, Sealed: true}).Tail(), opts)
-	}
 	tail, err := log.Tail(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return log.Folder.OpenWriter(tail, opts)
+	return log.Folder.OpenWriter(tail, r.writerOptions())
+}
+
+func (r *restoration) writerOptions() wal.WriterOptions {
+	return wal.WriterOptions{SegmentSize: r.SegmentSize, Logger: r.Policy.Logger}
 }
 
 // append archives as it goes, so that a restore needs little more room than the old journal does.
