@@ -37,6 +37,11 @@ It cannot be undone. For a running service or a cluster, give --url.`,
 		if !flags.Changed("before") {
 			return Usagef("missing --before: give the first input to keep, or a time")
 		}
+		if flags.Changed("dir") && flags.Changed("url") {
+			return Usagef("--dir and --url may name different journals, and a prune cannot be undone: give only one")
+		} else if flags.Changed("url") && server.url == "" {
+			return Usagef("--url is empty: give the address of the service, or leave it out to prune a folder")
+		}
 		report, err := prune(cmd.Context(), app, server, daybook.PruneOptions{BeforeSeq: before.seq, BeforeTime: before.time, Apply: *apply})
 		if errors.Is(err, daybook.ErrLocked) || errors.Is(err, daybook.ErrMember) {
 			return Advise(&statusError{err, exitFailed}, "To have the running service prune, give its address with --url.")
@@ -92,7 +97,7 @@ func (r pruneResult) WriteText(w io.Writer) {
 	if r.Segments == 0 {
 		fmt.Fprintf(w, "There is nothing to prune, and history begins %s.\n", begins)
 		if r.HeldBy == "" {
-			fmt.Fprintln(w, "No whole segment lies before an archived snapshot that is early enough. `snapshots` lists them, and `snapshots --fill` adds more.")
+			fmt.Fprintln(w, "Between there and that point, no archived snapshot frees a whole segment. `snapshots` lists them, and `snapshots --fill` adds more.")
 		}
 		r.writeHold(w)
 		return
@@ -126,6 +131,10 @@ func (r pruneResult) writeHold(w io.Writer) {
 		fmt.Fprintf(w, "It stops at the oldest kept snapshot of the node %s.\n", name)
 	case "descendant":
 		fmt.Fprintf(w, "It stops because another copy of this journal uses the bucket's history, as the object %s shows.\n", name)
-		fmt.Fprintln(w, "Once that copy is gone, or has a bucket of its own, delete the object.")
+		if strings.Contains(name, "/detached/") {
+			fmt.Fprintln(w, "Once that copy is gone, or no longer reads this bucket, delete the object.")
+		} else {
+			fmt.Fprintln(w, "That object holds inputs that this folder has not, and may be their only copy. Find out which history is the right one first.")
+		}
 	}
 }
