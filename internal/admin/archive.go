@@ -35,6 +35,7 @@ func Archive(ctx context.Context, site journal.Site, policy tiering.Policy, keep
 	if err != nil {
 		return moved, err
 	}
+	mover.Pin(ctx)
 	if keepSnapshots > 0 {
 		if err := f.RecentSnapshots().Prune(ctx, keepSnapshots); err != nil {
 			return moved, err

@@ -20,7 +20,7 @@ type Filled struct {
 	StoredBytes int64
 }
 
-// FillSnapshots replays the archived history from input 1, and archives a snapshot wherever share leaves room
+// FillSnapshots replays the archived history from its start, and archives a snapshot wherever share leaves room
 // for one. It only adds files that are whole and have names of their own, so a writer may run beside it.
 func FillSnapshots(ctx context.Context, f *journal.Folder, def machine.Definition, share int) (filled Filled, _ error) {
 	if f.Copied {
@@ -64,9 +64,10 @@ func FillSnapshots(ctx context.Context, f *journal.Folder, def machine.Definitio
 		header, state, err := freezeReplay(program, replay)
 		return header, replay.Latest, state, err
 	}
+	start := replay.Input
 	// Room grows only where a segment ends.
 	err = replay.RunTo(view.LastInput, func() error {
-		filled.Inputs = replay.Input
+		filled.Inputs = replay.Input - start
 		if replay.Input < nextInput && replay.Event < nextEvent || replay.Event > view.LastEvent {
 			return nil
 		}

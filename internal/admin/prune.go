@@ -46,6 +46,9 @@ func Prune(ctx context.Context, f *journal.Folder, request PruneRequest) (PruneP
 		if start, err = p.prove(ctx); err != nil {
 			return p.PrunePlan, err
 		}
+		if err = p.checkStillFree(ctx); err != nil {
+			return p.PrunePlan, err
+		}
 	}
 	if !start.Any() && !p.from.Any() {
 		p.Applied = true
@@ -81,6 +84,7 @@ func PruneClosed(ctx context.Context, site journal.Site, policy tiering.Policy, 
 		if err := mover.Complete(ctx); err != nil {
 			return err
 		}
+		defer mover.Pin(ctx)
 		return cmp.Or(mover.Prune(ctx, start), f.CheckInPlace())
 	}
 	return Prune(ctx, f, request)

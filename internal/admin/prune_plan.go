@@ -46,6 +46,8 @@ type hold struct {
 	input, event uint64
 }
 
+func (h hold) keeps(e archived.Entry) bool { return h.input < e.Input || h.event < e.Event }
+
 func holdInput(by string, input uint64) hold { return hold{by, input, math.MaxUint64} }
 
 func (p *planner) run(ctx context.Context) (err error) {
@@ -78,7 +80,7 @@ func (p *planner) run(ctx context.Context) (err error) {
 		} else if !owns {
 			continue
 		}
-		i := slices.IndexFunc(holds, func(h hold) bool { return h.input < e.Input || h.event < e.Event })
+		i := slices.IndexFunc(holds, func(h hold) bool { return h.keeps(e) })
 		if i < 0 {
 			return p.measure(ctx, e, list)
 		}
@@ -138,6 +140,15 @@ func (p *planner) holds(ctx context.Context) (holds []hold, _ error) {
 	return append(holds, descendants...), err
 }
 
+// checkStillFree looks at the holds again, since the replay may have taken hours.
+func (p *planner) checkStillFree(ctx context.Context) error {
+	holds, err := p.holds(ctx)
+	if i := slices.IndexFunc(holds, func(h hold) bool { return h.keeps(p.snapshot) }); i >= 0 {
+		return fmt.Errorf("nothing has been pruned, since %s has come to need that history meanwhile", holds[i].by)
+	}
+	return err
+}
+
 func oldest(snapshots []uint64) uint64 {
 	if len(snapshots) == 0 {
 		return 0
@@ -147,6 +158,9 @@ func oldest(snapshots []uint64) uint64 {
 
 // descendants finds the other journals that use this one's objects. A restored one does not, since it has its own.
 func (p *planner) descendants(ctx context.Context) (holds []hold, _ error) {
+	if err := replica.CheckNotResumed(ctx, p.bucket, p.folder); err != nil {
+		return nil, err
+	}
 	pins, err := replica.Pins(ctx, p.bucket, p.folder.ID)
 	if err != nil {
 		return nil, err

@@ -2,8 +2,11 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"math"
 
+	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/replica"
@@ -19,12 +22,15 @@ func (r *repair) repairStart(ctx context.Context) (done bool, _ error) {
 	if damage != nil && !segment.IsDamage(damage) {
 		return false, damage
 	}
+	find := r.findStart
 	if r.start = own.Start; damage == nil {
-		if first, err := r.folder.Inputs.Segments.LookUp(own.InputFloor.First); len(first.Copies) > 0 || err != nil {
+		if first, err := r.folder.Inputs.Segments.LookUp(own.InputFloor.First); err != nil {
 			return false, err
+		} else if len(first.Copies) > 0 {
+			find = r.findMissedStart
 		}
 	}
-	found, where, err := r.findStart(ctx)
+	found, where, err := find(ctx)
 	switch {
 	case err != nil:
 		return false, err
@@ -77,6 +83,39 @@ func (r *repair) findStart(ctx context.Context) (latest pruned.File, where strin
 	return latest, where, err
 }
 
+// findMissedStart is for a folder that has missed a prune of its bucket, such as a volume that was rolled back. It
+// returns the bucket's start only if that prune has deleted the last copy of some inputs, and no backup may have them.
+func (r *repair) findMissedStart(ctx context.Context) (none pruned.File, where string, _ error) {
+	evicted := uint64(math.MaxUint64)
+	err := r.folder.Inputs.Survey(ctx, func(s history.Info) {
+		if s.Place() == history.Remote {
+			evicted = min(evicted, s.First)
+		}
+	})
+	if err != nil || evicted == math.MaxUint64 || len(r.backups) > 0 || r.request.Location.URL != "" {
+		return none, "", ignoreDamage(err) // the rest of the repair reports it
+	}
+	client, err := r.folder.Inputs.Source.Client()
+	if err != nil {
+		return none, "", ignoreDamage(err)
+	}
+	start, err := replica.FindStart(ctx, client, r.folder.ID)
+	if err != nil || start.InputFloor.First <= evicted {
+		return none, "", ignoreDamage(err)
+	}
+	if swept, err := replica.IsSwept(ctx, client, r.folder.ID, start.Start); !swept || err != nil {
+		return none, "", err
+	}
+	// A detached copy may have gone its own way before there.
+	crc, err := r.folder.Inputs.ChecksumBefore(ctx, start.Input+1)
+	if errors.Is(err, history.ErrShort) || err == nil && crc != start.InputCRC {
+		return none, "", nil
+	} else if err != nil {
+		return none, "", ignoreDamage(err)
+	}
+	return start, "the bucket", nil
+}
+
 // repairStartSnapshot takes the snapshot at which a pruned history begins from the backup. Nothing can replay it.
 func (r *repair) repairStartSnapshot(ctx context.Context) error {
 	if !r.start.Any() {
@@ -109,4 +148,11 @@ func (r *repair) repairStartSnapshot(ctx context.Context) error {
 	}
 	r.Problems, r.startLost = append(r.Problems, journal.ProblemOf("", damage)), true
 	return nil
+}
+
+func ignoreDamage(err error) error {
+	if segment.IsDamage(err) {
+		return nil
+	}
+	return err
 }

@@ -161,6 +161,21 @@ func CheckDeletes(ctx context.Context, client *remote.Client, family segment.ID)
 	return nil
 }
 
+// CheckNotResumed gives [ErrBehind] if a folder's journal has gone on elsewhere, so that the objects are no longer its
+// own. It only reads, and may run beside the folder's writer.
+func CheckNotResumed(ctx context.Context, client *remote.Client, f *journal.Folder) error {
+	s := shelf{client: client, family: f.ID}
+	v, err := s.look(ctx)
+	if err = ignoreDamage(err); err != nil || v.head == nil {
+		return err
+	}
+	lineage, err := f.History().Lineage(ctx)
+	if err != nil || lineage.Includes(v.head.Journal) {
+		return err
+	}
+	return fmt.Errorf("%w: %s has gone on as journal %s, and only that can prune it", ErrBehind, s.url(), v.head.Journal)
+}
+
 // Sweep deletes the objects from before the start that the newest manifest names. It follows [Writer.Complete].
 // Unless thorough, it takes the word of an earlier sweep.
 func (w *Writer) Sweep(ctx context.Context, thorough bool) error {
@@ -179,6 +194,9 @@ func (w *Writer) sweep(ctx context.Context, thorough bool) error {
 	if err != nil || slices.Contains(starts, own+sweptExt) && !thorough {
 		return err
 	}
+	if err := w.collectKept(ctx); err != nil {
+		return err
+	}
 	keys, err := prunedKeys(ctx, shelf.client, w.folder, start)
 	if err != nil {
 		return err
@@ -188,6 +206,27 @@ func (w *Writer) sweep(ctx context.Context, thorough bool) error {
 	}
 	text := "The history before this start has been deleted.\n"
 	return shelf.client.Write(ctx, own+sweptExt, strings.NewReader(text), int64(len(text)))
+}
+
+// collectKept deletes what has stayed while the bucket denied deletes. Those entries hold the pruned records too.
+func (w *Writer) collectKept(ctx context.Context) error {
+	slots, err := w.fence.list(ctx)
+	if err != nil {
+		return err
+	}
+	err = w.do(ctx, func() error {
+		w.keepsAll = false
+		for _, e := range slots.entries() {
+			if e.number < w.manifest.FirstSlot {
+				w.garbage = append(w.garbage, e.number)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return w.collect(ctx)
 }
 
 // prunedKeys goes by listings and not by the catalogs, so that it also finds what was uploaded twice.

@@ -153,14 +153,14 @@ func (b *Background) sweep(ctx context.Context) result {
 	return result{err: err}
 }
 
-// pin tells the bucket that a detached copy still reads it. The copy starts all the same if that fails.
-func (s *Start) pin(ctx context.Context, f *journal.Folder) {
-	if saved, _ := f.Link.ReadLocation(); !saved.Detached {
+// Pin tells the bucket that a detached copy still reads it. It only warns if that fails.
+func (m *Mover) Pin(ctx context.Context) {
+	if saved, _ := m.folder.Link.ReadLocation(); !saved.Detached {
 		return
 	}
 	limited, cancel := context.WithTimeout(retry.WithPatience(ctx, 0), startWait)
 	defer cancel()
-	if err := replica.WritePin(limited, f); err != nil {
-		s.Policy.Logger.Warn("the bucket cannot be told that this copy reads it, so a prune of the original may delete this copy's older history", "error", err)
+	if err := replica.WritePin(limited, m.folder); err != nil {
+		m.logger.Warn("the bucket cannot be told that this copy reads it, so a prune of the original may delete this copy's older history", "error", err)
 	}
 }

@@ -215,7 +215,7 @@ func (s *Start) recover(ctx context.Context, m *Mover) (commit.Recovered, error)
 	if err != nil {
 		return commit.Recovered{}, errors.Join(err, recovered.Disk.Close())
 	}
-	s.pin(ctx, m.folder)
+	m.Pin(ctx)
 	return recovered, nil
 }
 

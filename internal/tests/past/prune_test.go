@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -193,7 +194,6 @@ func TestAPruneIsHeld(t *testing.T) {
 	objects := r.bucket.Archives()
 	must.Get(r.pruneIn("/staging", daybook.PruneOptions{BeforeSeq: 201, Apply: true}))
 	must.Equal(t, "the objects", fmt.Sprint(r.bucket.Archives()), fmt.Sprint(objects))
-	must.Do(must.Get(daybook.Open(ctx, "/staging", r.def, staging)).Close())
 	must.Equal(t, "where the original gets to", r.prune(501).FirstInput, 201)
 	r.wantHistory(r.readerOf("/staging"), 201, last)
 }
@@ -387,4 +387,86 @@ func TestADigestStillProvesTheSetup(t *testing.T) {
 	start.Setup = bytes.Replace(start.Setup, []byte(encode(r.opts.Setup)), []byte(encode([]byte("limit 999"))), 1)
 	must.Do(folder.WriteStart(start))
 	must.Equal(t, "the verdict after an edit", cause(digests[1]), "edited")
+}
+
+func TestACopyThatArchiveDetachesHoldsAPrune(t *testing.T) {
+	r := newRig(t).withBucket().written()
+	r.copyFolder("/staging")
+	detach := daybook.ArchiveOptions{Remote: daybook.Remote{Connect: r.bucket.Connect, Detach: true}}
+	must.Get(daybook.Archive(t.Context(), "/staging", vfs.With(detach, r.disk.Start())))
+	must.Equal(t, "where the original gets to", r.prune(501).FirstInput, 1)
+	r.wantHistory(r.readerOf("/staging"), 1, last)
+}
+
+func TestACopyThatIsDetachedDuringTheReplayHoldsAPrune(t *testing.T) {
+	r := newRig(t).withBucket().written()
+	r.copyFolder("/staging")
+	staging := r.opts
+	staging.Remote = daybook.Remote{Connect: r.bucket.Connect, Detach: true}
+	detach := sync.OnceFunc(func() { must.Do(must.Get(daybook.Open(t.Context(), "/staging", r.def, staging)).Close()) })
+	r.bucket.Inject(fixture.BucketFaults{Before: func(_ context.Context, kind, _ string) error {
+		if kind == "delete" { // the first is the probe before the replay
+			detach()
+		}
+		return nil
+	}})
+	if _, err := r.pruneIn(dir, daybook.PruneOptions{BeforeSeq: 301, Apply: true}); err == nil || !strings.Contains(err.Error(), "descendant") {
+		t.Errorf("got %v", err)
+	}
+	r.wantHistory(r.readerOf("/staging"), 1, last)
+}
+
+func TestAJournalThatWasResumedElsewhereGetsNoPlan(t *testing.T) {
+	r := newRig(t).withBucket().written()
+	idle, opts := r.open(), r.opts
+	must.Get(idle.Archive(t.Context()))
+	opts.Remote.Resume = true
+	must.Do(must.Get(daybook.Open(t.Context(), "/resumed", r.def, opts)).Close())
+
+	_, errPlan := r.pruneIn(dir, daybook.PruneOptions{BeforeSeq: 301})
+	_, errApply := idle.Prune(t.Context(), daybook.PruneOptions{BeforeSeq: 301, Apply: true})
+	if !errors.Is(errPlan, daybook.ErrBehindBucket) || !errors.Is(errApply, daybook.ErrBehindBucket) {
+		t.Errorf("got %v and %v", errPlan, errApply)
+	}
+	must.Equal(t, "the starts in the bucket", len(r.bucket.Keys("/start/")), 0)
+	r.wantHistory(r.reader(), 1, last)
+}
+
+func TestAPruneDeletesTheTailThatStayedWhileDeletesWereDenied(t *testing.T) {
+	r := newRig(t).withBucket()
+	r.bucket.Inject(fixture.BucketFaults{Before: func(_ context.Context, kind, _ string) error {
+		if kind == "delete" {
+			return fs.ErrPermission
+		}
+		return nil
+	}})
+	j := r.open()
+	grow(j, last)
+	first := r.bucket.Keys("/tail/")[1] // after the claim
+
+	r.bucket.Inject(fixture.BucketFaults{})
+	must.Get(j.Prune(t.Context(), daybook.PruneOptions{BeforeSeq: 301, Apply: true}))
+	must.Equal(t, "whether the oldest entry is left", slices.Contains(r.bucket.Keys("/tail/"), first), false)
+	r.wantHistory(r.bucketReader(), 301, last)
+}
+
+func TestRepairTellsAFolderOfAPruneThatItHasMissed(t *testing.T) {
+	r := newRig(t).withBucket().written()
+	digests := r.digestsAt(last)
+	r.copyFolder("/newer")
+	must.Get(r.pruneIn("/newer", daybook.PruneOptions{BeforeSeq: 301, Apply: true}))
+	objects := r.bucket.Archives()
+	must.Equal(t, "whether it is repaired", r.repair(daybook.RepairOptions{Apply: true}).OK, true)
+	must.Equal(t, "the objects", fmt.Sprint(r.bucket.Archives()), fmt.Sprint(objects))
+	j := r.open()
+	grow(j, 620)
+	r.wantHistory(j.Reader(), 301, 620, digests...)
+}
+
+func TestAFillCountsFromTheStart(t *testing.T) {
+	r := newRig(t).written()
+	r.prune(301)
+	if n := must.Get(r.reader().FillSnapshots(t.Context(), r.def, daybook.FillOptions{})).Inputs; n == 0 || n > last-300 {
+		t.Errorf("it has replayed %d inputs", n)
+	}
 }
