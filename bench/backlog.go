@@ -21,20 +21,20 @@ import (
 )
 
 // backlog feeds a journal as fast as it takes commands, for one run and for one ten times as long, and watches how
-// far the archiver and the publisher fall behind. Segments and snapshots are an eighth of their usual size, and so
-// the default limit is too.
+// far the archiver and the publisher fall behind. Segments, the distance between snapshots and the limit are a
+// sixteenth of their defaults, so that the short run reaches the limit.
 func (b *bench) backlog() {
-	const short = 2_000_000
-	t := b.report.table("The largest backlog under full load, with 8 MiB segments",
+	const short, limit = 700_000, 32 * mebibyte
+	t := b.report.table("The largest backlog under full load, with 4 MiB segments",
 		"work", "`MaxBacklog`", "commands", "commands a second", "backlog", "p99 of `Enqueue`")
 	for _, work := range []string{"archiving", "publishing"} {
-		run := func(limit string, maxBacklog int64, commands int) int64 {
+		run := func(label string, maxBacklog int64, commands int) int64 {
 			most, took, waits := b.flood(work == "publishing", maxBacklog, commands)
-			t.add(work, limit, command.Count(commands), perSecond(commands, took), command.Size(most), millis(quantile(waits, 0.99)))
+			t.add(work, label, command.Count(commands), perSecond(commands, took), command.Size(most), millis(quantile(waits, 0.99)))
 			return most
 		}
 		run("off", -1, 2*short)
-		once, tenTimes := run("64 MiB", 0, short), run("64 MiB", 0, 10*short)
+		once, tenTimes := run("32 MiB", limit, short), run("32 MiB", limit, 10*short)
 		b.report.atMost("the backlog of "+work+" under full load, with ten times the run", ratio(tenTimes, once), 1.5)
 	}
 }
@@ -42,11 +42,11 @@ func (b *bench) backlog() {
 // flood returns the largest backlog in bytes. It goes by the status of the files and by what the broker has
 // received, and not by the writer's own estimate.
 func (b *bench) flood(publish bool, maxBacklog int64, commands int) (most int64, took time.Duration, waits []time.Duration) {
-	const segmentSize = fullSegment / 8
+	const segmentSize = fullSegment / 16
 	dir := b.scratch()
 	defer os.RemoveAll(dir)
 	j := b.open(dir, daybook.Options{
-		Setup: exchange.DefaultSetup().Append(nil), SegmentSize: segmentSize, SnapshotEvery: 1_000_000 / 8, MaxBacklog: maxBacklog, Logger: warningsOnly,
+		Setup: exchange.DefaultSetup().Append(nil), SegmentSize: segmentSize, SnapshotEvery: 1_000_000 / 16, MaxBacklog: maxBacklog, Logger: warningsOnly,
 	})
 	defer j.Close()
 	ctx, stop := context.WithCancel(b.ctx)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime/pprof"
+	"runtime/trace"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -77,6 +78,7 @@ func main() {
 	docs := flag.String("write", "", "also put the results into benchmarks.md and benchmarks.svg in this folder")
 	growth := flag.Bool("growth", false, "also measure memory with ten times the history, which takes three minutes more")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file, and one for each Daybook node of a cluster beside it")
+	traceFile := flag.String("trace", "", "write an execution trace to this file, for go tool trace")
 	flag.Parse()
 	if os.Getenv("DAYBOOK_DATA") == "" {
 		log.Fatal("set DAYBOOK_DATA to the folder with LOBSTER's AAPL and AMZN message files")
@@ -88,6 +90,10 @@ func main() {
 	if *profile != "" {
 		check(pprof.StartCPUProfile(must(os.Create(*profile))))
 		defer pprof.StopCPUProfile()
+	}
+	if *traceFile != "" {
+		check(trace.Start(must(os.Create(*traceFile))))
+		defer trace.Stop()
 	}
 
 	b := &bench{

@@ -48,7 +48,10 @@ func (l *pagedList[I, T]) pop() T {
 // from yields the items from index first on.
 func (l *pagedList[I, T]) from(first I) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		for i := first; i < l.len && yield(*l.get(i)); i++ {
+		for i := first; i < l.len; i++ {
+			if !yield(*l.get(i)) {
+				return
+			}
 		}
 	}
 }
