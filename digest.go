@@ -99,6 +99,9 @@ type Audit struct {
 	// Matched counts the digests that history begins with. Proven is the last input that one of them covers.
 	Matched int    `json:"matched"`
 	Proven  uint64 `json:"proven"`
+	// Pruned is the last input that [Prune] has deleted, or 0. A match proves only the stored hashes of those inputs, and
+	// not the state that they are said to have left.
+	Pruned uint64 `json:"pruned,omitzero"`
 	// Mismatches lists the others, in order of their inputs.
 	Mismatches []Mismatch `json:"mismatches"`
 }
@@ -133,5 +136,5 @@ func auditOf(a admin.Audited) *Audit {
 	if a.Matched+len(a.Mismatches) == 0 {
 		return nil
 	}
-	return &Audit{a.Matched, a.Proven, listed(convert(a.Mismatches, func(m admin.Mismatch) Mismatch { return Mismatch{Digest(m.Digest), m.Cause, m.Error} }))}
+	return &Audit{a.Matched, a.Proven, a.Pruned, listed(convert(a.Mismatches, func(m admin.Mismatch) Mismatch { return Mismatch{Digest(m.Digest), m.Cause, m.Error} }))}
 }

@@ -26,8 +26,10 @@ type Mismatch struct {
 // Audited is the verdict on some digests.
 type Audited struct {
 	// Matched counts those that history begins with, and Proven is the most inputs that one of them has.
-	Matched    int
-	Proven     uint64
+	Matched int
+	Proven  uint64
+	// Pruned is the last input for which stored hashes have stood in.
+	Pruned     uint64
 	Mismatches []Mismatch
 }
 
@@ -47,6 +49,8 @@ type audit struct {
 	digests []digest.Digest
 	stops   []uint64
 
+	// pruned is the input after which the hashing of records began.
+	pruned uint64
 	// at is how far history has been hashed, and roots has the hash at each stop up to there.
 	at    digest.Point
 	roots map[uint64]string
@@ -89,7 +93,7 @@ func beginAudit(ctx context.Context, h journal.History, digests []digest.Digest)
 		return a, a.noteDamage(err)
 	}
 	a.note(a.at.Range)
-	a.settled = a.at.Input()
+	a.pruned, a.settled = a.at.Input(), a.at.Input()
 	for _, d := range a.digests {
 		if a.lineage.Includes(d.Journal) && d.Inputs > a.at.Input() {
 			a.stops = append(a.stops, d.Inputs)
@@ -196,6 +200,7 @@ func (a *audit) finish(ctx context.Context, andRest bool) (verdict Audited, _ er
 			return verdict, err
 		}
 	}
+	verdict.Pruned = a.pruned
 	firstOpen := uint64(0) // the first input that no shorter digest has proven
 	for i, d := range a.digests {
 		if verdict.Matched > 0 && d.Inputs > a.digests[i-1].Inputs {

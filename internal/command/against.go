@@ -68,5 +68,8 @@ func writeAudit(w io.Writer, audit *daybook.Audit) {
 	if audit.Matched > 0 {
 		fmt.Fprintf(w, "history matches %s of %s, up to input %s\n",
 			Count(audit.Matched), Plural(audit.Matched+len(audit.Mismatches), "digest"), Count(audit.Proven))
+		if audit.Pruned > 0 {
+			fmt.Fprintf(w, "the inputs up to %s have been pruned, so only their stored hashes were compared\n", Count(audit.Pruned))
+		}
 	}
 }

@@ -96,6 +96,9 @@ func (r pruneResult) WriteText(w io.Writer) {
 	begins := fmt.Sprintf("at input %s and event %s", Count(r.FirstInput), Count(r.FirstEvent))
 	if r.Segments == 0 {
 		fmt.Fprintf(w, "There is nothing to prune, and history begins %s.\n", begins)
+		if r.Applied && r.FirstInput > 1 {
+			fmt.Fprintln(w, "Whatever an earlier prune had left to delete is gone.")
+		}
 		if r.HeldBy == "" {
 			fmt.Fprintln(w, "Between there and that point, no archived snapshot frees a whole segment. `snapshots` lists them, and `snapshots --fill` adds more.")
 		}
