@@ -18,7 +18,7 @@ var tailed = journal{
 
 func TestABucketOfVersion2IsReadAndResumed(t *testing.T) {
 	t.Parallel()
-	wantReadAndResumed(t, connectToBucket("version2/bucket"), tailed)
+	wantReadAndResumed(t, connectToBucket("version2/bucket"), nil, tailed)
 }
 
 func TestABucketOfRelease1GetsATailAndCanThenBeResumed(t *testing.T) {
@@ -30,7 +30,7 @@ func TestABucketOfRelease1GetsATailAndCanThenBeResumed(t *testing.T) {
 	must.Fail(t, err, daybook.ErrBucketHasJournal)
 
 	must.Do(must.Get(daybook.Open(t.Context(), copyOf(t, g.name), def, writerOptions(daybook.Remote{Connect: connect}))).Close())
-	wantReadAndResumed(t, connect, g)
+	wantReadAndResumed(t, connect, nil, g)
 }
 
 func writerOptions(remote daybook.Remote) daybook.Options {
@@ -38,9 +38,9 @@ func writerOptions(remote daybook.Remote) daybook.Options {
 }
 
 // wantReadAndResumed checks that a bucket alone gives the whole of g, to a reader and to a new writer.
-func wantReadAndResumed(t *testing.T, connect daybook.Connector, g journal) {
+func wantReadAndResumed(t *testing.T, connect daybook.Connector, keys daybook.Keyring, g journal) {
 	t.Helper()
-	ctx, remote := t.Context(), daybook.Remote{Location: location, Connect: connect}
+	ctx, remote := t.Context(), daybook.Remote{Location: location, Connect: connect, Keyring: keys}
 	wantHistory := func(r *daybook.Reader) daybook.Info {
 		report := sound(t, r)
 		must.Equal(t, "the hash", report.SHA256, g.sha256)

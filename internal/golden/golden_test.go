@@ -26,6 +26,7 @@ const (
 	keySumsSHA256    = "db4ed30e62556e693596b7bda83ace69b0efca614a78923a3222eeb2095751b4"
 	nodeSumsSHA256   = "dcfdb778120125086c8e3240f7f15706947bd6fd1dc88488e5de8a24a53bfe43"
 	prunedSumsSHA256 = "1993dc14de642827115fb335e4bfa19e899c3ccebf136aa01c40f32cf2a3340e"
+	ageSumsSHA256    = "87241314bb83fd9766840cf76616587978a83ea43483ddb8c7646fbd86cab62e"
 	historyDigest    = "4373485ce0daea61792196d4ea1717dd6fc8ca2fb58b79e344305fbb310c3e09"
 	historySHA256    = "06af775adc2565e56bedad62e15a7a41c04df1990d368a37512ed8abdf0caa90"
 	seglogRecords    = 900
@@ -81,7 +82,7 @@ func TestTheFilesAreAsTheyWereCommitted(t *testing.T) {
 	all := files("testdata")
 	for dir, want := range map[string]string{
 		"": sumsSHA256, "version2/": sums2SHA256, "version2/keys/": keySumsSHA256, "version2/node/": nodeSumsSHA256,
-		"version2/pruned/": prunedSumsSHA256,
+		"version2/pruned/": prunedSumsSHA256, "version2/encrypted/": ageSumsSHA256,
 	} {
 		sums := all[dir+"SHA256SUMS"]
 		must.Equal(t, "the hash of "+dir+"SHA256SUMS", fmt.Sprintf("%x", sha256.Sum256(sums)), want)
