@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -40,9 +41,9 @@ A running writer does this by itself.`,
 		})
 		// A run goes on past a damaged segment, so it has a result as well.
 		if _, damaged := errors.AsType[*daybook.DamageError](err); err == nil || damaged {
-			result := archiveResult{report, *rewrite && err == nil, write.codec}
+			result := archiveResult{ArchiveReport: report, rewrite: *rewrite && err == nil, codec: write.codec}
 			if err == nil {
-				err = app.checkSafePoints(cmd.Context())
+				result.after, err = app.checkSafePoints(cmd.Context())
 			}
 			return app.Conclude(result, err)
 		}
@@ -55,18 +56,18 @@ A running writer does this by itself.`,
 }
 
 // checkSafePoints fails if a snapshot or a cursor is damaged, since the archiver has then
-// stopped short of where it would have.
-func (a *App) checkSafePoints(ctx context.Context) error {
+// stopped short of where it would have. It returns the status that it has read.
+func (a *App) checkSafePoints(ctx context.Context) (statusResult, error) {
 	reader, err := a.OpenReader(ctx)
 	if err != nil {
-		return err
+		return statusResult{}, err
 	}
 	status, err := reader.Status(ctx, daybook.StatusOptions{})
 	if err != nil {
-		return err
+		return statusResult{}, err
 	}
 	a.warn(status.Warnings)
-	return a.foundBadFiles(status.Warnings)
+	return statusResult{Status: status, held: a.heldKeys()}, a.foundBadFiles(status.Warnings)
 }
 
 // AdviseUpload says how things stand if err, from an archiver run, is the bucket's.
@@ -81,6 +82,7 @@ type archiveResult struct {
 	daybook.ArchiveReport
 	rewrite bool
 	codec   string
+	after   statusResult
 }
 
 func (r archiveResult) WriteText(w io.Writer) {
@@ -94,5 +96,8 @@ func (r archiveResult) WriteText(w io.Writer) {
 	}
 	if r.Uploaded+r.Evicted > 0 {
 		fmt.Fprintf(w, "Uploaded %s, and took %s off this disk.\n", Plural(r.Uploaded, "archive"), Count(r.Evicted))
+	}
+	if r.after.Encryption != nil {
+		fmt.Fprintln(w, strings.Join(describeEncryption(r.after), "\n"))
 	}
 }

@@ -32,6 +32,7 @@ or have grown are copied. It works beside a running writer.`,
 		if err != nil {
 			return err
 		}
+		app.warnOfKeyIn(*to)
 		progress := app.Progress("copying", 0)
 		report, err := reader.Backup(cmd.Context(), *to, opts)
 		progress.End()

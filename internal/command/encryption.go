@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/daybook/daybook"
 	"github.com/daybook/daybook/internal/crypt"
+	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/keyring"
 )
 
@@ -116,7 +118,25 @@ func (a *App) keyAdvice() string {
 		"`" + a.name + " status` says that it is not needed. This is not damage."
 }
 
-func describeEncryption(s daybook.Status, inBucket bool) []string {
+// warnOfKeyIn is for a folder that gets copied or carried away.
+func (a *App) warnOfKeyIn(dir string) {
+	if a.age.keys == nil || dir == "" {
+		return
+	}
+	if _, inside := vfs.Inside(dir, a.age.identity); inside {
+		a.Logger.Warn("the secret key " + a.age.identity + " is inside " + dir + ", so whoever gets that folder can decrypt: keep it elsewhere")
+	}
+}
+
+// heldKeys returns the public keys of --age-identity.
+func (a *App) heldKeys() []string {
+	if a.age.keys == nil {
+		return nil
+	}
+	return a.age.keys.PublicKeys()
+}
+
+func describeEncryption(s statusResult) []string {
 	e := s.Encryption
 	what := "Backups are"
 	switch {
@@ -127,14 +147,23 @@ func describeEncryption(s daybook.Status, inBucket bool) []string {
 	}
 	lines := append([]string{what + " encrypted to:"}, describeRecipients(e.Recipients)...)
 	switch {
-	case s.Bucket == nil || s.Bucket.Detached && !inBucket:
-		return lines
+	case len(e.Recipients) == 0:
+		return []string{what + " encrypted, but it is not known to whom."}
+	case len(s.held) > 0 && !slices.Contains(e.Recipients, s.held[0]):
+		return append(lines, "The first key of --"+identityFlag+" is none of these, so no rotation to it has begun. Keep the old key.")
+	case s.Bucket == nil || s.Bucket.Detached && !s.inBucket:
 	case !e.Rekeying:
-		return append(lines, "All of the journal in the bucket is, so it needs no other key.")
+		lines = append(lines, "All of the journal in the bucket is, so it needs no other key.")
 	case e.ObjectsLeft > 0:
 		return append(lines, "Still clear or for other keys: "+Plural(e.ObjectsLeft, "object")+". Keep any old key.")
+	default:
+		return append(lines, "A writer has yet to make sure that older objects are too. Keep any old key.")
 	}
-	return append(lines, "A writer has yet to make sure that older objects are too. Keep any old key.")
+	// A new key that was put below the old one looks just like a rotation that is complete.
+	if slices.ContainsFunc(s.held, func(key string) bool { return !slices.Contains(e.Recipients, key) }) {
+		lines = append(lines, "Keep the FIRST key of --"+identityFlag+", which is in use. To rotate to a later one, move that to the top.")
+	}
+	return lines
 }
 
 func describeRecipients(keys []string) (lines []string) {

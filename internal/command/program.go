@@ -140,6 +140,7 @@ func (p Program) execute(ctx context.Context, app *App) error {
 				if err := app.age.load(cmd); err != nil {
 					return err
 				}
+				app.warnOfKeyIn(app.Dir)
 				return app.runOnSource(cmd, func() error { return run(cmd, args) })
 			}
 		}

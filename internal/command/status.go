@@ -36,7 +36,7 @@ func newStatus(app *App) *cobra.Command {
 			if len(status.Problems) > 0 {
 				err = Advise(app.foundProblems(status.Problems), "There may be more: `"+app.name+" verify` reads every file through.")
 			}
-			return app.Conclude(statusResult{status, app.InBucket()}, err)
+			return app.Conclude(statusResult{status, app.InBucket(), app.heldKeys()}, err)
 		},
 	}
 	cmd.Flags().BoolVar(&opts.Segments, "segments", false, "list every segment")
@@ -65,6 +65,8 @@ type statusResult struct {
 	daybook.Status
 	// inBucket says that the status was read from the bucket, and not from a folder.
 	inBucket bool
+	// held are the public keys of the identities that were given.
+	held []string
 }
 
 func (s statusResult) WriteText(w io.Writer) {
@@ -92,7 +94,7 @@ func (s statusResult) WriteText(w io.Writer) {
 		section(w, "bucket", s.describeBucket()...)
 	}
 	if s.Encryption != nil {
-		section(w, "encryption", describeEncryption(s.Status, s.inBucket)...)
+		section(w, "encryption", describeEncryption(s)...)
 	}
 	section(w, "snapshots", s.describeSnapshots()...)
 	section(w, "cursors", s.describeCursors()...)
