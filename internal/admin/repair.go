@@ -179,7 +179,10 @@ func (r *repair) run(ctx context.Context) error {
 	if err := r.repairArchived(ctx); err != nil {
 		return err
 	}
-	return r.confirm(ctx)
+	if err := r.confirm(ctx); err != nil {
+		return err
+	}
+	return r.noteRecipients()
 }
 
 // useMisplaced brings in the segments that lie in the wrong folder. A backup's are only read.

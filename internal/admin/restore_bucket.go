@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/replica"
@@ -113,6 +114,14 @@ func restoreFromArchives(ctx context.Context, client *remote.Client, source repl
 	}
 	if !request.Until.isSet() {
 		request.Until.Seq = new(b.next - 1)
+	}
+	if request.recipients, err = source.Recipients.Settle(request.To.Keys); err != nil {
+		return Restored{}, 0, err
+	}
+	// Without a manifest, a recovery key would be dropped in silence.
+	if to := request.recipients; !source.Recipients.IsSet() && len(to.Keys) == 1 {
+		b.warnings = append(b.warnings, journal.Problem{File: crypt.RecipientsFile,
+			Error: "the bucket does not say to whom it is encrypted, so the new journal has only " + to.String() + ": name any further recipients again"})
 	}
 	restored, err := restore(ctx, b.History, request)
 	switch {

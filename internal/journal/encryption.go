@@ -4,11 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/daybook/daybook/internal/crypt"
+	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
 )
+
+// RekeyNote says how far the bucket is encrypted. Only a journal that has recipients has the file.
+const RekeyNote = remote.Dir + "/rekeyed"
 
 // Recipients returns to whom the journal encrypts what leaves its folder. It is zero if it encrypts nothing.
 func (s Site) Recipients() (crypt.Recipients, error) { return crypt.ReadRecipients(s.FS, s.Dir) }
@@ -23,7 +28,19 @@ func (s Site) SettledRecipients(other crypt.Recipients) (crypt.Recipients, error
 	if err != nil {
 		return own, err
 	}
-	return other.Newer(own).Settle(s.Keys)
+	if own = other.Newer(own); !own.IsSet() && s.Keys == nil && s.HasEncryptedBucket() {
+		return own, crypt.NoKey("the journal in " + s.Dir + ", which has lost its file " + crypt.RecipientsFile + ",")
+	}
+	return own.Settle(s.Keys)
+}
+
+// HasEncryptedBucket is a second witness, so that the loss of one file does not end the encryption.
+func (s Site) HasEncryptedBucket() bool {
+	note, err := s.FS.Open(filepath.Join(s.Dir, RekeyNote))
+	if err == nil {
+		note.Close()
+	}
+	return err == nil
 }
 
 func (s Site) choosesRecipients() (chosen bool) {

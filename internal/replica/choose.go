@@ -32,6 +32,8 @@ type Source struct {
 	TailBytes int64
 	// Whole is false while the history before the tail is being uploaded.
 	Whole bool
+	// Recipients are those that the manifest remembers.
+	Recipients crypt.Recipients
 	// Damage is set if the newest entry or its manifest cannot be read. Only Family is known then.
 	Damage error
 	// locked is set instead if they are encrypted to another key.
@@ -124,6 +126,7 @@ func sourcesOf(ctx context.Context, client *remote.Client, families []segment.ID
 				Family: families[i], Lineage: journal.Lineage{Journal: v.head.Journal, Ancestors: m.Ancestors}, Machine: m.Machine,
 				Created: m.Created, Written: v.head.Time, began: m.Began, LastInput: max(v.head.To[inputs].Next, 1) - 1, Whole: m.whole(), client: client,
 			}
+			sources[i].Recipients, _ = m.recipients() // whoever copies the manifest reports that
 			for _, p := range m.pages() {
 				sources[i].TailBytes += p.Size
 			}

@@ -20,7 +20,7 @@ import (
 // This note says how many of the bucket's objects are not encrypted to the folder's recipients. Without it
 // a writer looks at each again, so it is never synced, and one that is damaged counts as none.
 const (
-	rekeyFile  = remote.Dir + "/rekeyed"
+	rekeyFile  = journal.RekeyNote
 	rekeyMagic = "DAYBKRKY"
 	rekeySize  = 28
 )
@@ -99,10 +99,9 @@ func (c *Copy) writeRecipients(m *manifest) error {
 	if err != nil || !theirs.IsSet() {
 		return err
 	}
-	if m.Rekeyed {
+	if _, err = c.Folder.SetRecipients(theirs); err == nil && m.Rekeyed {
 		writeRekeyNote(c.Folder, c.shelf.client.Location(), theirs, 0)
 	}
-	_, err = c.Folder.SetRecipients(theirs)
 	return err
 }
 

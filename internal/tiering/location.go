@@ -71,6 +71,10 @@ func (u *uplink) Remember() error {
 	if u.writer == nil {
 		return nil
 	}
+	// A node that leads without its key goes on, and its tasks show the failure.
+	if _, err := u.checkKeys(); err != nil && !u.shared() {
+		return err
+	}
 	at := u.bucket.Location
 	return changeLocation(u.folder, func(saved *remote.SavedLocation) {
 		if saved.URL != "" && saved.Location != at {
