@@ -25,6 +25,13 @@ type blockReader struct {
 
 	current *slot
 	ahead   []*slot
+	// waiting has the blocks ahead that no goroutine has begun.
+	waiting chan job
+}
+
+type job struct {
+	slot  *slot
+	entry entry
 }
 
 // A slot is the memory to decode one block in.
@@ -61,7 +68,7 @@ func (r *blockReader) next() ([]byte, error) {
 		if depth == 0 {
 			r.load(s, e)
 		} else {
-			s.busy.Go(func() { r.load(s, e) })
+			r.loadAhead(s, e)
 		}
 		r.ahead, r.entries = append(r.ahead, s), r.entries[1:]
 	}
@@ -71,6 +78,22 @@ func (r *blockReader) next() ([]byte, error) {
 	r.current = r.ahead[0]
 	r.ahead = append(r.ahead[:0], r.ahead[1:]...)
 	return r.current.result()
+}
+
+// loadAhead starts a goroutine, which loads whichever block has waited longest. The scheduler
+// runs the newest goroutine first, so with a block of its own for each, the caller would wait for
+// an old block while a core that had finished the newer ones stood idle.
+func (r *blockReader) loadAhead(s *slot, e entry) {
+	if r.waiting == nil {
+		r.waiting = make(chan job, maxAhead+1)
+	}
+	s.busy.Add(1)
+	r.waiting <- job{s, e}
+	go func() {
+		j := <-r.waiting
+		defer j.slot.busy.Done()
+		r.load(j.slot, j.entry)
+	}()
 }
 
 func (r *blockReader) close() {
