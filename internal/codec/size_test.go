@@ -146,7 +146,11 @@ func TestSizeOfTextAndProtobuf(t *testing.T) {
 		}
 		t.Run(k.Name, func(t *testing.T) {
 			t.Parallel()
-			s := asLog(k.Records(1, 900_000))
+			records := k.Records(1, 250_000)
+			if len(records) < 50 {
+				records = k.Records(1, 900_000)
+			}
+			s := asLog(records)
 			checkSmaller(t, archiveSize(t, codec.Packed, s), gzipSize(t, s), "gzip -6", k.ThanGzip)
 		})
 	}

@@ -71,7 +71,7 @@ func (r *layoutReader) read(dst []byte, records int, leads []column) ([]byte, []
 	r.readTemplates()
 	runs := in.Count(fields.MaxRuns)
 	l.Runs = in.alone(runs)
-	if _, ok := resolveNew(l.Runs, 0); !ok {
+	if !resolveNew(l.Runs, 0) {
 		in.Fail()
 	}
 	l.Repeats = in.after(l.Runs)
@@ -126,9 +126,9 @@ func (r *columnReader) fill(values []uint64) {
 	}
 }
 
-// resolveNew undoes [markNew].
-func resolveNew(values []uint64, first uint64) (next uint64, ok bool) {
-	next = first
+// resolveNew undoes [markNew], and reports whether every number has been given out.
+func resolveNew(values []uint64, first uint64) bool {
+	next := first
 	for i, v := range values {
 		switch {
 		case v == 0:
@@ -140,10 +140,10 @@ func resolveNew(values []uint64, first uint64) (next uint64, ok bool) {
 			values[i] = first + v
 		}
 		if values[i] >= next {
-			return next, false
+			return false
 		}
 	}
-	return next, true
+	return true
 }
 
 func (r *layoutReader) readSteps() {
@@ -306,10 +306,8 @@ func (r *layoutReader) readValues(n int, first uint64) {
 	if r.aligner.show(&in.view, rows); !in.Failed() {
 		in.fill(literals)
 	}
-	if marked {
-		if _, ok := resolveNew(literals, first); !ok {
-			in.Fail()
-		}
+	if marked && !resolveNew(literals, first) {
+		in.Fail()
 	}
 	if rows == nil || in.Failed() {
 		return

@@ -52,10 +52,9 @@ func roundTrip(t failer, e *Encoder, d *Decoder, b Block) []byte {
 // samples returns small blocks that have every coding of version 2 between them.
 func samples() (blocks []Block) {
 	for i, k := range corpus.Kinds {
-		switch records := k.Records(1, 12_000); {
-		case len(records) == 1:
+		if records := k.Records(1, 12_000); len(records[0]) > MaxSize {
 			blocks = append(blocks, Block{Bytes: records[0][1000:41_000]})
-		default:
+		} else {
 			blocks = append(blocks, blockOf([]int{0, 8, 16, 3}[i%4], records[:min(len(records), 1500)]))
 		}
 	}

@@ -25,6 +25,7 @@ var (
 	OfStrings = Limits{Fields: 1 << 8, Steps: 1 << 10, Templates: 1 << 10, Listed: 1 << 13}
 )
 
+// The limits that every layout has.
 const (
 	// MaxValues bounds the values of a field.
 	MaxValues  = 1 << 14
@@ -42,6 +43,7 @@ var le = binary.LittleEndian
 // A Kind says how a field's values print.
 type Kind uint8
 
+// The kinds, as they are numbered in the format.
 const (
 	// String values are indexes into [Layout.Strings].
 	String Kind = iota
@@ -58,6 +60,7 @@ const (
 // An Action is what a step does after its literal.
 type Action uint16
 
+// The actions, as they are numbered in the format.
 const (
 	// End ends the record.
 	End Action = iota

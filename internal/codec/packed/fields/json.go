@@ -46,11 +46,11 @@ func jsonStart(b []byte) int {
 	if len(rest) > 1 && (rest[0] == '{' || rest[0] == '[' && (b[len(b)-1] == ']' || bytes.IndexByte([]byte("[{\"\r\n"), rest[1]) >= 0)) {
 		return 0
 	}
-	colon := bytes.Index(near, []byte(`":`))
-	if colon < 0 {
+	key, _, found := bytes.Cut(near, []byte(`":`))
+	if !found {
 		return -1
 	}
-	return bytes.LastIndexByte(near[:colon], '"')
+	return bytes.LastIndexByte(key, '"')
 }
 
 // anyText splits the record from an offset on, as JSON as far as that goes.
