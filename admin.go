@@ -114,7 +114,7 @@ type RepairOptions struct {
 	// Backup names a folder that [Reader.Backup] wrote, as one more source of copies. If
 	// either of the two has forked since, only the history that they share is used.
 	Backup string
-	// RebuildSnapshots takes every snapshot again, kept or archived, by replaying from input 1,
+	// RebuildSnapshots takes every snapshot again, kept or archived, by replaying all history,
 	// and sets the old files aside. It is for a fix that changes the machine's state and none of its
 	// events. If any event differs, nothing is taken again.
 	RebuildSnapshots bool

@@ -72,6 +72,9 @@ func PruneClosed(ctx context.Context, site journal.Site, policy tiering.Policy, 
 		return PrunePlan{}, err
 	}
 	defer lock.Close()
+	if err := checkNoCopy(f); err != nil {
+		return PrunePlan{}, err
+	}
 	// The claim refuses a folder that the bucket's journal has gone on without, whose objects are no longer its own.
 	mover := tiering.NewMover(f, policy)
 	if err := mover.Attach(); err != nil {
@@ -88,6 +91,19 @@ func PruneClosed(ctx context.Context, site journal.Site, policy tiering.Policy, 
 		return cmp.Or(mover.Prune(ctx, start), f.CheckInPlace())
 	}
 	return Prune(ctx, f, request)
+}
+
+// checkNoCopy stops a rehearsal on a plain copy, which would take the bucket from the original and delete its history.
+func checkNoCopy(f *journal.Folder) error {
+	saved, err := f.Link.ReadLocation()
+	if err != nil || saved.URL == "" || saved.Detached {
+		return err
+	}
+	if copied, err := replica.IsCopy(f, saved.Location); err != nil || !copied {
+		return err
+	}
+	return journal.OptionError(fmt.Sprintf("%s is a copy of the folder that writes to %s, and a prune would delete the original's history there. "+
+		"To rehearse, prune a backup. If the journal has moved here, run archive or start its writer first", f.Dir, saved.Location))
 }
 
 // prove replays the history that is to go, since nobody can do so afterwards, and returns what has to outlast it.

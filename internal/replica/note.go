@@ -7,14 +7,15 @@ import (
 	"github.com/daybook/daybook/internal/journal"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/vfs"
 )
 
-// The note lets a status say how far the bucket goes without asking it. Nothing else depends on it,
-// so it is never synced, and one that is missing or damaged counts as none.
+// The note lets a status say how far the bucket goes without asking it, and a prune tell a folder from a copy of it.
+// No record depends on it, so it is never synced, and one that is missing or damaged counts as none.
 const (
 	noteFile  = remote.Dir + "/shipped"
 	noteMagic = "DAYBKSHP"
-	noteSize  = 44
+	noteSize  = 52
 )
 
 // Shipped is how far a bucket has a journal without a gap, and when it last took an entry.
@@ -49,7 +50,8 @@ func writeNote(f *journal.Folder, at remote.Location, head header) {
 
 func writeShipped(f *journal.Folder, at remote.Location, s Shipped) {
 	fields := le.AppendUint32(nil, locationSum(at))
-	for _, n := range []uint64{s.Input, s.Event, uint64(s.Time.UnixNano())} {
+	birth, _ := vfs.BirthOf(f.FS, f.Dir) // 0 stands for not known
+	for _, n := range []uint64{s.Input, s.Event, uint64(s.Time.UnixNano()), uint64(birth)} {
 		fields = le.AppendUint64(fields, n)
 	}
 	overwrite(f.FS, filepath.Join(f.Dir, noteFile), preamble(noteMagic, fields))
@@ -57,17 +59,29 @@ func writeShipped(f *journal.Folder, at remote.Location, s Shipped) {
 
 // ReadShipped returns what a folder's writer has noted of the bucket at a location, or the zero value.
 func ReadShipped(f *journal.Folder, at remote.Location) Shipped {
+	s, _ := readNote(f, at)
+	return s
+}
+
+// IsCopy says that the last writer of a folder's files wrote to the bucket from another folder.
+func IsCopy(f *journal.Folder, at remote.Location) (bool, error) {
+	_, noted := readNote(f, at)
+	birth, err := vfs.BirthOf(f.FS, f.Dir)
+	return noted != 0 && birth != 0 && noted != birth, err
+}
+
+func readNote(f *journal.Folder, at remote.Location) (_ Shipped, birth int64) {
 	file, err := f.FS.Open(filepath.Join(f.Dir, noteFile))
 	if err != nil {
-		return Shipped{}
+		return Shipped{}, 0
 	}
 	defer file.Close()
 	b := make([]byte, noteSize)
 	for range 2 { // a read may meet a write
 		n, _ := file.ReadAt(b, 0)
 		if segment.CheckPreamble(b[:n], noteSize, "note", noteMagic, formatVersion) == nil && le.Uint32(b[12:]) == locationSum(at) {
-			return Shipped{Input: le.Uint64(b[16:]), Event: le.Uint64(b[24:]), Time: time.Unix(0, int64(le.Uint64(b[32:]))).UTC()}
+			return Shipped{Input: le.Uint64(b[16:]), Event: le.Uint64(b[24:]), Time: time.Unix(0, int64(le.Uint64(b[32:]))).UTC()}, int64(le.Uint64(b[40:]))
 		}
 	}
-	return Shipped{}
+	return Shipped{}, 0
 }

@@ -389,6 +389,18 @@ func TestADigestStillProvesTheSetup(t *testing.T) {
 	must.Equal(t, "the verdict after an edit", cause(digests[1]), "edited")
 }
 
+func TestAPlainCopyPrunesOnlyOnceItIsTheWriter(t *testing.T) {
+	r := newRig(t).withBucket().written()
+	r.copyFolder("/staging")
+	objects, opts := r.bucket.Keys(""), daybook.PruneOptions{BeforeSeq: 301, Apply: true}
+	if _, err := r.pruneIn("/staging", opts); !errors.Is(err, daybook.ErrInvalid) || !strings.Contains(err.Error(), "is a copy") {
+		t.Errorf("got %v", err)
+	}
+	must.Equal(t, "whether the bucket is as it was", slices.Equal(objects, r.bucket.Keys("")), true)
+	must.Get(daybook.Archive(t.Context(), "/staging", vfs.With(daybook.ArchiveOptions{Remote: r.opts.Remote}, r.disk.Start())))
+	must.Equal(t, "the start", must.Get(r.pruneIn("/staging", opts)).FirstInput, 301)
+}
+
 func TestACopyThatArchiveDetachesHoldsAPrune(t *testing.T) {
 	r := newRig(t).withBucket().written()
 	r.copyFolder("/staging")
@@ -454,6 +466,7 @@ func TestRepairTellsAFolderOfAPruneThatItHasMissed(t *testing.T) {
 	r := newRig(t).withBucket().written()
 	digests := r.digestsAt(last)
 	r.copyFolder("/newer")
+	must.Get(daybook.Archive(t.Context(), "/newer", vfs.With(daybook.ArchiveOptions{Remote: r.opts.Remote}, r.disk.Start())))
 	must.Get(r.pruneIn("/newer", daybook.PruneOptions{BeforeSeq: 301, Apply: true}))
 	objects := r.bucket.Archives()
 	must.Equal(t, "whether it is repaired", r.repair(daybook.RepairOptions{Apply: true}).OK, true)
