@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,6 +44,10 @@ func (f *ageFlags) load(cmd *cobra.Command) error {
 	case f.identity == "" && f.recipients != nil:
 		return Usagef("--%s needs --%s FILE, since all that is written is read back", recipientFlag, identityFlag)
 	case f.identity == "":
+		// A script that has failed to find its key must not start a journal in the clear.
+		if _, isSet := os.LookupEnv(variableFor(identityFlag)); isSet {
+			return Usagef("%s is empty: give it the path of an identity file, or unset it", variableFor(identityFlag))
+		}
 		return nil
 	}
 	further, err := f.recipients.resolve()
