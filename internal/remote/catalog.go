@@ -117,7 +117,7 @@ func (l Catalog) DropBefore(seq uint64) error {
 	if c.BeginAt(seq); c.begin == 0 {
 		return c.err
 	}
-	for range c.From(0) { //nolint:revive // reading them shows any damage
+	for range c.From(0) { // reading them shows any damage
 	}
 	if c.damage != nil {
 		return c.damage
