@@ -153,6 +153,7 @@ func (l *load) submit(ctx context.Context) (err error) {
 		return nil
 	})
 	l.result.Commands, l.result.Timers, l.result.Events = f.committed()
+	l.result.SlowedSeconds = f.journal.WriterStatus().SlowedSeconds
 	counts := file.Counts()
 	l.result.Skipped, l.result.Withdrawn, l.result.Expired = counts.Skipped, counts.Withdrawn, counts.Expired
 	if l.result.format == orderfile.LOBSTER {
@@ -266,6 +267,8 @@ type loadResult struct {
 	// Timers counts the expire commands that the journal added, because orders were due by
 	// the time of a command.
 	Timers uint64 `json:"timers,omitempty"`
+	// SlowedSeconds is how long the commands waited for the archiver.
+	SlowedSeconds float64 `json:"slowed_seconds,omitempty"`
 
 	format orderfile.Format
 	// complete says that every command is committed, whatever may fail after that.
@@ -276,6 +279,10 @@ type loadResult struct {
 func (r loadResult) WriteText(w io.Writer) {
 	fmt.Fprintf(w, "Loaded %s in %s, which gave %s.\n",
 		command.Plural(r.Commands, "command"), command.Elapsed(r.elapsed), command.Plural(r.Events, "event"))
+	if r.SlowedSeconds >= 1 {
+		fmt.Fprintf(w, "Waited %s of that for the archiver to keep up. --max-backlog 0 trades that for disk space.\n",
+			command.Elapsed(time.Duration(r.SlowedSeconds*float64(time.Second))))
+	}
 	if r.Timers > 0 {
 		fmt.Fprintf(w, "Added %s for orders whose time had come.\n", command.Plural(r.Timers, "expire command"))
 	}
