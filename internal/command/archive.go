@@ -33,6 +33,7 @@ A running writer does this by itself.`,
 		if *rewrite && write.codec == "" {
 			return Advise(Usagef("--rewrite needs --codec, to say what every archive is to become"), "`"+app.name+" status --segments` shows what they are now.")
 		}
+		defer collectSooner(10)() // two encoders of packed can hold 30 MiB
 		remote := write.bucket.storage(app)
 		remote.Detach = write.bucket.none()
 		report, err := daybook.Archive(cmd.Context(), app.Dir, daybook.ArchiveOptions{

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -98,7 +97,7 @@ func (e *export) run(ctx context.Context, log parquet.Log) error {
 		write = parquet.WriteDays
 	}
 
-	defer collectSooner()()
+	defer collectSooner(25)()
 	bar := exportBar{app: e.app, Progress: e.app.Progress("exporting", 0)}
 	opts.Progress = bar.show
 	report, err := write(ctx, reader, tables.Definition, e.out, opts)
@@ -112,20 +111,6 @@ func (e *export) run(ctx context.Context, log parquet.Log) error {
 		return e.advise(ctx, err, days)
 	}
 	return e.app.Print(exportResult{report, log, e.out, days})
-}
-
-// collectSooner keeps the garbage that large records leave from adding much to the peak memory. Nearly
-// all of it is buffers without pointers, so that costs little.
-func collectSooner() (undo func()) {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return func() {}
-	}
-	percent, limit := debug.SetGCPercent(25), debug.SetMemoryLimit(-1)
-	debug.SetMemoryLimit(min(limit, 56<<20))
-	return func() {
-		debug.SetGCPercent(percent)
-		debug.SetMemoryLimit(limit)
-	}
 }
 
 func (e *export) advise(ctx context.Context, err error, days bool) error {
