@@ -9,7 +9,7 @@ import (
 )
 
 // A Writer turns a segment into an archive, batch by batch. It encodes two blocks at
-// a time if there is a core to spare, and the result is the same. It holds no
+// a time if there is a core and memory to spare, and the result is the same. It holds no
 // goroutine between calls, so it may be dropped at any time.
 type Writer struct {
 	// Busy may be set before the first call.
@@ -22,7 +22,12 @@ type Writer struct {
 	version uint16
 	// filling takes the next bytes. full, if set, has the block before them.
 	filling, full *bench
+	// alone says that an encoder has grown too large for a second to be kept beside it.
+	alone bool
 }
+
+// A growing encoder takes memory according to what it is given.
+type growing interface{ Heavy() bool }
 
 // A bench is the memory to encode one block in.
 type bench struct {
@@ -96,7 +101,9 @@ func (w *Writer) endBlock() error {
 	if len(block.bytes) == 0 {
 		return nil
 	}
-	if w.full != nil || !w.Busy.sparesCore() {
+	// The first blocks show how much memory an encoder will take. The very first may be short.
+	_, grows := w.filling.encoder.(growing)
+	if w.full != nil || w.alone || grows && len(w.entries) < 2*entrySize || !w.Busy.sparesCore() {
 		return w.flush()
 	}
 	block.start.Offset += int64(len(block.bytes))
@@ -125,6 +132,9 @@ func (w *Writer) flush() error {
 func (w *Writer) write(b *bench) error {
 	if b.err != nil {
 		return b.err
+	}
+	if e, grows := b.encoder.(growing); grows && e.Heavy() {
+		w.alone = true
 	}
 	w.version = max(w.version, b.version)
 	w.entries = entry{

@@ -95,6 +95,12 @@ func (e *Encoder) Encode(dst []byte, b Block) ([]byte, error) {
 	return e.best.append(dst), e.general.err
 }
 
+// Heavy reports whether it has met a block so dense with values that it now holds about 15 MiB.
+func (e *Encoder) Heavy() bool {
+	const mostValues = 96 << 10
+	return e.layout != nil && e.layout.splitter.Room() > mostValues
+}
+
 func (e *Encoder) begin() {
 	e.next.text.reset()
 	e.out.Reset(e.next.bits[:0])

@@ -75,6 +75,9 @@ func (s *Splitter) SplitStrings(records []Record, mostValues int) *Layout {
 	return s.split(records, mostValues, mostValues)
 }
 
+// Room returns how many values it has come to hold memory for.
+func (s *Splitter) Room() int { return cap(s.tokens) }
+
 func (s *Splitter) split(records []Record, mostValues, mostVarying int) *Layout {
 	if s.mostTokens = mostValues; !s.takeSurvey(records, mostVarying) {
 		return nil
