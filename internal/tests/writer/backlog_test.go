@@ -124,3 +124,23 @@ func TestLoadDoesNotOutrunAReaderWithAPacer(t *testing.T) {
 		must.Equal(t, "the longest wait after Release", f.run(time.Second/4), 0)
 	})
 }
+
+func TestDamagedSegmentsAreNoBacklog(t *testing.T) {
+	onFlood(t, asItIs, func() simfs.Fault { time.Sleep(10 * time.Millisecond); return simfs.None }, func(f flood) {
+		must.Succeed(t, f.journal.Reader().SetCursor(f.Context(), "hold", 0))
+		f.run(2 * time.Second)
+		fsys := f.Disk.Start()
+		segments := must.Get(f.journal.Reader().Status(f.Context(), daybook.StatusOptions{Segments: true})).Events.Segments
+		for _, s := range segments[:len(segments)-8] {
+			file := must.Get(fsys.OpenWrite(fixture.SimDir + "/" + s.File))
+			must.Get(file.WriteAt([]byte("damage"), floodSegment/2))
+			must.Succeed(t, file.Close())
+		}
+		must.Succeed(t, f.journal.Reader().DropCursor(f.Context(), "hold"))
+		f.run(2 * time.Second) // in which the archiver finds that out
+		if wait, left := f.run(time.Second), f.archivable(); wait > 0 || left < floodLimit {
+			t.Errorf("an input waited %v, and %d bytes are left to archive", wait, left)
+		}
+		must.Equal(t, "the backlogs that limit inputs", len(f.journal.WriterStatus().Behind), 0)
+	})
+}
