@@ -52,7 +52,7 @@ fuzz:
 		done; \
 	done
 
-# Needs Linux, DAYBOOK_DATA, the gzip, xz and zstd programs, and 6 GB under TMPDIR.
+# Needs Linux, DAYBOOK_DATA, the gzip, xz and zstd programs, Maven, a JDK, and 6 GB under TMPDIR.
 bench:
 	go run -C bench .
 
