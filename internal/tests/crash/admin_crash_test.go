@@ -28,6 +28,14 @@ func (v *donePromise) Clone() *donePromise { return new(*v) }
 // writer's own, which its simulation covers, or are of a folder that a later step syncs
 // again, or guard against a writer that had crashed before.
 func crashAdminTask(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs.FS) error, needed ...syncName) {
+	s := adminScenario(disk, work, resume, audit)
+	survivesCrashes(t, s)
+	if !testing.Short() {
+		requireSyncsNeeded(t, s, needed...)
+	}
+}
+
+func adminScenario(disk *simfs.Disk, work, resume, audit func(vfs.FS) error) simfs.Scenario[*donePromise] {
 	s := simfs.Scenario[*donePromise]{
 		Disk: disk, Promises: new(donePromise), Seed: sweep.Seed(), Cuts: 1, Again: 1, OneIn: sampleRate(30), Generalize: kindOfFile,
 		Work: func(d *simfs.Disk, v *donePromise) error {
@@ -51,10 +59,7 @@ func crashAdminTask(t *testing.T, disk *simfs.Disk, work, resume, audit func(vfs
 	case !exhaustive():
 		s.Again = 0
 	}
-	survivesCrashes(t, s)
-	if !testing.Short() {
-		requireSyncsNeeded(t, s, needed...)
-	}
+	return s
 }
 
 // holds checks that the journal in dir has just these inputs, and that nothing is wrong

@@ -31,8 +31,13 @@ func TestSimCrashDuringBackupThatRotatesItsKey(t *testing.T) {
 		}
 		return rotate(fsys)
 	}
-	crashAdminTask(t, s.Disk, rotate, resume, func(fsys vfs.FS) error {
+	scenario := adminScenario(s.Disk, rotate, resume, func(fsys vfs.FS) error {
 		_, err := holdsWith(with("new", fsys), to, s.Inputs)
 		return err
 	})
+	// Each file that is opened costs a key exchange, so even a full run takes a sample.
+	if *soak == 0 {
+		scenario.OneIn, scenario.Cuts, scenario.Again = 20, 0, 0
+	}
+	survivesCrashes(t, scenario)
 }

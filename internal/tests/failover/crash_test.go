@@ -59,7 +59,7 @@ func (h *host) momentsOf(steps ...step) (moments []moment) {
 }
 
 func TestSimDiskIsLostAtEachPoint(t *testing.T) {
-	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
+	alsoEncrypted(t, daybook.AckDisk, func(t *testing.T, ack daybook.Ack) {
 		var moments []moment
 		simulated(t, func(t *testing.T) {
 			h := newHost(t, "old", ack, fixture.NewBucket())

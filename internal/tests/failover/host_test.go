@@ -28,19 +28,18 @@ const (
 	latency = 2 * time.Millisecond
 )
 
-// inBothModes runs a test for each place from which inputs can be answered. Some then run again with encryption.
+// inBothModes runs a test for each place from which inputs can be answered.
 func inBothModes(t *testing.T, test func(*testing.T, daybook.Ack)) {
 	t.Run("AckDisk", func(t *testing.T) { test(t, daybook.AckDisk) })
 	t.Run("AckBucket", func(t *testing.T) { test(t, daybook.AckBucket) })
-	if t.Name() != "TestSimDiskIsLostAtEachPoint" && (!sweep.Full() || t.Name() != "TestSimManyRepliesAreLostLateOrWrong") {
-		return
-	}
+}
+
+// alsoEncrypted is inBothModes, and then one of them with encryption, whose key exchanges make a run several times slower.
+func alsoEncrypted(t *testing.T, ack daybook.Ack, test func(*testing.T, daybook.Ack)) {
+	inBothModes(t, test)
 	keys = fixture.Keyring("host")
 	defer func() { keys = nil }()
-	t.Run("encrypted AckDisk", func(t *testing.T) { test(t, daybook.AckDisk) })
-	if sweep.Full() {
-		t.Run("encrypted AckBucket", func(t *testing.T) { test(t, daybook.AckBucket) })
-	}
+	t.Run("encrypted", func(t *testing.T) { test(t, ack) })
 }
 
 // keys are those of every host, while a test runs with encryption.
@@ -158,8 +157,13 @@ func (h *host) List(ctx context.Context, prefix string, found func(string, int64
 
 var numbers = regexp.MustCompile(`[0-9a-f]{16,}|\d+`)
 
-// orAll returns the size of a sample: quick, or no limit in a full run.
-func orAll(quick int) int { return sweep.Size(quick, math.MaxInt) }
+// orAll returns the size of a sample: quick, or no limit in a full run without encryption.
+func orAll(quick int) int {
+	if keys != nil {
+		return sweep.Size(quick/2, 4*quick)
+	}
+	return sweep.Size(quick, math.MaxInt)
+}
 
 // sample returns the indexes of up to n steps to try. It spreads them over the kinds of step, so
 // that the many alike do not crowd out the rare.

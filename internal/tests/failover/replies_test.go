@@ -126,7 +126,7 @@ func survives(t *testing.T, ack daybook.Ack, m mishap, nth int) {
 
 // Requests go wrong all through a life that merges, and none of it may cost an input.
 func TestSimManyRepliesAreLostLateOrWrong(t *testing.T) {
-	inBothModes(t, func(t *testing.T, ack daybook.Ack) {
+	alsoEncrypted(t, daybook.AckBucket, func(t *testing.T, ack daybook.Ack) {
 		for i := range sweep.Size(1, 8) {
 			simulate(t, fmt.Sprint(i), func(t *testing.T) {
 				old := founder(t, ack)
