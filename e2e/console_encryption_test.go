@@ -27,6 +27,7 @@ func TestConsoleSaysWhetherTheBucketIsEncrypted(t *testing.T) {
 	b := openBrowser(t, s.url)
 	b.sees("#safety", "It is being encrypted to 2 keys, with", "keep any old key")
 	b.sees("#troubles", "both clear and encrypted")
+	b.expectFailedRequests(outageNoise)
 	s.stop()
 
 	bucket.Set(nil)
