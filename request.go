@@ -166,7 +166,7 @@ func (j *Journal) Recall(ctx context.Context, caller, key string) ([]Result, err
 	}
 	var all []Result
 	for digest := idempotency.DigestOf(caller, key); ; {
-		ticket, known, err := j.sequencer.Find(ctx, digest)
+		ticket, known, err := j.findDurable(ctx, digest)
 		switch {
 		case err != nil:
 			return nil, err
@@ -174,9 +174,6 @@ func (j *Journal) Recall(ctx context.Context, caller, key string) ([]Result, err
 			return nil, ErrUnknownKey
 		case !known:
 			return all, nil
-		}
-		if _, err := (Pending{ticket}).Wait(ctx); err != nil {
-			return nil, err
 		}
 		call, results, err := j.readAnswer(ctx, digest, ticket)
 		if err != nil {

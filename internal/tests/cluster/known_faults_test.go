@@ -243,6 +243,24 @@ func TestNeitherEntriesNorKeysSurviveATruncation(t *testing.T) {
 	})
 }
 
+func TestLookUpOfAKeyInFlightOutlastsTheLossOfTheLead(t *testing.T) {
+	inWorld(t, 3, func(w *world) {
+		old, _ := w.startAll()
+		w.write(old, 1)
+		w.isolate(old)
+		r := w.newRequest(1, true, 0)
+		submitted := w.inBackground(func() error { return w.submit(old, r) })
+		time.Sleep(50 * time.Millisecond)
+		began := time.Now()
+		known, err := old.node().HasKey(context.Background(), r.Caller, r.Key)
+		must.Succeed(w, err)
+		must.Equal(w, "that it has waited for the call", time.Since(began) > 0, true)
+		must.Equal(w, "that it knows the key", known, false)
+		must.Fail(w, <-submitted, daybook.ErrUnknownOutcome)
+		w.finish()
+	})
+}
+
 // etcd 20418.
 func TestPausedLeaderServesNoStaleRead(t *testing.T) {
 	inWorld(t, 3, func(w *world) {
