@@ -96,7 +96,7 @@ func PruneClosed(ctx context.Context, site journal.Site, policy tiering.Policy, 
 // checkNoCopy stops a rehearsal on a plain copy, which would take the bucket from the original and delete its history.
 func checkNoCopy(f *journal.Folder) error {
 	saved, err := f.Link.ReadLocation()
-	if err != nil || saved.URL == "" || saved.Detached {
+	if err != nil || !saved.Own() {
 		return err
 	}
 	if copied, err := replica.IsCopy(f, saved.Location); err != nil || !copied {
@@ -154,7 +154,7 @@ func (p *planner) prove(ctx context.Context) (pruned.File, error) {
 // ownBucket returns a client of the bucket that a folder writes to, or nil.
 func ownBucket(f *journal.Folder) (*remote.Client, error) {
 	saved, err := f.Link.ReadLocation()
-	if err != nil || saved.URL == "" || saved.Detached {
+	if err != nil || !saved.Own() {
 		return nil, err
 	}
 	return f.Link.ClientAt(saved.Location)

@@ -68,6 +68,9 @@ type SavedLocation struct {
 	Detached, Unasked bool
 }
 
+// Own reports whether there is a bucket, and the folder may write to it.
+func (s SavedLocation) Own() bool { return s.URL != "" && !s.Detached }
+
 // The flags of a location file. Format version 1 has only the first.
 const (
 	adoptedFlag = 1 << iota

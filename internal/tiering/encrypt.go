@@ -22,7 +22,7 @@ func (u *uplink) checkKeys() (encrypted bool, _ error) {
 		return to.IsSet(), err
 	}
 	saved, _ := f.Link.ReadLocation() // Attach reports it
-	if f.Connect != nil && !u.bucket.Detach && (u.bucket.URL != "" || saved.URL != "" && !saved.Detached) {
+	if f.Connect != nil && !u.bucket.Detach && (u.bucket.URL != "" || saved.Own()) {
 		return true, crypt.NoKey("the journal in " + f.Dir)
 	}
 	return true, nil

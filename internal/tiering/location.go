@@ -40,7 +40,7 @@ func (u *uplink) Attach() error {
 		return err
 	case bucket.Detach:
 		return u.detach(saved)
-	case bucket.URL == "" && (saved.URL == "" || saved.Detached):
+	case bucket.URL == "" && !saved.Own():
 		return bucket.CheckNew()
 	case f.Connect == nil:
 		u.logger.Warn("the journal has a bucket, and this writer has no way to reach it: the bucket falls behind", "bucket", saved.URL)
@@ -56,7 +56,7 @@ func (u *uplink) Attach() error {
 
 // detach makes a fork due first, so that no crash leaves a copy on its own under the old id.
 func (u *uplink) detach(saved remote.SavedLocation) error {
-	if saved.URL == "" || saved.Detached {
+	if !saved.Own() {
 		return nil
 	}
 	if err := u.folder.SetRole(journal.RoleBackup); err != nil {

@@ -29,7 +29,7 @@ func checkMayBegin(f *journal.Folder, start pruned.Start) error {
 		}
 	}
 	saved, err := f.Link.ReadLocation()
-	if err != nil || saved.URL == "" || saved.Detached {
+	if err != nil || !saved.Own() {
 		return err
 	}
 	// The tail is read from the logs, so it could never get past records that are gone.
