@@ -10,13 +10,7 @@ import (
 )
 
 func TestConsoleSaysWhetherTheBucketIsEncrypted(t *testing.T) {
-	bucket := s3test.Start()
-	t.Cleanup(bucket.Close)
-	j := newJournal(t)
-	for name, value := range bucket.Env() {
-		j.env = append(j.env, name+"="+value)
-	}
-	s := j.serve("--remote", "s3://"+s3test.Bucket+"/console", "--s3-endpoint", bucket.URL)
+	j, s, bucket := serveWithBucket(t)
 	list(s, "ACME")
 	s.stop()
 

@@ -89,14 +89,19 @@ func TestConsoleMarksDamageAndGaps(t *testing.T) {
 	b.sees("#events-log .holder", "The oldest snapshot")
 }
 
-func TestConsoleSaysHowFarTheBucketHasTheHistory(t *testing.T) {
+// serveWithBucket starts a new journal's service, and a bucket for it that can be made to fail.
+func serveWithBucket(t *testing.T) (journal, *service, *s3test.Server) {
 	bucket := s3test.Start()
 	t.Cleanup(bucket.Close)
 	j := newJournal(t)
 	for name, value := range bucket.Env() {
 		j.env = append(j.env, name+"="+value)
 	}
-	s := j.serve("--remote", "s3://"+s3test.Bucket+"/console", "--s3-endpoint", bucket.URL)
+	return j, j.serve("--remote", "s3://"+s3test.Bucket+"/console", "--s3-endpoint", bucket.URL), bucket
+}
+
+func TestConsoleSaysHowFarTheBucketHasTheHistory(t *testing.T) {
+	_, s, bucket := serveWithBucket(t)
 	list(s, "ACME")
 	b := openBrowser(t, s.url)
 	b.sees("#safety", "Your history is safe.", "The disk has it up to input 1.", "The bucket has it up to input 1.")
