@@ -1,5 +1,5 @@
 // Package codec knows the bytes of an archive: a finished segment, compressed in
-// independent blocks, with an index that finds the block of any seq.
+// blocks, with an index that finds the block of any seq.
 //
 // Blocks, index, seeking and reading ahead are the same for every codec. A
 // [Codec] says only how one block is coded and how the index is wrapped.
@@ -10,9 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"strings"
 
+	"github.com/daybook/daybook/internal/codec/packed"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -32,9 +32,6 @@ type Codec struct {
 
 	// A block ends before a batch that would take it past either of these.
 	blockSize, blockRecords int
-
-	// mayGrow, if set, says whether a full block should go on to twice its size.
-	mayGrow func(block []byte, records int) bool
 
 	newEncoder func() encoder
 	newDecoder func() decoder
@@ -77,16 +74,15 @@ type block struct {
 	start    segment.Position
 	bytes    []byte
 	checksum uint32
+	// past is the end of the block before, which a codec may copy from. A decoder that
+	// lacks it says so, by [packed.ErrNeedsPast].
+	past []byte
 }
 
-// A Busy reports whether more urgent work has been going on since it was last asked.
-// A nil Busy never does.
-type Busy func() bool
+// follow gives b its past, from the bytes of the block before.
+func (b *block) follow(before []byte) { b.past = append(b.past[:0], packed.PastOf(before)...) }
 
-// sparesCore keeps the last free core for urgent work, which would else wait for it.
-func (busy Busy) sparesCore() bool { return busy == nil || runtime.GOMAXPROCS(0) > 2 || !busy() }
-
-// An encoder compresses blocks, one at a time and each by itself.
+// An encoder compresses blocks, one at a time.
 type encoder interface {
 	// encode also returns the oldest version of the format that has the block's coding.
 	encode(dst []byte, b block) (stored []byte, version uint16, err error)

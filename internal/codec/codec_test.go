@@ -220,7 +220,7 @@ func TestAnArchiveIsTheSameOnOneCoreOrTwo(t *testing.T) {
 		for period := 1; period <= 3; period++ {
 			var got bytes.Buffer
 			w, asked := c.NewWriter(&got, h), 0
-			w.Busy = func() bool { asked++; return asked%period == 0 }
+			w.spareCore = func() bool { asked++; return asked%period != 0 }
 			if err := eachBatch(segment.NewScanner(inMemory(original), h, h.Start()), w.Add); err != nil || !bytes.Equal(got.Bytes(), want) {
 				t.Errorf("busy once in %d times: %d bytes and error %v, want the same %d bytes", period, got.Len(), err, len(want))
 			}

@@ -6,12 +6,12 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
-	"runtime"
 	"slices"
-	"time"
 
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/gzip"
+
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // Gzip stores each block as a gzip member and the index in the extra fields of
@@ -70,22 +70,6 @@ func gunzip(archive io.Reader) (io.Reader, bool, error) {
 type gzipEncoder struct {
 	writer *flate.Writer
 	out    bytes.Buffer
-	// credit is how much longer it has worked than waited, within maxCredit either way.
-	credit time.Duration
-}
-
-const maxCredit = 20 * time.Millisecond
-
-// yield lets others run. On a busy machine an input would else wait for a core until the
-// scheduler stepped in, which takes many times as long as an fsync. But a yield goes behind
-// every goroutine that can run, so it waits only as long in all as it works, or a service
-// with many clients would fill segments faster than they are archived.
-func (e *gzipEncoder) yield(worked time.Duration) {
-	if e.credit = min(e.credit+worked, maxCredit); e.credit > 0 {
-		began := time.Now()
-		runtime.Gosched()
-		e.credit = max(e.credit-time.Since(began), -maxCredit)
-	}
 }
 
 func (e *gzipEncoder) encode(dst []byte, b block) (_ []byte, version uint16, err error) {
@@ -97,12 +81,12 @@ func (e *gzipEncoder) encode(dst []byte, b block) (_ []byte, version uint16, err
 	e.out.Reset()
 	e.writer.Reset(&e.out)
 	for piece := range slices.Chunk(b.bytes, deflateWindow) {
-		began := time.Now()
+		cores.Yield()
 		if _, err := e.writer.Write(piece); err != nil {
 			return nil, 0, err
 		}
-		e.yield(time.Since(began))
 	}
+	cores.Yield()
 	err = e.writer.Close()
 	return appendMemberTail(append(appendMemberHead(dst, nil), e.out.Bytes()...), b.bytes), 1, err
 }
@@ -120,8 +104,11 @@ func (d *gzipDecoder) decode(b block, stored []byte) error {
 		return err
 	}
 	d.gunzip.Multistream(false)
-	if _, err := io.ReadFull(&d.gunzip, b.bytes); err != nil {
-		return err
+	for piece := range slices.Chunk(b.bytes, deflateWindow) {
+		cores.Yield()
+		if _, err := io.ReadFull(&d.gunzip, piece); err != nil {
+			return err
+		}
 	}
 	var more [1]byte
 	if n, err := d.gunzip.Read(more[:]); n > 0 || !errors.Is(err, io.EOF) || d.member.Len() > 0 {

@@ -15,7 +15,6 @@ var Packed = &Codec{
 	Name: "packed", Ext: ".pack",
 	blockSize:    512 << 10,
 	blockRecords: packed.MaxRecords,
-	mayGrow:      packed.MostlyRepeats,
 	newEncoder:   func() encoder { return new(packedEncoder) },
 	newDecoder:   func() decoder { return new(packedDecoder) },
 	wrap:         func(dst, piece []byte) []byte { return append(append(dst, indexMark...), piece...) },
@@ -91,7 +90,7 @@ func afterHeader(b block) packed.Block {
 	if b.start.Offset == 0 {
 		b.start.Offset, b.bytes = segment.HeaderSize, b.bytes[segment.HeaderSize:]
 	}
-	return packed.Block{Header: b.header, Start: b.start, Bytes: b.bytes}
+	return packed.Block{Header: b.header, Start: b.start, Bytes: b.bytes, Past: b.past}
 }
 
 type packedEncoder struct{ packed.Encoder }
@@ -200,6 +199,7 @@ func (u *unpacker) nextBlock() error {
 	if _, err := io.ReadFull(u.archive, u.framed); err != nil {
 		return err
 	}
+	b.follow(b.bytes)
 	b.start, b.bytes = f.start, sized(b.bytes, f.size)
 	if err := u.decoder.decodeFramed(*b, u.framed); err != nil {
 		return err

@@ -57,13 +57,6 @@ func (r *Reader) Header() segment.Header { return r.header }
 // tell it. Its offset is the segment's size.
 func (r *Reader) End() (segment.Position, bool) { return r.end, r.blocks != nil }
 
-// YieldTo stops the reading ahead while it would be in the way of other work.
-func (r *Reader) YieldTo(busy Busy) {
-	if r.blocks != nil {
-		r.blocks.busy = busy
-	}
-}
-
 // IndexError says why an archive that was written with an index is being read
 // without it.
 func (r *Reader) IndexError() error { return r.indexErr }
@@ -83,7 +76,8 @@ func (r *Reader) Seek(seq uint64) segment.Position {
 	if i <= 0 {
 		return r.header.Start()
 	}
-	r.blocks.entries, r.offset = entries[i:], entries[i].start.Offset
+	r.blocks.skip(i)
+	r.offset = entries[i].start.Offset
 	return entries[i].start
 }
 
@@ -120,7 +114,7 @@ func grow(b []byte, more, want int) []byte {
 	if len(b)+more <= cap(b) {
 		return b
 	}
-	return append(make([]byte, 0, min(want, 16*(len(b)+more))), b...)
+	return append(make([]byte, 0, min(want+want/64, 16*(len(b)+more))), b...)
 }
 
 // fetch leaves rest empty only at the segment's end.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/daybook/daybook/internal/codec/packed"
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -12,9 +14,6 @@ import (
 // a time if there is a core and memory to spare, and the result is the same. It holds no
 // goroutine between calls, so it may be dropped at any time.
 type Writer struct {
-	// Busy may be set before the first call.
-	Busy Busy
-
 	codec   *Codec
 	out     io.Writer
 	entries []byte
@@ -23,10 +22,11 @@ type Writer struct {
 	// filling takes the next bytes. full, if set, has the block before them.
 	filling, full *bench
 	// alone says that an encoder has grown too large for a second to be kept beside it.
-	alone bool
+	alone     bool
+	spareCore func() bool
 }
 
-// A growing encoder takes memory according to what it is given.
+// A growing encoder or decoder takes memory according to what it is given.
 type growing interface{ Heavy() bool }
 
 // A bench is the memory to encode one block in.
@@ -43,7 +43,7 @@ func (c *Codec) takeBench(h segment.Header, start segment.Position) *bench {
 	if b == nil {
 		b = &bench{encoder: c.newEncoder()}
 	}
-	b.block = block{header: h, start: start, bytes: b.block.bytes[:0]}
+	b.block = block{header: h, start: start, bytes: b.block.bytes[:0], past: b.block.past[:0]}
 	return b
 }
 
@@ -56,7 +56,7 @@ func (b *bench) encode() {
 func (c *Codec) NewWriter(out io.Writer, h segment.Header) *Writer {
 	b := c.takeBench(h, segment.Position{Next: h.First, CRC: h.CRC})
 	b.block.bytes = h.Append(b.block.bytes)
-	return &Writer{codec: c, out: out, filling: b}
+	return &Writer{codec: c, out: out, filling: b, spareCore: cores.Spare}
 }
 
 // Add takes the segment's next batch. The seal completes the archive.
@@ -64,7 +64,7 @@ func (w *Writer) Add(b *segment.Batch) error {
 	size := w.codec.blockSize
 	for piece := range slices.Chunk(b.Bytes, size) {
 		records := b.First + uint64(b.Count) - w.filling.block.start.Next
-		if records > uint64(w.codec.blockRecords) || !w.fits(len(piece), int(records), len(b.Bytes) <= size) {
+		if records > uint64(w.codec.blockRecords) || len(w.filling.block.bytes)+len(piece) > size {
 			if err := w.endBlock(); err != nil {
 				return err
 			}
@@ -85,16 +85,6 @@ func (w *Writer) Add(b *segment.Batch) error {
 	return nil
 }
 
-// fits reports whether the block in hand has room for more bytes, which bring it to so many
-// records. whole says that they are a whole batch.
-func (w *Writer) fits(more, records int, whole bool) bool {
-	block, c := w.filling.block.bytes, w.codec
-	if len(block)+more <= c.blockSize {
-		return true
-	}
-	return whole && len(block)+more <= 2*c.blockSize && c.mayGrow != nil && (len(block) > c.blockSize || c.mayGrow(block, records))
-}
-
 // endBlock writes the block in hand, or keeps it to be encoded beside the next.
 func (w *Writer) endBlock() error {
 	block := w.filling.block
@@ -103,27 +93,34 @@ func (w *Writer) endBlock() error {
 	}
 	// The first blocks show how much memory an encoder will take. The very first may be short.
 	_, grows := w.filling.encoder.(growing)
-	if w.full != nil || w.alone || grows && len(w.entries) < 2*entrySize || !w.Busy.sparesCore() {
+	w.alone = w.alone || grows && packed.Dense(block.bytes)
+	if w.full != nil || w.alone || grows && len(w.entries) < 2*entrySize || !w.spareCore() {
 		return w.flush()
 	}
 	block.start.Offset += int64(len(block.bytes))
 	w.full, w.filling = w.filling, w.codec.takeBench(block.header, block.start)
+	w.filling.block.follow(block.bytes)
 	return nil
 }
 
 // flush writes the blocks in hand. The one that is filling is not empty.
 func (w *Writer) flush() error {
 	var beside sync.WaitGroup
-	if w.full != nil {
-		beside.Go(w.full.encode)
+	together := w.full != nil && !w.alone
+	if together {
+		beside.Go(w.filling.encode)
 	}
-	w.filling.encode()
-	if beside.Wait(); w.full != nil {
+	if w.full != nil {
+		w.full.encode()
+		beside.Wait()
 		if err := w.write(w.full); err != nil {
 			return err
 		}
 		w.codec.benches.put(w.full)
 		w.full = nil
+	}
+	if !together {
+		w.filling.encode()
 	}
 	return w.write(w.filling)
 }
@@ -143,6 +140,7 @@ func (w *Writer) write(b *bench) error {
 		storedSize: len(b.stored), storedChecksum: segment.Checksum(0, b.stored),
 	}.append(w.entries)
 	b.block.start.Offset += int64(len(b.block.bytes))
+	b.block.follow(b.block.bytes)
 	b.block.bytes = b.block.bytes[:0]
 	_, err := w.out.Write(b.stored)
 	return err

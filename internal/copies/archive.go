@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
@@ -103,7 +104,6 @@ func writeArchive(ctx context.Context, l history.Local, original, target history
 			}
 			defer r.Close()
 			w := target.Codec.NewWriter(&vfs.Stream{File: f}, r.Header)
-			w.Busy = l.Limit.Busy()
 			return r.Each(ctx, func(b *segment.Batch) error {
 				size += int64(len(b.Bytes))
 				meter.Read(int64(len(b.Bytes)))
@@ -138,12 +138,12 @@ func compareBytes(ctx context.Context, l history.Local, original history.Copy, c
 		return err
 	}
 	defer got.Close()
-	got.YieldTo(l.Limit.Busy())
 	if _, indexed := got.End(); !indexed || got.Header() != want.Header {
 		return errReadBack
 	}
 
 	for offset := int64(0); ctx.Err() == nil; {
+		cores.Yield()
 		a, errA := want.Bytes.Window(offset, 1)
 		b, errB := got.Window(offset, 1)
 		if err := errors.Join(errA, errB); err != nil {

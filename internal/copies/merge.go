@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
@@ -26,6 +27,8 @@ type merge struct {
 	nextCRC *uint32
 
 	at segment.Position
+	// written ends at that position.
+	written codec.Trail
 	// sealed and marked say what the last batch was.
 	sealed, marked bool
 	// outage is the failure of a bucket, whose copy may be sound for all that is known.
@@ -40,7 +43,8 @@ type part struct {
 
 // run writes the segment to out, or gives errIncomplete.
 func (p *merge) run(ctx context.Context, out io.Writer) error {
-	p.at, p.sealed, p.marked = p.header.Start(), false, false
+	p.at, p.written, p.sealed, p.marked = p.header.Start(), codec.Trail{}, false, false
+	out = io.MultiWriter(out, &p.written)
 	if _, err := out.Write(p.header.Append(nil)); err != nil {
 		return err
 	}
@@ -133,10 +137,8 @@ func (p *merge) open(ctx context.Context, from part, at segment.Position) *partR
 		p.note(err)
 		return nil
 	}
-	// An archive is read forward only, so the seek must not pass the place.
-	if r.Archive != nil && at.Next > p.header.First && r.Archive.Seek(at.Next-1).Offset > at.Offset {
-		r.Close()
-		return nil
+	if r.Archive != nil {
+		r.Archive.Resume(at.Offset, &p.written)
 	}
 	return &partReader{r, segment.NewScanner(r.Bytes, p.header, at)}
 }
@@ -227,7 +229,7 @@ func (p *merge) outline(ctx context.Context, hole *Hole) error {
 	hole.From = min(p.at.Next, hole.Damage.Seq)
 	r := p.ownLive(ctx)
 	if r == nil {
-		return nil
+		return p.outlineArchive(ctx, hole)
 	}
 	defer r.Close()
 	framer := p.header.Framer()
@@ -251,4 +253,22 @@ func (p *merge) outline(ctx context.Context, hole *Hole) error {
 		}
 		offset += int64(i)
 	}
+}
+
+// outlineArchive finds where the log's own archive can be read again.
+func (p *merge) outlineArchive(ctx context.Context, hole *Hole) error {
+	if len(p.parts) == 0 || p.parts[0].log != p.log {
+		return nil
+	}
+	r, err := history.OpenCopy(ctx, p.log, p.parts[0].copy)
+	if err != nil {
+		return ctx.Err() // nothing more is known of a copy that cannot be opened
+	}
+	defer r.Close()
+	if r.Archive != nil {
+		if seq, ok := r.Archive.AfterDamage(ctx); ok && seq > hole.From {
+			hole.Resume = seq
+		}
+	}
+	return ctx.Err()
 }

@@ -6,10 +6,14 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
 )
+
+// yieldEvery is how many small inputs are hashed in about 25 µs.
+const yieldEvery = 64
 
 // A Point is a place in history from which hashing can go on.
 type Point struct {
@@ -73,6 +77,9 @@ func (h *Hasher) RunTo(last uint64) error {
 // Next hashes one more input, or gives [history.ErrShort] at the end of the input log. After an error the Point is
 // still sound, and the hasher is of no further use.
 func (h *Hasher) Next() error {
+	if h.end%yieldEvery == 0 {
+		cores.Yield()
+	}
 	if !h.inputs.Next() {
 		return cmp.Or(h.inputs.Err(), history.ErrShort)
 	}

@@ -54,9 +54,6 @@ func verifySealed(ctx context.Context, l *history.Log, c history.Copy) (span, er
 		return span{}, err
 	}
 	defer r.Close()
-	if r.Archive != nil {
-		r.Archive.YieldTo(l.Limit.Busy())
-	}
 	err = r.Each(ctx, func(*segment.Batch) error { return nil })
 	return span{r.Header, r.Position()}, err
 }

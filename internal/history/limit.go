@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/wal"
 )
 
@@ -15,9 +14,6 @@ type Limit interface {
 	// WriterIsHere reports whether this process writes the log. Files then change only in ways
 	// that it knows of, and slow work must not hold the writer up.
 	WriterIsHere() bool
-	// Busy returns a function that reports whether that writer has appended since the last
-	// call, or nil if there is no such writer.
-	Busy() codec.Busy
 
 	// holdsBack reports whether the record at seq must not be read yet.
 	holdsBack(seq uint64) bool
@@ -45,15 +41,6 @@ func (b behindWriter) wait(ctx context.Context, seq uint64, _ time.Duration) err
 	return b.horizon.Wait(ctx, seq)
 }
 
-func (b behindWriter) Busy() codec.Busy {
-	var seen uint64
-	return func() bool {
-		before := seen
-		seen = b.horizon.Next()
-		return seen != before
-	}
-}
-
 // BesideWriter is the limit of a reader whose log may have a writer in another process, or may
 // have been left by a crash. It reads as far as the files go.
 func BesideWriter() Limit { return besideWriter{} }
@@ -62,7 +49,6 @@ type besideWriter struct{}
 
 func (besideWriter) Known() (uint64, bool)  { return 0, false }
 func (besideWriter) WriterIsHere() bool     { return false }
-func (besideWriter) Busy() codec.Busy       { return nil }
 func (besideWriter) holdsBack(uint64) bool  { return false }
 func (besideWriter) endsAtSeal(uint64) bool { return false }
 

@@ -8,6 +8,7 @@ import (
 	"io"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
 	"github.com/daybook/daybook/internal/wal"
@@ -110,6 +111,7 @@ func (r *Reader) Scan(from uint64) (*segment.Batch, error) {
 	if b.Kind == segment.Records && b.First+uint64(b.Count) <= from {
 		b.Bytes = nil
 		r.leaveMilestone()
+		cores.Yield()
 	}
 	r.noteSound(b)
 	return b, nil
@@ -153,6 +155,7 @@ func (r *Reader) blame(err error) error { return r.report(inRecords, r.Position(
 // NextFinished returns the next batch of a finished segment, in which every
 // fault is damage.
 func (r *Reader) NextFinished(ctx context.Context) (*segment.Batch, error) {
+	cores.Yield()
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}

@@ -159,9 +159,6 @@ func VerifyCopy(ctx context.Context, l *Log, c Copy) (*Extent, error) {
 		return nil, err
 	}
 	defer r.Close()
-	if r.Archive != nil {
-		r.Archive.YieldTo(l.Limit.Busy())
-	}
 	e, err := r.Measure(ctx)
 	if err != nil || !e.Sealed {
 		return e, err

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/crypt"
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -91,7 +92,7 @@ func (c *Client) send(key string, body io.ReaderAt, size int64, write func(key s
 		return write(key, body, size)
 	}
 	s, err := encrypt(cipher, size, func(w io.Writer) error {
-		_, err := io.CopyN(w, io.NewSectionReader(body, 0, size), size)
+		_, err := io.CopyN(cores.Yielding(w), io.NewSectionReader(body, 0, size), size)
 		return err
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"unique"
 
 	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -88,7 +89,7 @@ func NewObject(ctx context.Context, log segment.Identity, first uint64, c *codec
 	o := Object{Journal: log.Journal, Log: log.Name, First: first, Codec: c}
 	hash := sha256.New()
 	for n := int64(rangeBytes); n == rangeBytes && err == nil; o.Stored += n {
-		n, err = io.Copy(hash, io.NewSectionReader(archive, o.Stored, rangeBytes))
+		n, err = io.Copy(cores.Yielding(hash), io.NewSectionReader(archive, o.Stored, rangeBytes))
 		err = cmp.Or(err, ctx.Err())
 	}
 	o.Digest = Digest(hash.Sum(nil))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -78,9 +79,13 @@ type compressor struct {
 	limit, taken int64
 }
 
+// deflateWindow is the least that deflate works on at a time.
+const deflateWindow = 32 << 10
+
 func (c *compressor) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0 && c.stored.size <= c.limit; {
-		n, err := c.gzip.Write(rest[:min(len(rest), bufferSize)])
+		cores.Yield()
+		n, err := c.gzip.Write(rest[:min(len(rest), deflateWindow)])
 		if err != nil {
 			return 0, err
 		}

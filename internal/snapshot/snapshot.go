@@ -12,6 +12,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 	"github.com/daybook/daybook/internal/vfs"
 )
@@ -118,6 +119,7 @@ type summer struct {
 }
 
 func (s *summer) Write(p []byte) (int, error) {
+	cores.Yield()
 	if err := s.ctx.Err(); err != nil {
 		return 0, err
 	}

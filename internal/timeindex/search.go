@@ -7,6 +7,7 @@ import (
 	"math"
 	"sort"
 
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/pruned"
 	"github.com/daybook/daybook/internal/record"
@@ -163,6 +164,7 @@ func startScan(ctx context.Context, l *history.Log, p point) (_ *scan, ok bool, 
 // after each span and where each segment begins, and stops if that returns false.
 func (s *scan) run(reached func(nanos int64) bool, found func(point) bool) bool {
 	for {
+		cores.Yield()
 		before := s.Progress()
 		seq, records := s.NextRun()
 		more, inHand := len(records) > 0, s.Progress().Segment

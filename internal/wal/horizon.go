@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // A Horizon is the seq up to which a writer lets the readers in its own process
@@ -21,6 +23,7 @@ func (h *Horizon) Next() uint64 { return h.next.Load() }
 
 // Advance opens every record before next to readers.
 func (h *Horizon) Advance(next uint64) {
+	cores.Claim()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.next.Store(next)

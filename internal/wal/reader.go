@@ -77,7 +77,8 @@ func (s *Reader) buffer(offset int64, n int) ([]byte, error) {
 	// A length is believed no further than the file goes.
 	n = int(max(0, min(int64(n), size-offset)))
 	if n > len(s.large) {
-		s.large = make([]byte, n)
+		// With room to spare, batches that differ a little do not each take a new buffer.
+		s.large = make([]byte, n+n/64)
 	}
 	return s.large[:n], nil
 }

@@ -132,8 +132,6 @@ func (t *trail) follow(own, via, links, source, held []uint16) []uint16 {
 // forward replaces each row with its link.
 func forward(rows, links []uint16) {
 	for i, row := range rows {
-		if row != noRow {
-			rows[i] = links[row]
-		}
+		rows[i] = linked(noRow, links, row)
 	}
 }

@@ -158,7 +158,8 @@ func TestReference(t *testing.T) {
 		ref, values := reference{source: source, once: rapid.Bool().Draw(t, "once")}, target.columns[0].values
 		links, again, ranks := make([]uint16, len(values)), make([]uint16, len(values)), make([]uint64, len(values))
 		ref.apply(links, ranks, values, target, &m)
-		if !ref.undo(again, ranks, target, nil) || !slices.Equal(again, links) {
+		q := make(queue, len(source.records)+queueSlack)
+		if !ref.undo(again, ranks, target, q) || !slices.Equal(again, links) {
 			t.Fatalf("the ranks %v lead to %v, want %v", ranks, again, links)
 		}
 		got := leftOut(values, ranks)
@@ -166,7 +167,7 @@ func TestReference(t *testing.T) {
 		follow(got, source.columns[0].values, again)
 		checkSame(t, got, values)
 
-		if ranks[0] = uint64(len(source.records) + 1); ref.undo(again, ranks, target, nil) {
+		if ranks[0] = uint64(len(source.records) + 1); ref.undo(again, ranks, target, q) {
 			t.Fatal("a rank beyond the source passed")
 		}
 	})

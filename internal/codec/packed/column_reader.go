@@ -1,6 +1,9 @@
 package packed
 
-import "github.com/daybook/daybook/internal/codec/packed/entropy"
+import (
+	"github.com/daybook/daybook/internal/codec/packed/entropy"
+	"github.com/daybook/daybook/internal/cores"
+)
 
 // A column begins by saying where its values come from. Those that the first two
 // ways leave out follow as a series.
@@ -59,6 +62,7 @@ func (r *columnReader) take(n int) []uint64 {
 
 // column decodes t's next column, of n values.
 func (r *columnReader) column(t *table, n int) []uint64 {
+	cores.Yield()
 	values := r.addColumn(t, n)
 	if len(values) == 0 {
 		return nil
@@ -81,7 +85,7 @@ func (r *columnReader) column(t *table, n int) []uint64 {
 func (r *columnReader) referred(t *table, values []uint64) {
 	ref := reference{source: r.sources[r.Count(len(r.sources)-1)]}
 	ref.column, ref.once = r.Count(len(ref.source.columns)-1), r.Flag()
-	r.picks, r.queue = resize(r.picks, len(values)), resize(r.queue, len(ref.source.records))
+	r.picks, r.queue = resize(r.picks, len(values)), resize(r.queue, len(ref.source.records)+queueSlack)
 	links := r.rows.take(len(values))
 	if r.inContext(r.picks); r.Failed() || !ref.undo(links, r.picks, t, r.queue) {
 		r.Fail()

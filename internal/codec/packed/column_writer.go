@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/daybook/daybook/internal/codec/packed/entropy"
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // A columnWriter encodes the columns of one table after another.
@@ -26,6 +27,7 @@ func (w *columnWriter) begin(t *table) {
 
 // known adds a column that a decoder has without reading it.
 func (w *columnWriter) known(c column) {
+	cores.Yield()
 	w.search.hint(len(w.table.columns), c.values)
 	w.table.columns = append(w.table.columns, c)
 }
@@ -92,6 +94,7 @@ func (w *columnWriter) follow(r recipe) {
 
 // inContext writes numbers in the context that tells most about them.
 func (w *columnWriter) inContext(numbers []uint64) {
+	cores.Yield()
 	w.numbers.Load(numbers)
 	var best context
 	var contexts []uint8

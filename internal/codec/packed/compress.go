@@ -3,18 +3,23 @@ package packed
 import (
 	"errors"
 
-	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // A text is bytes to compress, in stretches of different kinds.
 type text struct {
 	bytes []byte
+	// past is how many of them a decoder already has.
+	past int
 	// cuts are where it pays to begin new tables of literals.
 	cuts []int
 }
 
-func (t *text) reset() { t.bytes, t.cuts = t.bytes[:0], t.cuts[:0] }
+func (t *text) reset(past []byte) {
+	t.bytes, t.past, t.cuts = append(t.bytes[:0], past...), len(past), t.cuts[:0]
+}
 
 // cut ends a stretch, unless it is too short to repay its tables.
 func (t *text) cut() {
@@ -32,17 +37,9 @@ func (t *text) cut() {
 type compressor struct {
 	zstd    *zstd.Encoder
 	matcher *matchWriter
-	deflate *flate.Writer
-	counted counter
+	sample  text
 	// err is the first error, after which results are of no use.
 	err error
-}
-
-type counter int
-
-func (c *counter) Write(b []byte) (int, error) {
-	*c += counter(len(b))
-	return len(b), nil
 }
 
 func (c *compressor) check(err error) {
@@ -53,6 +50,7 @@ func (c *compressor) check(err error) {
 
 // byZstd appends one frame, or nothing for no bytes.
 func (c *compressor) byZstd(dst, src []byte) []byte {
+	cores.Yield()
 	if c.zstd == nil {
 		// The library's defaults would take memory for every core and for an 8 MiB window.
 		var err error
@@ -72,55 +70,24 @@ func (c *compressor) byZstd(dst, src []byte) []byte {
 	return c.zstd.EncodeAll(src, dst)
 }
 
-// byMatches returns the matches of t, which are valid until the next call. It returns nil if the
-// size that zstd has reached shows that they would gain nothing.
-func (c *compressor) byMatches(t text, asZstd int) []byte {
+// mayGainByMatches reports whether the size that zstd has reached leaves matches anything to gain.
+func (t *text) mayGainByMatches(asZstd int) bool {
 	// Below this size, tables take most of what a better search would save.
 	const smallest = 512
 	// Noise has no matches to find, in whatever alphabet it is written.
-	asLiterals := len(t.bytes) * entropyOf(t.bytes) / (8 * 16)
-	if asZstd < smallest || len(t.cuts) < 2 && asZstd > asLiterals*31/32 && asZstd < asLiterals*33/32 {
-		return nil
-	}
+	noise := asLiterals(t.bytes)
+	return asZstd >= smallest && (len(t.cuts) >= 2 || asZstd <= noise*31/32 || asZstd >= noise*33/32)
+}
+
+// asLiterals estimates the size of b if each byte were coded by itself.
+func asLiterals(b []byte) int { return len(b) * entropyOf(b) / (8 * 16) }
+
+// byMatches returns the matches of t, which are valid until the next call.
+func (c *compressor) byMatches(t text) []byte {
 	if c.matcher == nil {
 		c.matcher = new(matchWriter)
 	}
 	return c.matcher.compress(t)
-}
-
-const deflateWindow = 32 << 10
-
-// deflatedSize returns the size of src in a DEFLATE stream, where it follows before.
-func (c *compressor) deflatedSize(before, src []byte) int {
-	if c.deflate == nil {
-		// This level is the nearest to gzip -6.
-		var err error
-		if c.deflate, err = flate.NewWriter(nil, 7); err != nil {
-			c.check(err)
-			return 0
-		}
-	}
-	c.counted = 0
-	c.deflate.ResetDict(&c.counted, before)
-	_, err := c.deflate.Write(src)
-	c.check(errors.Join(err, c.deflate.Close()))
-	return int(c.counted)
-}
-
-// gzipSize estimates, from samples, what gzip would make of b.
-func (c *compressor) gzipSize(b []byte) int {
-	// Each sample has Huffman tables of its own, which a whole stream would need less often.
-	const samples, sampleSize, tableSize = 3, 6 << 10, 48
-	if len(b) <= deflateWindow {
-		return c.deflatedSize(nil, b)
-	}
-	var size int64
-	for i := range samples {
-		at := (len(b) - sampleSize) * (2*i + 1) / (2 * samples)
-		n := c.deflatedSize(b[max(0, at-deflateWindow):at], b[at:][:sampleSize])
-		size += int64(max(n-tableSize, n/2))
-	}
-	return int(size * int64(len(b)) / (samples * sampleSize))
 }
 
 type decompressor struct {
@@ -131,7 +98,7 @@ type decompressor struct {
 var errWrongSize = errors.New("its compressed bytes have the wrong size")
 
 // decompress fills dst exactly, or fails.
-func (d *decompressor) decompress(dst, stored []byte, c coding) error {
+func (d *decompressor) decompress(dst, past, stored []byte, c coding) error {
 	switch {
 	case len(dst) == 0 && len(stored) == 0:
 		return nil
@@ -140,7 +107,7 @@ func (d *decompressor) decompress(dst, stored []byte, c coding) error {
 	case d.matches == nil:
 		d.matches = new(columnReader)
 	}
-	if !d.matches.readMatches(dst, stored) {
+	if !d.matches.readMatches(dst, past, stored) {
 		return errors.New("its matches do not make up its bytes")
 	}
 	return nil

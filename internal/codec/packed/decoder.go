@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/daybook/daybook/internal/codec/packed/fields"
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -53,15 +54,20 @@ const (
 
 // Decode fills b.Bytes exactly, or fails.
 func (d *Decoder) Decode(b Block, stored []byte) error {
-	if len(stored) == 0 || coding(stored[0]) >= noCoding || len(b.Bytes) > MaxSize {
+	if len(stored) == 0 || !coding(stored[0]).valid() || len(b.Bytes) > MaxSize {
 		return errors.New("its coding is unknown")
 	}
 	d.coding = coding(stored[0])
 	if d.coding.version() > 1 && len(stored) > maxSplitSize || d.coding.has(byFields) && len(b.Bytes) > maxSplitSize {
 		return errors.New("it is too large for its coding")
 	}
+	if !d.coding.has(byPast) {
+		b.Past = nil
+	} else if len(b.Past) == 0 {
+		return ErrNeedsPast
+	}
 	if !d.coding.has(byColumns | byFields) {
-		return d.general.decompress(b.Bytes, stored[1:], d.coding)
+		return d.general.decompress(b.Bytes, b.Past, stored[1:], d.coding)
 	}
 	rest, textSize, ok := stored[1:], 0, true
 	if d.coding.has(byFields) {
@@ -77,7 +83,7 @@ func (d *Decoder) Decode(b Block, stored []byte) error {
 	d.in.reset(rest[size:], maxCells)
 	if d.coding.has(byFields) {
 		d.in.mostCells, d.text = maxFieldCells, d.bytes.take(textSize)
-		if err := d.general.decompress(d.text, compressed, d.coding); err != nil {
+		if err := d.general.decompress(d.text, nil, compressed, d.coding); err != nil {
 			return err
 		}
 	}
@@ -89,6 +95,12 @@ func (d *Decoder) Decode(b Block, stored []byte) error {
 	}
 	copy(b.Bytes, d.joined)
 	return nil
+}
+
+// Heavy reports whether it has met blocks with so many values or strings that it holds over about 5 MiB.
+func (d *Decoder) Heavy() bool {
+	const most = 3 << 19
+	return d.layout != nil && wordSize*max(len(d.in.cells.buf), d.in.cells.used)+48*cap(d.layout.layout.Strings) > most
 }
 
 // cutSize reads a varint from the start of b, and reports whether it is there and at most most.
@@ -110,7 +122,7 @@ func (d *Decoder) decodeColumns(b Block, compressed []byte) error {
 	loose := d.joined
 	if !d.coding.has(byFields) {
 		loose = d.bytes.take(looseSize)
-		if err := d.general.decompress(loose, compressed, d.coding); err != nil {
+		if err := d.general.decompress(loose, b.Past, compressed, d.coding); err != nil {
 			return err
 		}
 	}
@@ -247,6 +259,7 @@ func (d *Decoder) readRecords(b Block, n int) (looseSize int) {
 
 // layOut finds every record's place.
 func (d *Decoder) layOut(b Block) {
+	cores.Yield()
 	var sizes, next [1 + maxShapes]uint32
 	shapes, lengths := d.all.columns[0].values, d.lengths.columns[0].values
 	records, starts := d.in.rows.take(len(shapes)), d.starts.take(len(shapes))
@@ -316,6 +329,7 @@ func (d *Decoder) readShape(b Block, s *shape) {
 const storeRows = 64
 
 func (d *Decoder) storeShape(block []byte, s *shape) {
+	cores.Yield()
 	var spare [storeRows]uint64
 	for row := 0; row < len(s.starts); row += storeRows {
 		starts := s.starts[row:min(row+storeRows, len(s.starts))]
@@ -330,6 +344,7 @@ func (d *Decoder) storeShape(block []byte, s *shape) {
 
 // frame writes the batch headers, now that their records stand.
 func (d *Decoder) frame(b Block) {
+	cores.Yield()
 	framer, at, columns := b.Header.Framer(), b.Start, d.batches.columns
 	for i, count := range columns[countColumn].values {
 		batch := b.Bytes[d.batchStarts[i]:d.batchStarts[i+1]]

@@ -1,10 +1,12 @@
 package packed
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
 	"github.com/daybook/daybook/internal/codec/packed/fields"
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -19,7 +21,8 @@ type Encoder struct {
 	general   compressor
 	sieve     sieve
 
-	// layout is made when it is first needed.
+	// layout is made when it is first needed. dense says whether its last block was.
+	dense      bool
 	layout     *layoutWriter
 	spareCells int
 	records    []fields.Record
@@ -29,11 +32,11 @@ type Encoder struct {
 	cells                 arena[uint64]
 	rows                  arena[uint16]
 
-	block []byte
+	block Block
 	// best is the smallest attempt at the block so far, and next the one in hand.
 	best, next attempt
-	// asGzip is the result of gzipSize, or 0.
-	asGzip int
+	// guessed is the result of guess, or zero.
+	guessed guess
 }
 
 // An attempt is one way to code a block.
@@ -52,9 +55,15 @@ func (a *attempt) size() int { return len(a.compressed) + len(a.bits) }
 // leastGain is how many bytes it must save to write an archive that older builds cannot read.
 const leastGain = 32
 
-// price allows for what matches may yet save on the text.
-func (a *attempt) price() int {
-	return a.size() - len(a.compressed)/10 + leastGain*int(a.coding.version())
+// beats allows for what matches may yet save on the texts, unless it is too late for that.
+func (a *attempt) beats(other *attempt) bool {
+	margin := leastGain * (int(a.coding.version()) - int(other.coding.version()))
+	if a.coding.has(byMatches) {
+		margin = leastGain
+	} else {
+		margin -= (len(a.compressed) - len(other.compressed)) / 10
+	}
+	return a.size()+margin < other.size()
 }
 
 func (a *attempt) append(dst []byte) []byte {
@@ -67,119 +76,170 @@ func (a *attempt) append(dst []byte) []byte {
 	return append(append(dst, a.compressed...), a.bits...)
 }
 
-// A slower way is tried only if the best so far does not seem smaller than gzip's result by these
+// A slower way is tried only if the best so far does not seem smaller than the guess by these
 // margins, in percent. They allow for samples that mislead.
-const (
-	withoutColumnsMargin = 35
-	matchesMargin        = 25
-	wholeMargin          = 10
-)
+const margin, lastMargin = 15, 5
 
 // Encode appends the coded block to dst. b may hold any bytes.
 func (e *Encoder) Encode(dst []byte, b Block) ([]byte, error) {
+	cores.Yield()
 	if len(b.Bytes) > MaxSize {
 		return nil, fmt.Errorf("a block of %d bytes is too large to pack", len(b.Bytes))
 	}
-	e.block, e.asGzip, e.best.coding = b.Bytes, 0, noCoding
-	settled := false
-	if e.split.take(b) {
-		settled = e.tryRecords(b)
+	e.block, e.guessed, e.best.coding = b, guess{}, noCoding
+	batches := e.split.take(b)
+	if batches {
+		e.tryRecords(b)
 	} else {
-		e.tryBytes()
+		e.tryText()
 	}
-	if best := &e.best; !settled && best.size()+headSize <= maxSplitSize && !e.beatsGzip(matchesMargin) {
-		if other := e.general.byMatches(best.text, len(best.compressed)); other != nil && len(other)+leastGain < len(best.compressed) {
-			best.coding, best.compressed = best.coding|byMatches, append(best.compressed[:0], other...)
-		}
+	if !e.beyondZstd() {
+		e.fallBack(batches)
 	}
 	return e.best.append(dst), e.general.err
 }
 
-// Heavy reports whether it has met a block so dense with values that it now holds about 15 MiB.
-func (e *Encoder) Heavy() bool {
-	const mostValues = 96 << 10
-	return e.layout != nil && e.layout.splitter.Room() > mostValues
+// fallBack tries the codings that take the records as mere bytes, unless they are clearly beaten.
+func (e *Encoder) fallBack(batches bool) {
+	var c coding
+	switch {
+	case e.needsPast():
+		c = byMatches | byPast
+	case e.beatsGuess(margin):
+		return
+	// Fields that lose to the guess may still beat zstd, and matches would then never be tried.
+	case e.hasMatches(), e.best.coding.has(byFields) && !e.beatsGuess(0):
+		c = byMatches
+	}
+	if e.best.coding.has(byFields) {
+		if e.tryMatches(); !c.has(byPast) && e.beatsGuess(lastMargin) {
+			return
+		}
+	}
+	if batches {
+		e.tryColumns(e.block, nil, byColumns|c)
+	}
+	// Lengths and leads that repeat along with the data are cheaper in their places.
+	if (!batches || len(e.best.bits) > len(e.best.compressed)/64) && !e.beatsGuess(lastMargin) {
+		e.tryWhole(c)
+	}
+	if e.best.coding == noCoding {
+		e.tryWhole(0)
+	}
+	if !e.best.coding.has(byMatches|byFields) && !e.beatsGuess(margin) {
+		e.tryMatches()
+	}
 }
 
-func (e *Encoder) begin() {
-	e.next.text.reset()
+// hasMatches reports whether matches are so sure to gain on zstd that it need not be tried first.
+func (e *Encoder) hasMatches() bool {
+	return len(e.block.Bytes) > 2*PastSize && e.guess().likely < asLiterals(e.block.Bytes)*7/8
+}
+
+// tryMatches compresses the text of the best attempt again.
+func (e *Encoder) tryMatches() {
+	if best := &e.best; best.size()+headSize <= maxSplitSize && best.text.mayGainByMatches(len(best.compressed)) {
+		if other := e.general.byMatches(best.text); len(other)+leastGain < len(best.compressed) {
+			best.coding, best.compressed = best.coding|byMatches, append(best.compressed[:0], other...)
+		}
+	}
+}
+
+// Heavy reports whether it has met blocks so large in values, strings or text, or so unlike each
+// other, that it holds over about 13 MiB.
+func (e *Encoder) Heavy() bool {
+	// Each of these buffers stands for several that grow along with it.
+	held := cap(e.best.text.bytes) + cap(e.next.text.bytes) + 16*len(e.cells.buf) + 64*cap(e.out.search.scaled)
+	if m := e.general.matcher; m != nil {
+		held += 48 * cap(m.codes)
+	}
+	if l := e.layout; l != nil {
+		held += l.splitter.Held() + l.inner.splitter.Held()
+	}
+	return held > 6<<20
+}
+
+// Dense guesses quickly whether a block would make an encoder heavy.
+func Dense(block []byte) bool { return bytes.Count(block, []byte{','}) > 96<<10 }
+
+// begin starts an attempt.
+func (e *Encoder) begin(c coding) {
+	if e.next.coding = c; c.has(byPast) {
+		e.next.text.reset(e.block.Past)
+	} else {
+		e.next.text.reset(nil)
+	}
 	e.out.Reset(e.next.bits[:0])
 }
 
 // finish completes what has been written since begin, and keeps it if it is the best so far.
-func (e *Encoder) finish(c coding) {
+func (e *Encoder) finish() {
+	cores.Yield()
 	a := &e.next
-	a.coding, a.bits, a.compressed = c, e.out.Bytes(), e.general.byZstd(a.compressed[:0], a.text.bytes)
-	if c.has(byFields) && a.size()+headSize > maxSplitSize {
+	if a.bits = e.out.Bytes(); a.coding.has(byMatches) {
+		a.compressed = append(a.compressed[:0], e.general.byMatches(a.text)...)
+	} else {
+		a.compressed = e.general.byZstd(a.compressed[:0], a.text.bytes)
+	}
+	if a.coding.version() > 1 && a.size()+headSize > maxSplitSize {
 		return
 	}
-	if e.best.coding == noCoding || a.price() < e.best.price() {
+	if e.best.coding == noCoding || a.beats(&e.best) {
 		e.best, e.next = e.next, e.best
 	}
 }
 
-// gzipSize estimates what gzip would make of the block.
-func (e *Encoder) gzipSize() int {
-	if e.asGzip == 0 {
-		e.asGzip = e.general.gzipSize(e.block)
+func (e *Encoder) guess() guess {
+	if e.guessed == (guess{}) {
+		e.guessed = e.general.guess(e.block)
 	}
-	return e.asGzip
+	return e.guessed
 }
 
-func (e *Encoder) beatsGzip(percent int) bool {
-	return e.best.coding != noCoding && e.gzipSize()*100 > e.best.size()*(100+percent)
+func (e *Encoder) beatsGuess(percent int) bool {
+	return e.best.coding != noCoding && e.guess().likely*100 > e.best.size()*(100+percent)
 }
 
-// beyondZstd is a quicker and rougher test than beatsGzip, for tables that do very well.
+// beyondZstd is a quicker and rougher test than beatsGuess, for tables that do very well.
 func (e *Encoder) beyondZstd() bool {
 	const sampleSize = 16 << 10
-	if len(e.block) < 2*sampleSize || len(e.best.text.bytes) > len(e.block)/4 {
+	if e.best.coding != byColumns || len(e.block.Bytes) < 2*sampleSize || len(e.best.text.bytes) > len(e.block.Bytes)/4 {
 		return false
 	}
-	e.next.compressed = e.general.byZstd(e.next.compressed[:0], e.block[len(e.block)/2:][:sampleSize])
-	return int64(len(e.next.compressed))*int64(len(e.block))/sampleSize > int64(e.best.size())*7/4
+	e.next.compressed = e.general.byZstd(e.next.compressed[:0], e.block.Bytes[len(e.block.Bytes)/2:][:sampleSize])
+	return int64(len(e.next.compressed))*int64(len(e.block.Bytes))/sampleSize > int64(e.best.size())*7/4
 }
 
-// tryBytes is for a block that is not whole batches, such as a piece of a very large record.
-func (e *Encoder) tryBytes() {
-	e.records, e.spareCells = append(e.records[:0], fields.Record{Bytes: e.block}), maxFieldCells
-	if fields.IsText(e.block[len(e.block)/2:]) && e.splitFields(false) {
-		e.begin()
+// tryText is for a block that is not whole batches, such as a piece of a very large record.
+func (e *Encoder) tryText() {
+	b := e.block.Bytes
+	e.records, e.spareCells = append(e.records[:0], fields.Record{Bytes: b}), maxFieldCells
+	if fields.IsText(b[len(b)/2:]) && e.splitFields(false) {
+		e.begin(byFields)
 		e.layout.write(nil)
-		if e.finish(byFields); e.beatsGzip(withoutColumnsMargin) {
-			return
-		}
+		e.finish()
 	}
-	e.tryWhole()
 }
 
-func (e *Encoder) tryWhole() {
-	e.begin()
-	e.next.text.bytes = append(e.next.text.bytes, e.block...)
-	e.finish(0)
+func (e *Encoder) tryWhole(c coding) {
+	e.begin(c)
+	e.next.text.bytes = append(e.next.text.bytes, e.block.Bytes...)
+	e.finish()
 }
 
-// tryRecords reports whether the result is so good that nothing else need be tried.
-func (e *Encoder) tryRecords(b Block) (settled bool) {
+// tryRecords codes the block by tables and fields, if it has any.
+func (e *Encoder) tryRecords(b Block) {
+	cores.Yield()
 	starts, c := e.split.starts, byColumns
 	cells := maxCells - (durableColumn+1)*len(e.split.counts) - (2+b.leadWords())*len(starts)
 	splittable := e.sieve.sift(b, starts)
 	if e.sorter.sort(b, starts, splittable, cells); splittable != nil && e.splitLoose(b, cells) {
 		c |= byFields
 	}
-	groups := e.sorter.groups
-	e.nominator.nominate(groups)
-	if e.tryColumns(b, groups, c); len(groups) > 0 || c.has(byFields) {
-		if splittable == nil && e.beyondZstd() || e.beatsGzip(withoutColumnsMargin) {
-			return true
-		}
-		e.tryColumns(b, nil, byColumns)
+	if groups := e.sorter.groups; len(groups) > 0 || c.has(byFields) {
+		e.nominator.nominate(groups)
+		e.tryColumns(b, groups, c)
 	}
-	// Lengths and leads that repeat along with the data are cheaper in their places.
-	if len(e.best.bits) > len(e.best.compressed)/64 && !e.beatsGzip(wholeMargin) {
-		e.tryWhole()
-	}
-	return false
 }
 
 // splitLoose reports whether the records that are in no group have been split into fields.
@@ -200,17 +260,17 @@ func (e *Encoder) splitLoose(b Block, cells int) bool {
 
 // splitFields reports whether e.layout has taken e.records.
 func (e *Encoder) splitFields(protobuf bool) bool {
-	if len(e.block) > maxSplitSize {
+	if len(e.block.Bytes) > maxSplitSize {
 		return false
 	}
-	if e.layout == nil {
+	// Dense blocks and others grow different buffers, and both sets at once would be too much.
+	dense := Dense(e.block.Bytes)
+	if e.layout == nil || dense != e.dense && e.Heavy() {
 		e.layout = &layoutWriter{out: &e.out, text: &e.next.text, spareCells: &e.spareCells}
 		e.layout.inner = &layoutWriter{out: &e.out, text: &e.next.text, spareCells: &e.spareCells}
 	}
-	// Where records mostly repeat, gzip spends under half a byte on a value. Matches are then
-	// nearly as small as columns, and many times quicker to read.
-	mostVarying := 2 * e.gzipSize()
-	return e.layout.take(e.layout.splitter.Split(e.records, protobuf, e.spareCells, mostVarying))
+	e.dense = dense
+	return e.layout.take(e.layout.splitter.Split(e.records, protobuf, e.spareCells, e.guess().likely))
 }
 
 // shapesOf numbers the groups, and returns each record's shape. It ends the life of e.cells.
@@ -230,7 +290,7 @@ func (e *Encoder) shapesOf(groups []*group) []uint64 {
 // tryColumns codes b with groups as its tables.
 func (e *Encoder) tryColumns(b Block, groups []*group, c coding) {
 	w, shapes := &e.out, e.shapesOf(groups)
-	e.begin()
+	e.begin(c)
 	e.writeBatches()
 	w.Count(len(groups))
 	for _, g := range groups {
@@ -259,7 +319,7 @@ func (e *Encoder) tryColumns(b Block, groups []*group, c coding) {
 		}
 		e.planner.write(g)
 	}
-	e.finish(c)
+	e.finish()
 }
 
 // gatherLoose makes the bodies of the loose records the text, and returns the lengths of their data.

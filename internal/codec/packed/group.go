@@ -3,6 +3,7 @@ package packed
 import (
 	"slices"
 
+	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -92,6 +93,7 @@ func (s *sorter) sort(b Block, starts []uint32, skip []bool, cells int) {
 		if len(g.records) < max(minRows, g.bodySize/bytesPerRow) || len(kept) == maxShapes || spareFields <= 0 {
 			continue
 		}
+		cores.Yield()
 		fields, ok := s.cutter.cut(b.Bytes, g.bodies, g.bodySize)
 		need := len(g.records) * (b.leadWords() + len(fields))
 		// A search that fails counts too.
@@ -101,6 +103,7 @@ func (s *sorter) sort(b Block, starts []uint32, skip []bool, cells int) {
 		cells, kept = cells-need, append(kept, g)
 		g.drafts = resize(g.drafts, len(fields))
 		for i, f := range fields {
+			cores.Yield()
 			values := f.load(s.cells.take(len(g.bodies)), b.Bytes, g.bodies)
 			s.census.take(sampleOf(values), sampleRows)
 			d := &g.drafts[i]

@@ -5,6 +5,7 @@ import (
 
 	"github.com/daybook/daybook/internal/codec/packed/entropy"
 	"github.com/daybook/daybook/internal/codec/packed/fields"
+	"github.com/daybook/daybook/internal/cores"
 )
 
 const noField = -1
@@ -126,6 +127,7 @@ func (p *fieldPlanner) nominate() {
 
 // link gives values, which are in these records, their ranks and their links to a source.
 func (p *fieldPlanner) link(links []uint16, ranks, values []uint64, records []uint16, source int, once bool) {
+	cores.Yield()
 	// The rows after the last record are of no use, and would only take time.
 	f := &p.all[source]
 	n, _ := slices.BinarySearch(f.Records, records[len(records)-1])
@@ -162,9 +164,18 @@ func (p *fieldPlanner) refer(n int) {
 	}
 	if plan.via == noField {
 		plan.links, plan.ranks = p.rows.take(len(f.Values)), p.cells.take(len(f.Values))
-		p.link(plan.links, plan.ranks, f.Values, f.Records, plan.source, plan.once)
+		link := func(near bool) {
+			p.matcher.near = near
+			p.link(plan.links, plan.ranks, f.Values, f.Records, plan.source, plan.once)
+			p.matcher.near = false
+		}
+		// Values that come again by chance take long to rank, and nothing echoes them.
+		doubtful := !plan.once && least > referenceMargin*alone
+		link(doubtful)
 		needed := (least - referenceMargin*alone) * float32(len(f.Values)) / float32(rows)
-		plan.leads = p.findEchoes(n, needed)
+		if plan.leads = p.findEchoes(n, needed); plan.leads && doubtful {
+			link(false)
+		}
 	}
 	if !plan.leads && plan.via == noField && least > alone {
 		plan.source = noField

@@ -2,8 +2,10 @@ package packed
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/daybook/daybook/internal/codec/packed/fields"
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // A list of strings begins by saying how it is cut from the block's text, or that it is a
@@ -249,6 +251,7 @@ func (r *layoutReader) readFieldNumber(own int) int {
 }
 
 func (r *layoutReader) readField(n int) {
+	cores.Yield()
 	in, l := r.in, &r.layout
 	f := &l.Fields[n]
 	if f.Values != nil {
@@ -323,11 +326,7 @@ func (r *layoutReader) readValues(n int, first uint64) {
 	default:
 		// Both in one pass, since either may copy what the other has just given.
 		for row, link := range echoed {
-			if link != noRow {
-				f.Values[row] = held[link]
-			} else if links[row] != noRow {
-				f.Values[row] = source[links[row]]
-			}
+			f.Values[row] = linked(linked(f.Values[row], source, links[row]), held, link)
 		}
 	}
 }
@@ -374,7 +373,7 @@ func (r *layoutReader) readRanks(f, source *fields.Field, rows []uint16) (links,
 	}
 	ref := reference{source: &table{records: source.Records}, once: in.Flag()}
 	in.picks, in.contexts = resize(in.picks, len(records)), resize(in.contexts, len(records))
-	in.queue, links = resize(in.queue, len(source.Records)), in.rows.take(len(f.Records))
+	in.queue, links = resize(in.queue, len(source.Records)+queueSlack), in.rows.take(len(f.Records))
 	r.aligner.show(&in.view, rows)
 	in.inContext(in.picks)
 	if in.Failed() || !inReach(in.picks) || !ref.undo(links, in.picks, &table{records: records}, in.queue) {
@@ -409,13 +408,13 @@ func scatterLinks(links, rows []uint16) {
 	if rows == nil {
 		return
 	}
-	i := len(rows) - 1
-	for row := len(links) - 1; row >= 0; row-- {
-		if i >= 0 && int(rows[i]) == row {
-			links[row] = links[i]
-			i--
-		} else {
-			links[row] = noRow
-		}
+	// Each row is at or beyond its place in the list, so no link is overwritten before it is moved.
+	for i := len(rows); i < len(links); i++ {
+		links[i] = noRow
+	}
+	for i, row := range slices.Backward(rows) {
+		link := links[i]
+		links[i] = noRow
+		links[row] = link
 	}
 }

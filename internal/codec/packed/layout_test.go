@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -58,6 +59,13 @@ func samples() (blocks []Block) {
 			blocks = append(blocks, blockOf([]int{0, 8, 16, 3}[i%4], records[:min(len(records), 1500)]))
 		}
 	}
+	for _, k := range corpus.Kinds {
+		if records := k.Records(1, 60_000); strings.HasSuffix(k.Name, "KB that mostly repeat") {
+			b := blockOf(0, records[1:])
+			b.Past = PastOf(records[0])
+			blocks = append(blocks, b, Block{Bytes: b.Bytes, Past: b.Past})
+		}
+	}
 	return blocks
 }
 
@@ -72,7 +80,7 @@ func TestEveryKindOfRecordIsRestored(t *testing.T) {
 		}
 		used[coding(coded[0])] = true
 	}
-	for _, c := range []coding{byFields, byColumns | byFields, byColumns | byMatches} {
+	for _, c := range []coding{byFields, byColumns | byFields, byColumns | byMatches, byMatches | byPast, byColumns | byMatches | byPast} {
 		if !used[c] {
 			t.Errorf("no sample has the coding %d", c)
 		}
@@ -99,6 +107,8 @@ func FuzzRoundTrip(f *testing.F) {
 		block := blockOf(int(every/16)*3, records)
 		roundTrip(t, &e, &d, block)
 		roundTrip(t, &e, &d, Block{Bytes: block.Bytes})
+		block.Past = PastOf(slices.Concat(block.Bytes[:len(block.Bytes)/2], a))
+		roundTrip(t, &e, &d, block)
 	})
 }
 
@@ -108,7 +118,7 @@ func decodeDamaged(t failer, d *Decoder, sound Block, coded []byte, damaged ...[
 	memory := make([]byte, size+256)
 	b.Bytes = memory[:size]
 	for _, other := range damaged {
-		_ = d.Decode(Block{Header: b.Header, Start: b.Start, Bytes: memory[:size:size]}, other)
+		_ = d.Decode(Block{Header: b.Header, Start: b.Start, Bytes: memory[:size:size], Past: b.Past}, other)
 	}
 	if err := d.Decode(b, coded); err != nil || !bytes.Equal(memory, append(slices.Clone(sound.Bytes), make([]byte, 256)...)) {
 		t.Fatalf("the sound block was not restored afterwards: %v", err)
@@ -168,8 +178,12 @@ func TestMatches(t *testing.T) {
 			}
 			in.cut()
 		}
-		got := make([]byte, len(in.bytes))
-		if coded := w.compress(in); !r.readMatches(got, coded) || !bytes.Equal(got, in.bytes) || r.readMatches(append(got, 0), coded) {
+		if in.past = rng.IntN(2) * rng.IntN(len(in.bytes)+1); in.past > 0 {
+			in.cuts = nil
+		}
+		past, want := in.bytes[:in.past], in.bytes[in.past:]
+		got := make([]byte, len(want))
+		if coded := w.compress(in); !r.readMatches(got, past, coded) || !bytes.Equal(got, want) || r.readMatches(append(got, 0), past, coded) {
 			t.Fatalf("%d bytes were not restored, or passed for one more", len(got))
 		}
 	})
@@ -200,6 +214,33 @@ func TestKeyedInputsAreSplitAfterTheirTags(t *testing.T) {
 	}
 	if plain, keyed := size(plain), size(keyed); keyed > plain+len(records) {
 		t.Errorf("%d inputs take %d bytes, and %d with tags", len(records), plain, keyed)
+	}
+}
+
+func TestLongNumbersAreRestored(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	var records [][]byte
+	for i := range 4000 {
+		n := []int64{1e8, 2e8, 1e9, 1e15, 1e16}[i/8%5] + rng.Int64N(9) - 4
+		records = append(records, fmt.Appendf(nil, `{"row":%d,"n":%d,"less":%d}`, rng.IntN(1e6), n, -n))
+	}
+	if coded := roundTrip(t, new(Encoder), new(Decoder), blockOf(0, records)); !coding(coded[0]).has(byFields) {
+		t.Error("they are not split into fields")
+	}
+}
+
+func TestOnlyDemandingBlocksMakeCodersHeavy(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for want, format := range map[bool]string{true: "%d,", false: `{"count":%d},`} {
+		record := []byte("[")
+		for len(record) < 500_000 {
+			record = fmt.Appendf(record, format, rng.IntN(10))
+		}
+		var e Encoder
+		var d Decoder
+		if roundTrip(t, &e, &d, blockOf(0, [][]byte{record})); Dense(record) != want || e.Heavy() != want || d.Heavy() != want {
+			t.Errorf("%s: dense is %t, and heavy %t and %t", format, Dense(record), e.Heavy(), d.Heavy())
+		}
 	}
 }
 
@@ -242,10 +283,10 @@ func TestAGreedyBlockTakesBoundedMemory(t *testing.T) {
 	if e.layout.layout = l; !l.Locate(1, maxFieldCells) {
 		t.Fatal("the layout is not sound")
 	}
-	e.begin()
+	e.begin(byFields)
 	e.layout.write(nil)
 	e.best.coding = noCoding
-	e.finish(byFields)
+	e.finish()
 	coded, b := e.best.append(nil), Block{Bytes: make([]byte, size)}
 
 	var before, after runtime.MemStats

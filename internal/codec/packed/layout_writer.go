@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/daybook/daybook/internal/codec/packed/fields"
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // A layoutWriter encodes records that have been split into fields.
@@ -207,6 +208,7 @@ func (w *layoutWriter) writeText(list [][]byte) {
 }
 
 func (w *layoutWriter) writeField(n int) {
+	cores.Yield()
 	out, f := w.out, &w.layout.Fields[n]
 	out.Count(n)
 	if out.Flag(f.Forms != nil) {

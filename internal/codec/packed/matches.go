@@ -5,6 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/daybook/daybook/internal/codec/packed/entropy"
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // This file codes a text as literal bytes and matches with earlier bytes, as zstd and gzip do.
@@ -15,10 +16,16 @@ import (
 const (
 	// A part of a text has at most so many matches, and so many literals.
 	maxPart = 1 << 15
-	// minMatch is the shortest match that a decoder allows, and hashed the shortest that is searched for.
-	minMatch, hashed = 3, 4
+	// minMatch is the shortest match that a decoder allows, and short the shortest that is searched for.
+	minMatch, short = 3, 4
 
-	hashedEnds    = 32
+	// Of a match that is longer than longMatch, only the ends are hashed.
+	longMatch, hashedEnds = 256, 32
+
+	// leastLiteralCost is half a bit. If literals were free, as in a text of one byte value, no match would be
+	// taken, and each place would be compared with all the rest.
+	leastLiteralCost = 8
+
 	matchHashBits = 16
 	// matchWindow is how far back a chain of candidates reaches.
 	matchWindow = 1 << 17
@@ -52,9 +59,10 @@ func (d *distances) use(code uint64) int {
 
 type matchWriter struct {
 	out columnWriter
-	// heads is a hash table of places in the text, plus one. chain leads from each to the one before.
-	heads [1 << matchHashBits]uint32
-	chain [matchWindow]uint32
+	// These hash tables have places in the text, plus one: heads by the word there, and latest by its
+	// first short bytes. chain leads from each place to the one that heads had before.
+	heads, latest [1 << matchHashBits]uint32
+	chain         [matchWindow]uint32
 
 	text   []byte
 	hashed int
@@ -75,9 +83,10 @@ type match struct {
 // compress returns the bits of a text, which are valid until the next call.
 func (w *matchWriter) compress(t text) []byte {
 	clear(w.heads[:])
+	clear(w.latest[:])
 	w.out.Reset(w.out.Bytes()[:0])
 	w.hashed, w.recent = 0, distances{}
-	at := 0
+	at := t.past
 	for _, end := range t.cuts {
 		at = w.stretch(t.bytes[:end], at)
 	}
@@ -87,12 +96,15 @@ func (w *matchWriter) compress(t text) []byte {
 
 // stretch writes text[at:] in parts of its own, and returns its end.
 func (w *matchWriter) stretch(text []byte, at int) int {
-	w.text, w.literalCost = text, entropyOf(text[at:])
-	for at < len(text) {
-		m := w.find(at)
+	w.text, w.literalCost = text, max(entropyOf(text[at:]), leastLiteralCost)
+	for finds := 1; at < len(text); finds++ {
+		if finds%256 == 0 {
+			cores.Yield()
+		}
+		m := w.find(at, 0, 4)
 		// A match is put off while the next byte begins a better one.
 		for m.length > 0 && m.length < 64 {
-			next := w.find(at + 1)
+			next := w.find(at+1, m.length-1, 1)
 			if next.gain <= m.gain+16 {
 				break
 			}
@@ -108,7 +120,7 @@ func (w *matchWriter) stretch(text []byte, at int) int {
 		w.recent.use(code)
 		w.runs, w.lengths, w.codes = append(w.runs, uint64(w.run)), append(w.lengths, uint64(m.length-minMatch)), append(w.codes, code)
 		// The middle of a long match can be found where it was copied from, and hashing it is slow.
-		if m.length > 4*hashedEnds {
+		if m.length > longMatch {
 			w.hashUpTo(at + hashedEnds)
 			w.hashed = at + m.length - hashedEnds
 		}
@@ -146,6 +158,7 @@ func (w *matchWriter) addLiteral(at int) {
 }
 
 func (w *matchWriter) writePart() {
+	cores.Yield()
 	out := &w.out
 	out.Count(len(w.literals))
 	out.Count(len(w.codes))
@@ -173,34 +186,35 @@ func magnitudes(dst []uint8, values []uint64) []uint8 {
 	return dst
 }
 
-func (w *matchWriter) slot(at int) *uint32 {
-	return &w.heads[le.Uint32(w.text[at:])*0x9e3779b1>>(32-matchHashBits)]
+// hashOf hashes the first n bytes of a word.
+func hashOf(word uint64, n int) uint64 {
+	return word << (64 - 8*n) * spread >> (64 - matchHashBits)
 }
 
 func (w *matchWriter) hashUpTo(end int) {
 	for at := w.hashed; at < end; at++ {
-		slot := w.slot(at)
-		w.chain[uint(at)%matchWindow], *slot = *slot, uint32(at+1)
+		word := le.Uint64(w.text[at : at+wordSize])
+		head := &w.heads[hashOf(word, wordSize)]
+		w.chain[uint(at)%matchWindow], *head, w.latest[hashOf(word, short)] = *head, uint32(at+1), uint32(at+1)
 	}
 	w.hashed = max(w.hashed, end)
 }
 
-// find returns the match at a place that saves most, if any saves at all.
-func (w *matchWriter) find(at int) (best match) {
-	const (
-		mostTries = 16
-		// What a match takes apart from the bits of its distance, and what one with a recent distance takes.
-		newCost, recentCost = 8 * 16, 9 * 16
-	)
+// find returns the match at a place that saves most, if any saves at all. It looks far only for one
+// that is longer than beaten, with effort tries for each of those bytes. Long matches are few, and
+// where a few words make up the text, it takes many tries to find the best.
+func (w *matchWriter) find(at, beaten, effort int) (best match) {
+	// What a match takes apart from the bits of its distance, and what one with a recent distance takes.
+	const newCost, recentCost = 8 * 16, 9 * 16
 	text := w.text
-	if at+hashed > len(text) {
+	if at+wordSize > len(text) {
 		return best
 	}
 	w.hashUpTo(at)
 	try := func(distance, cost int) {
 		length := commonPrefix(text[at:], text[at-distance:])
 		if gain := length*w.literalCost - cost; length >= minMatch && gain > best.gain {
-			best = match{length: length, distance: distance, gain: gain}
+			best, beaten = match{length: length, distance: distance, gain: gain}, max(beaten, length)
 		}
 	}
 	for _, distance := range w.recent {
@@ -208,15 +222,29 @@ func (w *matchWriter) find(at int) (best match) {
 			try(distance, recentCost)
 		}
 	}
-	from := int(*w.slot(at)) - 1
-	for tries := mostTries; from >= 0 && tries > 0 && at+best.length < len(text); tries-- {
-		if text[at+best.length] == text[from+best.length] {
-			try(at-from, newCost+16*bits.Len(uint(at-from)))
+	word := le.Uint64(text[at:])
+	from := int(w.latest[hashOf(word, short)]) - 1
+	if from < 0 {
+		return best
+	}
+	try(at-from, newCost+16*bits.Len(uint(at-from)))
+	// A longer match has the byte at which the longest so far ends. So the chain to follow is that
+	// of the word up to there, which begins so far into the match.
+	for into, link, tries := -1, 0, 0; tries < effort*min(max(beaten, 6), 64) && at+beaten < len(text); tries++ {
+		if start := max(0, beaten+1-wordSize); start > into {
+			into, link = start, int(w.heads[hashOf(le.Uint64(text[at+start:]), wordSize)])-1
 		}
-		if at-from >= matchWindow {
+		if from = link - into; from < 0 {
 			break
 		}
-		from = int(w.chain[from%matchWindow]) - 1
+		if le.Uint64(text[from:from+wordSize]) == word && text[at+beaten] == text[from+beaten] {
+			try(at-from, newCost+16*bits.Len(uint(at-from)))
+		}
+		if at-link >= matchWindow {
+			link = -1
+		} else {
+			link = int(w.chain[uint(link)%matchWindow]) - 1
+		}
 	}
 	return best
 }
@@ -236,7 +264,7 @@ func commonPrefix(a, b []byte) int {
 }
 
 // readMatches reports whether the bits make exactly the text.
-func (r *columnReader) readMatches(text, bits []byte) bool {
+func (r *columnReader) readMatches(text, past, bits []byte) bool {
 	r.reset(bits, 4*maxPart)
 	var recent distances
 	for at := 0; at < len(text); {
@@ -254,11 +282,15 @@ func (r *columnReader) readMatches(text, bits []byte) bool {
 			}
 			distance, length := recent.use(codes[i]), int(lengths[i])+minMatch
 			// The literals that are left must fit too.
-			if length > len(text)-at-len(bytes) || distance == 0 || distance > at+int(run) {
+			if length > len(text)-at-len(bytes) || distance == 0 || distance > len(past)+at+int(run) {
 				return false
 			}
 			at, bytes = putLiterals(text, at, bytes[:run]), bytes[run:]
-			for from, end := at-distance, at+length; at < end; {
+			end := at + length
+			if distance > at {
+				at += copy(text[at:end], past[len(past)+at-distance:])
+			}
+			for from := at - distance; at < end; {
 				at += copy(text[at:end], text[from:at])
 			}
 		}

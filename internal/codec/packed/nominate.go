@@ -1,6 +1,10 @@
 package packed
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/daybook/daybook/internal/cores"
+)
 
 const (
 	// probesPerDraft values of a column are traced back to where they first appear.
@@ -71,6 +75,7 @@ func (n *nominator) place(d *draft) {
 }
 
 func (n *nominator) trace(d *draft) {
+	cores.Yield()
 	for row, v := range d.values {
 		// A value that fills a column would make its chain long, for no news.
 		for i, steps := *n.slot(v), 0; i != 0 && steps < 16; steps++ {

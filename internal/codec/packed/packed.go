@@ -62,11 +62,17 @@ const (
 	byMatches
 	// byFields has the loose records as a layout, or without byColumns all the block's bytes.
 	byFields
+	// byPast lets matches copy from the block before. It needs byMatches, and excludes byFields.
+	byPast
 	// noCoding is the first value that is not in use.
 	noCoding
 )
 
 func (c coding) has(flag coding) bool { return c&flag != 0 }
+
+func (c coding) valid() bool {
+	return c < noCoding && (!c.has(byPast) || c.has(byMatches) && !c.has(byFields))
+}
 
 func (c coding) version() uint16 {
 	if c.has(byMatches | byFields) {
@@ -90,6 +96,8 @@ type Block struct {
 	// Start is the position of Bytes, if they begin with a batch.
 	Start segment.Position
 	Bytes []byte
+	// Past is the end of the block before, as [PastOf] gives it. It may be left out.
+	Past []byte
 }
 
 // leadWords is how many words of the prefix are coded across all shapes. Times and

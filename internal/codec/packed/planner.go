@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/daybook/daybook/internal/codec/packed/entropy"
+	"github.com/daybook/daybook/internal/cores"
 )
 
 // A planner decides in what order a group's columns are written, and which of them
@@ -101,6 +102,7 @@ func (p *planner) refer(d *draft) {
 // try prices a reference for the leading values of d, less what other columns would
 // save by echoing it.
 func (p *planner) try(ref reference, d *draft, values []uint64) float32 {
+	cores.Yield()
 	n := len(values)
 	links := p.links[:n]
 	p.picks = resize(p.picks, n)

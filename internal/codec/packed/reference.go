@@ -32,26 +32,52 @@ func (q *queue) use(rank int, once bool) uint16 {
 	return row
 }
 
+// queueSlack is how far [reference.undo] may write beyond the end of a queue.
+const queueSlack = 16
+
 // undo finds the row that each of t's rows refers to. It reports whether all ranks
-// exist. q is memory for as many rows as the source has.
+// exist. q is memory for as many rows as the source has, and queueSlack more.
+//
+// It does what [queue.use] does, but a few rows at a time whether they are needed or not, since
+// branches on how many would be mispredicted.
 func (r reference) undo(links []uint16, ranks []uint64, t *table, q queue) bool {
-	q, records := q[:0], r.source.records
-	next := 0
+	records, own, links := r.source.records, t.records[:len(ranks)], links[:len(ranks)]
+	next, end, taken := 0, 0, 0
+	if r.once {
+		taken = 1
+	}
 	for i, rank := range ranks {
-		for record := t.records[i]; next < len(records) && records[next] < record; next++ {
-			q = append(q, uint16(next))
+		record := own[i]
+		if next+4 <= len(records) {
+			four, row := (*[4]uint16)(records[next:]), uint16(next)
+			*(*[4]uint16)(q[end:]) = [4]uint16{row, row + 1, row + 2, row + 3}
+			n := below(four[0], record) + below(four[1], record) + below(four[2], record) + below(four[3], record)
+			next, end = next+n, end+n
 		}
-		switch {
-		case rank == 0:
-			links[i] = noRow
-		case rank > uint64(len(q)):
-			return false
-		default:
-			links[i] = q.use(int(rank), r.once)
+		for ; next < len(records) && records[next] < record; next, end = next+1, end+1 {
+			q[end] = uint16(next)
 		}
+		if rank-1 >= uint64(end) {
+			if links[i] = noRow; rank > 0 {
+				return false
+			}
+			continue
+		}
+		tail := q[end-int(rank):]
+		row := tail[0]
+		if rank <= queueSlack {
+			a, b := [queueSlack / 2]uint16(tail[1:]), [queueSlack / 2]uint16(tail[1+queueSlack/2:])
+			*(*[queueSlack / 2]uint16)(tail), *(*[queueSlack / 2]uint16)(tail[queueSlack/2:]) = a, b
+		} else {
+			copy(tail, tail[1:rank])
+		}
+		links[i], q[end-1], end = row, row, end-taken
 	}
 	return true
 }
+
+// below returns 1 if a < b, and else 0.
+func below(a, b uint16) int { return int((uint32(a) - uint32(b)) >> 31) }
 
 // reach bounds the encoder's search, and so its time for each value.
 const reach, nearReach = 2048, 256
@@ -118,12 +144,18 @@ func (q queue) rankOf(row uint16, most int, sorted bool) int {
 	return 0
 }
 
+// linked returns the value that a link leads to, or own for noRow. It does so without a branch,
+// which would be mispredicted.
+func linked[T uint16 | uint64](own T, held []T, link uint16) T {
+	// Only noRow has the top bit.
+	none := int16(link) >> 15
+	return own&T(none) | held[link&^uint16(none)]&^T(none)
+}
+
 // follow fills in the values of the rows that have a link. It goes in order, since a
 // column may be its own source.
 func follow(values, held []uint64, links []uint16) {
 	for i, link := range links[:len(values)] {
-		if link != noRow {
-			values[i] = held[link]
-		}
+		values[i] = linked(values[i], held, link)
 	}
 }

@@ -1,6 +1,9 @@
 package packed
 
-import "github.com/daybook/daybook/internal/codec/packed/entropy"
+import (
+	"github.com/daybook/daybook/internal/codec/packed/entropy"
+	"github.com/daybook/daybook/internal/cores"
+)
 
 // sampleRows is how many leading rows a choice is judged by.
 const sampleRows = 512
@@ -43,6 +46,7 @@ type listing struct {
 
 // cost estimates the bits of a series that leans on no other column.
 func (s *search) cost(values []uint64) float32 {
+	cores.Yield()
 	if len(values) == 0 {
 		return 0
 	}
@@ -97,6 +101,7 @@ func (s *search) try(best *recipe, base recipe, p predictor, v *view) {
 
 // best returns the best recipe that it can find for the values of the rows in v.
 func (s *search) best(values []uint64, v *view) recipe {
+	cores.Yield()
 	r := s.alone(values)
 	if r.scale.unit == 0 {
 		return r

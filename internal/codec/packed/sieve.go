@@ -1,8 +1,6 @@
 package packed
 
 import (
-	"bytes"
-
 	"github.com/daybook/daybook/internal/codec/packed/fields"
 	"github.com/daybook/daybook/internal/record"
 	"github.com/daybook/daybook/internal/segment"
@@ -53,21 +51,4 @@ func (s *sieve) sift(b Block, starts []uint32) []bool {
 		s.marks[i] = text == all || protobuf == all || s.protobuf && fields.IsProtobuf(data(start)) || fields.IsText(data(start))
 	}
 	return s.marks
-}
-
-// MostlyRepeats reports whether a block has large records that are nearly the same as the ones
-// before. Most of what such a block takes is its first record, so it pays to make it longer.
-func MostlyRepeats(block []byte, records int) bool {
-	const largeRecord, probes, probeSize = 2 << 10, 16, 96
-	if len(block) < max(records*largeRecord, 2*deflateWindow) {
-		return false
-	}
-	found := 0
-	for i := range probes {
-		at := len(block) - probeSize - i*(deflateWindow-probeSize)/probes
-		if bytes.Contains(block[at-deflateWindow:at], block[at:][:probeSize]) {
-			found++
-		}
-	}
-	return found >= probes*3/4
 }

@@ -3,6 +3,7 @@
 package corpus
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
@@ -51,10 +52,13 @@ var Kinds = []Kind{
 	{"JSON order books that mostly repeat", 1, books},
 	{"JSON arrays that mostly repeat", 1, members(120)},
 	{"JSON arrays of 14 KB that mostly repeat", 1, members(2400)},
+	{"JSON arrays of flags", 1.5, flags},
+	{"JSON with lists of paths", 1.1, imports},
 	{"JSON records of 1.2 MB", 2.8, huge},
 	{"Protobuf with nested messages", 2.7, trips},
 	{"log lines", 2, logLines},
 	{"CSV", 2.8, csv},
+	{"lines that are mostly blank", 1.1, marks},
 	{"prose", 1, func(s *source) func() []byte { return func() []byte { return []byte(s.prose(10 + s.IntN(200))) } }},
 	{"base64", 1, func(s *source) func() []byte {
 		return func() []byte { return base64.StdEncoding.AppendEncode(nil, s.noise(20+s.IntN(100))) }
@@ -63,6 +67,7 @@ var Kinds = []Kind{
 		return func() []byte { return []byte(s.pick("", "+", "-", "ok", "17")) }
 	}},
 	{"binary arrays that mostly repeat", 1, levels},
+	{"random records of 30 KB that mostly repeat", 1, blobs},
 	{"random bytes", 1, func(s *source) func() []byte { return func() []byte { return s.noise(32 + s.IntN(200)) } }},
 }
 
@@ -307,6 +312,44 @@ func levels(s *source) func() []byte {
 			b = binary.BigEndian.AppendUint32(b, v)
 		}
 		return b
+	}
+}
+
+func blobs(s *source) func() []byte {
+	blob := s.noise(30_000)
+	return func() []byte {
+		copy(blob[s.IntN(len(blob)):], s.noise(8))
+		return slices.Clone(blob)
+	}
+}
+
+func flags(s *source) func() []byte {
+	return func() []byte {
+		seats := make([]bool, 500)
+		for i := range seats {
+			seats[i] = s.IntN(2) == 0
+		}
+		return marshal(map[string]any{"taken": seats})
+	}
+}
+
+func marks(s *source) func() []byte {
+	return func() []byte {
+		line := bytes.Repeat([]byte{' '}, 200)
+		for i := s.IntN(16); i < len(line); i += 1 + s.IntN(16) {
+			line[i] = '1'
+		}
+		return line
+	}
+}
+
+func imports(s *source) func() []byte {
+	var paths []string
+	return func() []byte {
+		path := "example.com/" + words[s.IntN(4)] + "/internal/" + words[s.IntN(40)] + "/" + words[s.IntN(2000)]
+		paths = append(paths, path)
+		from := s.IntN(len(paths))
+		return marshal(map[string]any{"path": path, "dir": "/home/build/src/" + path, "needs": paths[from:min(len(paths), from+s.IntN(12))]})
 	}
 }
 

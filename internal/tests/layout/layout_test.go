@@ -24,7 +24,7 @@ const module = "github.com/daybook/daybook"
 // layers is the table in docs/architecture.md. A name stands for the packages below it too.
 var layers = []string{
 	"internal/tests/must", "internal/tests/sweep",
-	"internal/timestamp", "internal/retry", "internal/vfs", "internal/segment", "internal/record", "internal/pruned", "internal/idempotency", "internal/codec",
+	"internal/timestamp", "internal/retry", "internal/cores", "internal/vfs", "internal/segment", "internal/record", "internal/pruned", "internal/idempotency", "internal/codec",
 	"internal/crypt", "internal/wal", "internal/remote", "internal/history", "internal/timeindex", "internal/digest", "internal/copies", "internal/logtest",
 	"internal/snapshot", "internal/cursor", "internal/journal", "internal/subscription", "internal/machine", "internal/commit",
 	"internal/replica", "internal/tiering", "internal/admin", "internal/link",

@@ -84,18 +84,24 @@ func (t *table) build(d *distribution, log uint) bool {
 	if used == 0 || used > size {
 		return false
 	}
-	// An odd stride visits every state, and this one scatters a token's evenly.
-	stride, last := size/2+size/8+3, (size-1)%(1<<maxLog)
-	var sum, given, state uint64
+	// The owners are first put in a row, eight at a time, which spares a loop of its own for most tokens.
+	var row [1<<maxLog + 8]uint8
+	var sum, given, at uint64
 	for _, token := range t.inUse {
 		sum += uint64(d[token]) * uint64(d[token])
 		due := sum * (size - used) / total
 		share := 1 + due - given
 		t.share[token], given = uint16(share), due
-		for range share {
-			t.owner[state&last] = token
-			state += stride
+		for i := uint64(0); i < share; i += 8 {
+			le.PutUint64(row[at+i:], uint64(token)*0x01010101_01010101)
 		}
+		at += share
+	}
+	// An odd stride visits every state, and this one scatters a token's evenly.
+	stride, last, state := size/2+size/8+3, (size-1)%(1<<maxLog), uint64(0)
+	for _, token := range row[:size] {
+		t.owner[state&last] = token
+		state += stride
 	}
 	return true
 }

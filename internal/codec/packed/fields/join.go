@@ -3,6 +3,8 @@ package fields
 import (
 	"encoding/binary"
 	"slices"
+
+	"github.com/daybook/daybook/internal/cores"
 )
 
 const (
@@ -28,6 +30,7 @@ type cursor struct {
 	Field
 	next  int
 	clock clock
+	head  head
 	// constant says that all its values print alike.
 	constant bool
 }
@@ -117,6 +120,9 @@ func (j *Joiner) addOp(a Action, start, end uint32, follows bool) {
 	j.ops = append(j.ops, o)
 }
 
+// yieldEvery is how many records of a usual size are joined in about 20 µs.
+const yieldEvery = 64
+
 // Join appends the records of a layout that has been located to dst, and their sizes to sizes.
 // It reports whether the layout is sound, and leaves [Slack] bytes of dst's capacity free.
 func (j *Joiner) Join(dst []byte, sizes []uint64, l *Layout) ([]byte, []uint64, bool) {
@@ -146,6 +152,8 @@ func (j *Joiner) Join(dst []byte, sizes []uint64, l *Layout) ([]byte, []uint64, 
 					}
 					c.next++
 					switch {
+					case o.code == uint8(Decimal) && form == 0 && v-1e8 < 1e16-1e8:
+						at = c.head.put(out, at, v)
 					case o.code == uint8(Decimal):
 						at = putDecimal(out, at, v, form)
 					case o.code != uint8(String):
@@ -162,6 +170,9 @@ func (j *Joiner) Join(dst []byte, sizes []uint64, l *Layout) ([]byte, []uint64, 
 				case o.code == opLiteral:
 				case o.code == opEnd && depth == 0:
 					sizes, start = append(sizes, uint64(at-start)), at
+					if len(sizes)%yieldEvery == 0 {
+						cores.Yield()
+					}
 				case o.code == opOpen && depth < maxDepth:
 					at++
 					open[depth], depth = at, depth+1

@@ -140,6 +140,24 @@ func putDecimal(out []byte, at int, v, form uint64) int {
 	return trimFraction(out, point, scale, int(f.fraction))
 }
 
+// A head is the digits before the last eight of a whole number. In times and ids they seldom change.
+type head struct {
+	value, text uint64
+	size        int
+}
+
+// put prints v, which has 9 to 16 digits.
+func (h *head) put(out []byte, at int, v uint64) int {
+	if high := v / 1e8; high != h.value {
+		n := countDigits(high)
+		*h = head{value: high, text: eightDigits(high) >> (uint(64-8*n) & 63), size: n}
+	}
+	le.PutUint64(out[at:at+8], h.text)
+	at += h.size
+	le.PutUint64(out[at:at+8], eightDigits(v-1e8*h.value))
+	return at + 8
+}
+
 // trimFraction drops zeros from the end of the n digits after a point, down to least digits,
 // and the point too if none is left. It returns the end.
 func trimFraction(out []byte, point, n, least int) int {

@@ -1,6 +1,11 @@
 package fields
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+
+	"github.com/daybook/daybook/internal/cores"
+)
 
 // A Record is some bytes to split.
 type Record struct {
@@ -36,8 +41,11 @@ type Splitter struct {
 	clock clock
 	json  jsonState
 
-	cells []uint64
-	lists []uint16
+	// values and forms have those of one field after another. varied has the forms that still vary
+	// once they are settled.
+	values, varied []uint64
+	forms          []uint32
+	lists          []uint16
 }
 
 // A link is a step's tag, and the step that last followed it.
@@ -48,38 +56,49 @@ type link struct {
 
 type fieldState struct {
 	count, row int
-	// some is one of its values, and varies says that the survey has seen another.
-	some   uint64
-	varies bool
+	// next is where its next value goes, while they are sorted.
+	next int
+	// In the survey, seen has a bit for the hash of each value, and changes counts those unlike the last.
+	seen, last uint64
+	changes    int
 }
 
 // A token is a value before it has been sorted into its field.
 type token struct {
-	value uint64
-	form  uint32
-	field uint16
+	low, high uint32
+	// rest has the field in its low bits, and the form above those.
+	rest uint32
 }
+
+const fieldBits = 11
+
+func (t token) value() uint64 { return uint64(t.low) | uint64(t.high)<<32 }
+func (t token) field() uint32 { return t.rest % (1 << fieldBits) }
+func (t token) form() uint32  { return t.rest >> fieldBits }
 
 // Split returns the layout of records, which is valid until the next call and points into them.
 // It returns nil if the records share too little, if they have more than mostValues, or if a
-// sample shows more than mostVarying in fields that are not constant.
-func (s *Splitter) Split(records []Record, protobuf bool, mostValues, mostVarying int) *Layout {
+// sample shows that they are better left whole. asMatches is about what a search for matches makes of them.
+func (s *Splitter) Split(records []Record, protobuf bool, mostValues, asMatches int) *Layout {
 	s.inner, s.protobuf, s.limits = false, protobuf, OfRecords
-	return s.split(records, mostValues, mostVarying)
+	return s.split(records, mostValues, asMatches)
 }
 
 // SplitStrings is Split for the strings of one field, such as ids or messages with numbers
 // in them. The layout has no field of strings.
 func (s *Splitter) SplitStrings(records []Record, mostValues int) *Layout {
 	s.inner, s.protobuf, s.limits = true, false, OfStrings
-	return s.split(records, mostValues, mostValues)
+	return s.split(records, mostValues, mostValues*3/8)
 }
 
-// Room returns how many values it has come to hold memory for.
-func (s *Splitter) Room() int { return cap(s.tokens) }
+// Held returns about how many bytes it, and what writes its layouts, has come to keep for values,
+// strings and steps.
+func (s *Splitter) Held() int {
+	return 24*cap(s.tokens) + 8*cap(s.varied) + 96*cap(s.strings.texts) + 128*cap(s.layout.Steps)
+}
 
-func (s *Splitter) split(records []Record, mostValues, mostVarying int) *Layout {
-	if s.mostTokens = mostValues; !s.takeSurvey(records, mostVarying) {
+func (s *Splitter) split(records []Record, mostValues, asMatches int) *Layout {
+	if s.mostTokens = mostValues; !s.takeSurvey(records, asMatches) {
 		return nil
 	}
 	s.reset()
@@ -116,6 +135,7 @@ func (s *Splitter) reset() {
 }
 
 func (s *Splitter) record(r Record) {
+	cores.Yield()
 	s.text, s.done = r.Bytes, 0
 	s.head(r.Head)
 	switch from, end := s.done, len(s.text); {
@@ -190,7 +210,7 @@ func (s *Splitter) value(kind Kind, path uint64, from, to int, value, form uint6
 		}
 		f.count, f.row = f.count+1, s.row
 		s.listed = le.AppendUint16(s.listed, uint16(step))
-		s.tokens = append(s.tokens, token{value: value, form: uint32(form), field: uint16(field)})
+		s.tokens = append(s.tokens, token{uint32(value), uint32(value >> 32), uint32(form)<<fieldBits | uint32(field)})
 		s.full = s.full || len(s.tokens) > s.mostTokens
 		return
 	}
@@ -259,26 +279,35 @@ func (s *Splitter) finish(records int) *Layout {
 		return nil
 	}
 
-	s.cells = resize(s.cells, 2*len(s.tokens))
-	cells := s.cells
-	for i := range l.Fields {
-		n := s.fields[i].count
-		l.Fields[i].Values, l.Fields[i].Forms, cells = cells[:n:n], cells[n:2*n:2*n], cells[2*n:]
-		s.fields[i].count = 0
+	s.values, s.forms = resize(s.values, len(s.tokens)), resize(s.forms, len(s.tokens))
+	end := 0
+	for i := range s.fields {
+		f := &s.fields[i]
+		f.next, end = end, end+f.count
 	}
 	for _, t := range s.tokens {
-		f, next := &l.Fields[t.field], &s.fields[t.field].count
-		f.Values[*next], f.Forms[*next] = t.value, uint64(t.form)
-		*next++
+		f := &s.fields[t.field()]
+		s.values[f.next], s.forms[f.next] = t.value(), t.form()
+		f.next++
 	}
-	for i := range l.Fields {
-		l.Fields[i].settle()
+	s.varied = s.varied[:0]
+	for i, state := range s.fields {
+		f, start, kept := &l.Fields[i], state.next-state.count, len(s.varied)
+		s.varied = slices.Grow(s.varied, state.count)[:kept+state.count]
+		f.Values, f.Forms = s.values[start:state.next], s.varied[kept:]
+		for row, form := range s.forms[start:state.next] {
+			f.Forms[row] = uint64(form)
+		}
+		if f.settle(); f.Forms == nil {
+			s.varied = s.varied[:kept]
+		}
 	}
 	return l
 }
 
 // settle makes a field's forms as alike as they can be.
 func (f *Field) settle() {
+	cores.Yield()
 	switch f.Kind {
 	case Decimal:
 		settleDecimals(f.Values, f.Forms)

@@ -1,6 +1,9 @@
 package fields
 
-import "slices"
+import (
+	"math/bits"
+	"slices"
+)
 
 // A survey is what a sample of the records tells about how to split all of them.
 type survey struct {
@@ -47,7 +50,7 @@ func (v *survey) addObject(path uint64) {
 }
 
 // takeSurvey reports whether the records are worth splitting.
-func (s *Splitter) takeSurvey(records []Record, mostVarying int) bool {
+func (s *Splitter) takeSurvey(records []Record, asMatches int) bool {
 	v, total := &s.survey, 0
 	for _, r := range records {
 		total += len(r.Bytes)
@@ -71,26 +74,52 @@ func (s *Splitter) takeSurvey(records []Record, mostVarying int) bool {
 		}
 		scattered := !v.byPlace && !s.protobuf && len(v.objects) == 0 && len(s.fields) > max(16, count/2)
 		if v.byPlace = v.byPlace || scattered; round == 3 || len(v.maps) == found && !scattered {
-			return !s.full && s.unshared() < size*2/3 && int64(s.varying())*int64(total) <= int64(mostVarying)*int64(size)
+			return !s.full && s.unshared() < size*2/3 && s.beatsMatches(float64(asMatches)*float64(size)/float64(total))
 		}
 	}
 }
 
-// varying counts the sample's values in fields that are not constant.
-func (s *Splitter) varying() (n int) {
-	for _, t := range s.tokens {
-		s.fields[t.field].some = t.value
+// beatsMatches guesses whether columns do so clearly better on the sample than a search for
+// matches that they are worth their time. asMatches is about what that spends on it.
+func (s *Splitter) beatsMatches(asMatches float64) bool {
+	leastBits, numbers := s.varying()
+	// Where records mostly repeat, matches spend next to nothing on a value. They are then nearly
+	// as small as columns, and many times quicker to read.
+	if leastBits > 8*asMatches {
+		return false
 	}
-	for _, t := range s.tokens {
-		f := &s.fields[t.field]
-		f.varies = f.varies || t.value != f.some
-	}
-	for _, f := range s.fields {
-		if f.varies {
-			n += f.count
+	// Paths, names and sentences that have parts in common need that search anyway.
+	text, digits := 0, 4*numbers
+	for _, b := range s.strings.texts {
+		text += len(b)
+		for _, c := range b {
+			if isDigit(c) {
+				digits++
+			}
 		}
 	}
-	return n
+	return s.protobuf || float64(text) < 3*asMatches || float64(digits) > asMatches/2
+}
+
+// varying guesses how few bits the sample's values could take, and counts those that are in
+// fields of numbers that vary.
+func (s *Splitter) varying() (leastBits float64, numbers int) {
+	// Keys and predictors seldom leave less of a value than this.
+	const mostBits = 3
+	for _, t := range s.tokens {
+		f := &s.fields[t.field()]
+		if f.seen |= 1 << (t.value() * spread >> 58); t.value() != f.last {
+			f.changes, f.last = f.changes+1, t.value()
+		}
+	}
+	for i, f := range s.fields {
+		if distinct := bits.OnesCount64(f.seen); distinct > 1 {
+			if leastBits += float64(min(f.count, 2*f.changes) * min(bits.Len(uint(distinct-1)), mostBits)); s.layout.Fields[i].Kind != String {
+				numbers += f.count
+			}
+		}
+	}
+	return leastBits, numbers
 }
 
 // splitSample splits records from all over, and returns their number and size.

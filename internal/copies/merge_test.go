@@ -1,0 +1,86 @@
+package copies_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"testing"
+
+	"github.com/daybook/daybook/internal/codec"
+	"github.com/daybook/daybook/internal/copies"
+	"github.com/daybook/daybook/internal/history"
+	"github.com/daybook/daybook/internal/logtest"
+	"github.com/daybook/daybook/internal/segment"
+	"github.com/daybook/daybook/internal/tests/must"
+	"github.com/daybook/daybook/internal/vfs"
+)
+
+var firstArchive = history.Copy{First: 1, Codec: codec.Packed}
+
+// packedLog has an archive of six blocks. Its records are noise, with so many bytes new in each.
+func packedLog(t *testing.T, fresh int) (dir string, records [][]byte) {
+	dir = t.TempDir()
+	l := logtest.LogIn(vfs.OS, dir)
+	w, random, record := logtest.OpenWriter(l, 3<<20), rand.NewChaCha8([32]byte{}), make([]byte, 30_000)
+	_, _ = random.Read(record)
+	for range 110 {
+		_, _ = random.Read(record[:fresh])
+		must.Do(w.Append(append(segment.AppendLength(nil, len(record)), record...)))
+		records = append(records, bytes.Clone(record))
+	}
+	must.Do(w.Close())
+	logtest.ArchiveAll(l, codec.Packed)
+	return dir, records
+}
+
+// damagedCopy copies the log in dir, and changes a byte in some blocks of its archive.
+func damagedCopy(t *testing.T, dir string, blocks ...int) history.Local {
+	const preambleSize, frameSize = 16 + segment.HeaderSize, 28
+	to := t.TempDir()
+	must.Do(os.CopyFS(to, os.DirFS(dir)))
+	l := logtest.LogIn(vfs.OS, to)
+	path := l.Folder.Path(firstArchive)
+	stored := must.Get(os.ReadFile(path))
+	for _, block := range blocks {
+		at := preambleSize
+		for range block {
+			at += frameSize + int(binary.LittleEndian.Uint32(stored[at:]))
+		}
+		stored[at+frameSize+1]++
+	}
+	must.Do(os.WriteFile(path, stored, 0o600))
+	return l
+}
+
+func TestRepairTakesEachBlockFromTheCopyThatHasItSound(t *testing.T) {
+	for name, fresh := range map[string]int{"blocks that stand alone": 30_000, "blocks that copy from the one before": 2} {
+		t.Run(name, func(t *testing.T) {
+			dir, want := packedLog(t, fresh)
+			for _, blocks := range [][2][]int{{{1}, {4}}, {{0, 2, 4}, {1, 3, 5}}} {
+				own, backup := damagedCopy(t, dir, blocks[0]...), damagedCopy(t, dir, blocks[1]...)
+				found := must.Get(copies.Repair(t.Context(), own, backup.Log))
+				if got, err := logtest.ReadFrom(own, 1); len(found.Holes) > 0 || !reflect.DeepEqual(got, want) {
+					t.Errorf("damage in blocks %v leaves %d holes and %d records: %v", blocks, len(found.Holes), len(got), err)
+				}
+			}
+		})
+	}
+}
+
+func TestAHoleInAnArchiveEndsWhereItCanBeReadAgain(t *testing.T) {
+	dir, records := packedLog(t, 30_000)
+	l := damagedCopy(t, dir, 1, 3)
+	holes := must.Get(copies.Assess(t.Context(), l.Log)).Holes
+	if len(holes) != 1 || holes[0].Resume == 0 {
+		t.Fatalf("the holes are %+v", holes)
+	}
+	resume := holes[0].Resume
+	if got, err := logtest.ReadFrom(l, resume); !reflect.DeepEqual(got, records[resume-1:]) {
+		t.Errorf("reading from seq %d gives %d records: %v", resume, len(got), err)
+	}
+	if _, err := logtest.ReadFrom(l, resume-1); !segment.IsDamage(err) {
+		t.Errorf("seq %d is said to be lost, and gives %v", resume-1, err)
+	}
+}
