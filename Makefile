@@ -23,8 +23,10 @@ test-full:
 
 # The race detector needs a C compiler. -short and -skip leave out the tests that are
 # large without being concurrent.
+NOT_RACED := TestDamageSweep|TestSimCrashDuring(Backup|Repair|Restore)|TestSearchFindsRemoteRecordsInFewRequests
+NOT_RACED := $(NOT_RACED)|TestFullBlocksAreRestored|TestGunzipGivesTheSegment|TestSizeOfOtherRecords|TestDamageToEveryCoding
 race:
-	go test -timeout 20m -race -short -skip 'TestDamageSweep|TestSimCrashDuring(Backup|Repair|Restore)' ./...
+	go test -timeout 20m -race -short -skip '$(NOT_RACED)' ./...
 
 # The real binary with real Kafka, Prometheus, S3 and Chromium. e2e/README.md says what it needs.
 e2e:
