@@ -8,7 +8,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/daybook/daybook/internal/codec/packed"
 	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -119,7 +118,7 @@ func (r *blockReader) loadFirst(s *slot, e entry) {
 	}
 }
 
-func (r *blockReader) keepPast(s *slot) { r.past = append(r.past[:0], packed.PastOf(s.bytes)...) }
+func (r *blockReader) keepPast(s *slot) { r.past = r.codec.keepPast(r.past, s.bytes) }
 
 // complete decodes a block that has waited for its past.
 func (r *blockReader) complete(s *slot) {
@@ -171,7 +170,7 @@ func (r *blockReader) load(s *slot, e entry) {
 func (r *blockReader) decode(s *slot, past []byte) {
 	e := s.entry
 	s.err = s.decoder.decode(block{header: r.header, start: e.start, bytes: s.bytes, checksum: e.checksum, past: past}, s.stored)
-	if s.waits = errors.Is(s.err, packed.ErrNeedsPast); s.err != nil {
+	if s.waits = errors.Is(s.err, errNeedsPast); s.err != nil {
 		s.fault(fmt.Sprintf("a block cannot be decoded: %v", s.err))
 	} else if segment.Checksum(0, s.bytes) != e.checksum {
 		s.fault(errWrongBytes.Error())

@@ -12,7 +12,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/daybook/daybook/internal/codec/packed"
 	"github.com/daybook/daybook/internal/segment"
 )
 
@@ -23,7 +22,10 @@ const (
 	maxStoredSize = 2 * maxBlockSize
 )
 
-var errWrongBytes = errors.New("a block does not decode to its original bytes")
+var (
+	errWrongBytes = errors.New("a block does not decode to its original bytes")
+	errNeedsPast  = errors.New("it copies from the block before it")
+)
 
 // A Codec is one way to compress a segment.
 type Codec struct {
@@ -32,6 +34,8 @@ type Codec struct {
 
 	// A block ends before a batch that would take it past either of these.
 	blockSize, blockRecords int
+	// pastSize is how much of the block before a block may copy from.
+	pastSize int
 
 	newEncoder func() encoder
 	newDecoder func() decoder
@@ -75,12 +79,14 @@ type block struct {
 	bytes    []byte
 	checksum uint32
 	// past is the end of the block before, which a codec may copy from. A decoder that
-	// lacks it says so, by [packed.ErrNeedsPast].
+	// lacks it says so, by errNeedsPast.
 	past []byte
 }
 
-// follow gives b its past, from the bytes of the block before.
-func (b *block) follow(before []byte) { b.past = append(b.past[:0], packed.PastOf(before)...) }
+// keepPast overwrites past with the end of a block's bytes, for the block that follows.
+func (c *Codec) keepPast(past, bytes []byte) []byte {
+	return append(past[:0], bytes[max(0, len(bytes)-c.pastSize):]...)
+}
 
 // An encoder compresses blocks, one at a time.
 type encoder interface {
@@ -91,6 +97,15 @@ type encoder interface {
 // A decoder restores blocks. It fills b.bytes exactly, or fails.
 type decoder interface {
 	decode(b block, stored []byte) error
+}
+
+// A growing encoder or decoder takes memory according to what it is given.
+type growing interface{ Heavy() bool }
+
+// A growingEncoder can also guess, far quicker than it encodes, whether some bytes would make it heavy.
+type growingEncoder interface {
+	growing
+	WouldBeHeavy(bytes []byte) bool
 }
 
 // sized returns a slice of n bytes, in b's memory if that is enough.

@@ -26,7 +26,7 @@ func eachCodec(t *testing.T, test func(t *testing.T, c *Codec)) {
 // withBlockSize returns c with smaller blocks, so that small tests have many.
 func withBlockSize(c *Codec, size int) *Codec {
 	return &Codec{
-		Name: c.Name, Ext: c.Ext, blockSize: size, blockRecords: c.blockRecords,
+		Name: c.Name, Ext: c.Ext, blockSize: size, blockRecords: c.blockRecords, pastSize: c.pastSize,
 		newEncoder: c.newEncoder, newDecoder: c.newDecoder,
 		wrap: c.wrap, wrapHead: c.wrapHead, wrapTail: c.wrapTail, stream: c.stream,
 	}

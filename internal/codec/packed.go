@@ -15,6 +15,7 @@ var Packed = &Codec{
 	Name: "packed", Ext: ".pack",
 	blockSize:    512 << 10,
 	blockRecords: packed.MaxRecords,
+	pastSize:     packed.PastSize,
 	newEncoder:   func() encoder { return new(packedEncoder) },
 	newDecoder:   func() decoder { return new(packedDecoder) },
 	wrap:         func(dst, piece []byte) []byte { return append(append(dst, indexMark...), piece...) },
@@ -146,7 +147,11 @@ func (d *packedDecoder) decodeFramed(b block, framed []byte) error {
 	if b.start.Offset == 0 {
 		b.header.Append(b.bytes[:0])
 	}
-	return d.Decode(afterHeader(b), framed[frameSize:])
+	coded := framed[frameSize:]
+	if len(b.past) == 0 && packed.CopiesFromPast(coded) {
+		return errNeedsPast
+	}
+	return d.Decode(afterHeader(b), coded)
 }
 
 // An unpacker reads a packed archive frame by frame.
@@ -199,7 +204,7 @@ func (u *unpacker) nextBlock() error {
 	if _, err := io.ReadFull(u.archive, u.framed); err != nil {
 		return err
 	}
-	b.follow(b.bytes)
+	b.past = append(b.past[:0], packed.PastOf(b.bytes)...)
 	b.start, b.bytes = f.start, sized(b.bytes, f.size)
 	if err := u.decoder.decodeFramed(*b, u.framed); err != nil {
 		return err

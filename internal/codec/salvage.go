@@ -3,14 +3,12 @@ package codec
 import (
 	"context"
 	"sort"
-
-	"github.com/daybook/daybook/internal/codec/packed"
 )
 
 // This file reads what lies beyond the damage in an archive.
 
-// trailSize covers the block that holds a place, and that block's past.
-const trailSize = maxBlockSize + packed.PastSize
+// trailSize covers the block that holds a place, and the one before.
+const trailSize = 2 * maxBlockSize
 
 // A Trail is written a segment from its start, and keeps the newest bytes.
 type Trail struct {
@@ -53,8 +51,8 @@ func (r *Reader) Resume(offset int64, known *Trail) {
 	}
 	r.blocks.skip(i)
 	r.offset = entries[i].start.Offset
-	past := known.between(r.offset-int64(min(entries[i-1].size, packed.PastSize)), r.offset)
-	r.blocks.past = append(r.blocks.past[:0], past...)
+	past := known.between(r.offset-int64(min(entries[i-1].size, r.blocks.codec.pastSize)), r.offset)
+	r.blocks.past = r.blocks.codec.keepPast(r.blocks.past, past)
 }
 
 // AfterDamage returns the seq from which all the rest of a damaged archive can be read, or false if there

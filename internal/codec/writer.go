@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/daybook/daybook/internal/codec/packed"
 	"github.com/daybook/daybook/internal/cores"
 	"github.com/daybook/daybook/internal/segment"
 )
@@ -25,9 +24,6 @@ type Writer struct {
 	alone     bool
 	spareCore func() bool
 }
-
-// A growing encoder or decoder takes memory according to what it is given.
-type growing interface{ Heavy() bool }
 
 // A bench is the memory to encode one block in.
 type bench struct {
@@ -92,14 +88,14 @@ func (w *Writer) endBlock() error {
 		return nil
 	}
 	// The first blocks show how much memory an encoder will take. The very first may be short.
-	_, grows := w.filling.encoder.(growing)
-	w.alone = w.alone || grows && packed.Dense(block.bytes)
+	e, grows := w.filling.encoder.(growingEncoder)
+	w.alone = w.alone || grows && e.WouldBeHeavy(block.bytes)
 	if w.full != nil || w.alone || grows && len(w.entries) < 2*entrySize || !w.spareCore() {
 		return w.flush()
 	}
 	block.start.Offset += int64(len(block.bytes))
 	w.full, w.filling = w.filling, w.codec.takeBench(block.header, block.start)
-	w.filling.block.follow(block.bytes)
+	w.filling.block.past = w.codec.keepPast(w.filling.block.past, block.bytes)
 	return nil
 }
 
@@ -140,7 +136,7 @@ func (w *Writer) write(b *bench) error {
 		storedSize: len(b.stored), storedChecksum: segment.Checksum(0, b.stored),
 	}.append(w.entries)
 	b.block.start.Offset += int64(len(b.block.bytes))
-	b.block.follow(b.block.bytes)
+	b.block.past = w.codec.keepPast(b.block.past, b.block.bytes)
 	b.block.bytes = b.block.bytes[:0]
 	_, err := w.out.Write(b.stored)
 	return err

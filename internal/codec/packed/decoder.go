@@ -63,8 +63,6 @@ func (d *Decoder) Decode(b Block, stored []byte) error {
 	}
 	if !d.coding.has(byPast) {
 		b.Past = nil
-	} else if len(b.Past) == 0 {
-		return ErrNeedsPast
 	}
 	if !d.coding.has(byColumns | byFields) {
 		return d.general.decompress(b.Bytes, b.Past, stored[1:], d.coding)

@@ -159,8 +159,8 @@ func (e *Encoder) Heavy() bool {
 	return held > 6<<20
 }
 
-// Dense guesses quickly whether a block would make an encoder heavy.
-func Dense(block []byte) bool { return bytes.Count(block, []byte{','}) > 96<<10 }
+// WouldBeHeavy guesses quickly whether a block would make the encoder heavy.
+func (*Encoder) WouldBeHeavy(block []byte) bool { return bytes.Count(block, []byte{','}) > 96<<10 }
 
 // begin starts an attempt.
 func (e *Encoder) begin(c coding) {
@@ -264,7 +264,7 @@ func (e *Encoder) splitFields(protobuf bool) bool {
 		return false
 	}
 	// Dense blocks and others grow different buffers, and both sets at once would be too much.
-	dense := Dense(e.block.Bytes)
+	dense := e.WouldBeHeavy(e.block.Bytes)
 	if e.layout == nil || dense != e.dense && e.Heavy() {
 		e.layout = &layoutWriter{out: &e.out, text: &e.next.text, spareCells: &e.spareCells}
 		e.layout.inner = &layoutWriter{out: &e.out, text: &e.next.text, spareCells: &e.spareCells}

@@ -238,8 +238,8 @@ func TestOnlyDemandingBlocksMakeCodersHeavy(t *testing.T) {
 		}
 		var e Encoder
 		var d Decoder
-		if roundTrip(t, &e, &d, blockOf(0, [][]byte{record})); Dense(record) != want || e.Heavy() != want || d.Heavy() != want {
-			t.Errorf("%s: dense is %t, and heavy %t and %t", format, Dense(record), e.Heavy(), d.Heavy())
+		if roundTrip(t, &e, &d, blockOf(0, [][]byte{record})); new(Encoder).WouldBeHeavy(record) != want || e.Heavy() != want || d.Heavy() != want {
+			t.Errorf("%s: dense is %t, and heavy %t and %t", format, new(Encoder).WouldBeHeavy(record), e.Heavy(), d.Heavy())
 		}
 	}
 }

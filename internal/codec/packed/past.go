@@ -1,9 +1,6 @@
 package packed
 
-import (
-	"bytes"
-	"errors"
-)
+import "bytes"
 
 // A block that begins from nothing stores its first records in full, where gzip would find them in
 // its window. If records of many KiB mostly repeat the one before, no coding of the rest makes up
@@ -17,8 +14,8 @@ const (
 	chainSize = 8 << 20
 )
 
-// ErrNeedsPast is the result of decoding a block without the past that it copies from.
-var ErrNeedsPast = errors.New("it copies from the block before it")
+// CopiesFromPast reports whether a coded block cannot be decoded without its past.
+func CopiesFromPast(coded []byte) bool { return len(coded) > 0 && coding(coded[0]).has(byPast) }
 
 // PastOf returns the past of the block that follows these bytes.
 func PastOf(block []byte) []byte { return block[max(0, len(block)-PastSize):] }
