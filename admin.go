@@ -132,8 +132,8 @@ type RepairReport struct {
 	// Applied says that the steps were carried out.
 	Applied bool         `json:"applied"`
 	Steps   []RepairStep `json:"steps"`
-	// Lost lists the inputs that no copy has, oldest first. [Reader.Restore] saves the
-	// history before the first of them.
+	// Lost lists the inputs that cannot be put back, oldest first. Once the steps are carried
+	// out, [Reader.Restore] saves the history before the first of them.
 	Lost []LostInputs `json:"lost"`
 	// Missing lists the inputs that only the backup or the bucket has. A repair never
 	// adds them, since the folder may have been rolled back on purpose.

@@ -45,7 +45,7 @@ type Step struct {
 	Action string
 }
 
-// Lost is a run of inputs that no copy has. Last is nil if it is not known how far they went.
+// Lost is a run of inputs that cannot be put back. Last is nil if it is not known how far they went.
 type Lost struct {
 	journal.Problem
 	First uint64
@@ -155,6 +155,9 @@ func (r *repair) run(ctx context.Context) error {
 	}
 	inputs, err := r.repairLog(ctx, func(f *journal.Folder) history.Local { return f.Inputs }, func(at journal.Fork) uint64 { return at.Input })
 	if err != nil {
+		return err
+	}
+	if err := r.narrow(ctx, inputs.Holes); err != nil {
 		return err
 	}
 	if err := r.downloadFirst(ctx); err != nil {
@@ -303,6 +306,24 @@ func (r *repair) repairLog(ctx context.Context, logOf func(*journal.Folder) hist
 		r.step(journal.ProblemOf("", damage), "piece the segment together from what its copies have")
 	}
 	return found, err
+}
+
+// narrow makes the holes in the inputs as small as the copies allow. Events need no such step, as they are regenerated.
+func (r *repair) narrow(ctx context.Context, holes []copies.Hole) error {
+	for i, hole := range holes {
+		narrowed, gains := hole.Narrowed()
+		if !gains {
+			continue
+		}
+		if r.Applied {
+			if err := hole.Narrow(ctx, r.folder.Inputs); err != nil {
+				return err
+			}
+		}
+		r.step(journal.ProblemOf("", hole.Damage), fmt.Sprintf("piece the segment together up to input %d", narrowed.From-1))
+		holes[i] = narrowed
+	}
+	return nil
 }
 
 // downloadFirst brings back the first input segment, without which a start needs the bucket.

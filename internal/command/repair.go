@@ -141,7 +141,7 @@ func (r repairResult) WriteText(w io.Writer) {
 		if lost.Last != nil {
 			which = fmt.Sprintf("inputs %d to %d", lost.First, *lost.Last)
 		}
-		fmt.Fprintf(w, "%s: %s\n  lost: %s, which no copy has\n", lost.File, lost.Error, which)
+		fmt.Fprintf(w, "%s: %s\n  lost: %s\n", lost.File, lost.Error, which)
 	}
 	for _, m := range r.Missing {
 		fmt.Fprintf(w, "missing: inputs %d to %d, which only %s has\n", m.First, m.Last, cmp.Or(m.Backup, m.Bucket.URL))
@@ -151,11 +151,13 @@ func (r repairResult) WriteText(w io.Writer) {
 	}
 	switch {
 	case r.Restore != "":
-		saved := "the history before the loss"
+		saves := "This saves the history before the loss"
 		if len(r.Missing) > 0 {
-			saved = "the history that has them"
+			saves = "This saves the history that has them"
+		} else if !r.Applied && len(r.Steps) > 0 {
+			saves = "After a repair with --apply, this saves the history before the loss"
 		}
-		fmt.Fprintf(w, "\nThis saves %s, as a new journal:\n  %s\n", saved, r.Restore)
+		fmt.Fprintf(w, "\n%s, as a new journal:\n  %s\n", saves, r.Restore)
 		if strings.HasPrefix(r.Restore, otherProgram+" ") {
 			fmt.Fprintln(w, otherProgram+" is the one that made the journal, since restoring runs its machine.")
 		}

@@ -29,6 +29,12 @@ type merge struct {
 	at segment.Position
 	// written ends at that position.
 	written codec.Trail
+	// vouched is the end of the last batch that the log itself is known to have, in its copy vouchedBy. That batch's
+	// running checksum proves that no backup of another history has given any before it.
+	vouched   segment.Position
+	vouchedBy history.Copy
+	// lastStart is where the last batch that was taken begins.
+	lastStart segment.Position
 	// sealed and marked say what the last batch was.
 	sealed, marked bool
 	// outage is the failure of a bucket, whose copy may be sound for all that is known.
@@ -44,6 +50,7 @@ type part struct {
 // run writes the segment to out, or gives errIncomplete.
 func (p *merge) run(ctx context.Context, out io.Writer) error {
 	p.at, p.written, p.sealed, p.marked = p.header.Start(), codec.Trail{}, false, false
+	p.vouched, p.lastStart = p.at, p.at
 	out = io.MultiWriter(out, &p.written)
 	if _, err := out.Write(p.header.Append(nil)); err != nil {
 		return err
@@ -61,6 +68,7 @@ func (p *merge) run(ctx context.Context, out io.Writer) error {
 			}
 		}
 	}
+	p.vouchForLast(ctx)
 
 	reached := p.next != 0 && p.at.Next == p.next
 	switch {
@@ -69,7 +77,7 @@ func (p *merge) run(ctx context.Context, out io.Writer) error {
 	case p.at.Next == p.header.First && (p.sealed || p.next != 0), p.next != 0 && p.at.Next > p.next:
 		return errIncomplete
 	case reached && p.nextCRC != nil && p.at.CRC != *p.nextCRC:
-		p.at = p.header.Start() // the backup is of another history
+		p.at, p.vouched = p.header.Start(), p.header.Start() // the backup is of another history
 		return errIncomplete
 	case p.sealed:
 		return nil
@@ -83,6 +91,21 @@ func (p *merge) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	return writeEnd(out, p.header, &p.at, false)
+}
+
+// vouchForLast looks in the log's own copies for a last batch that a backup has given.
+func (p *merge) vouchForLast(ctx context.Context) {
+	for _, own := range p.parts {
+		if p.sealed || p.vouched == p.at || own.log != p.log {
+			return
+		}
+		if r := p.open(ctx, own, p.lastStart); r != nil {
+			if _, err := r.scanner.Next(0); err == nil && r.scanner.Position() == p.at {
+				p.vouched, p.vouchedBy = p.at, own.copy
+			}
+			r.Close()
+		}
+	}
 }
 
 // note remembers an outage of the bucket.
@@ -114,6 +137,9 @@ func (p *merge) take(ctx context.Context, from part, out io.Writer) error {
 			return err
 		}
 		p.at, p.sealed, p.marked = r.scanner.Position(), b.Kind == segment.Seal, b.Kind == segment.Mark
+		if p.lastStart = b.Start; from.log == p.log {
+			p.vouched, p.vouchedBy = p.at, from.copy
+		}
 	}
 	return ctx.Err()
 }
@@ -225,8 +251,8 @@ func (p *merge) checkLast(ctx context.Context) error {
 
 // outline fills in what is known of the records beyond the place where an incomplete run stopped.
 func (p *merge) outline(ctx context.Context, hole *Hole) error {
-	// The part that was merged is not written, so readers still stop at the first damage.
-	hole.From = min(p.at.Next, hole.Damage.Seq)
+	// Unless the hole is narrowed, readers still stop at the first damage.
+	hole.From, hole.merge = min(p.at.Next, hole.Damage.Seq), p
 	r := p.ownLive(ctx)
 	if r == nil {
 		return p.outlineArchive(ctx, hole)

@@ -69,6 +69,37 @@ func TestRepairTakesEachBlockFromTheCopyThatHasItSound(t *testing.T) {
 	}
 }
 
+func TestNarrowingAHoleInAnArchiveKeepsWhatLiesBeyondIt(t *testing.T) {
+	dir, records := packedLog(t, 30_000)
+	want := must.Get(copies.Assess(t.Context(), damagedCopy(t, dir, 3).Log)).Holes[0]
+	own := damagedCopy(t, dir, 1, 3)
+	hole := must.Get(copies.Repair(t.Context(), own, damagedCopy(t, dir, 2, 3).Log)).Holes[0]
+	narrowed, gains := hole.Narrowed()
+	if !gains || narrowed.From != want.From || narrowed.Resume != want.Resume {
+		t.Fatalf("the hole is from %d to %d, want from %d to %d", narrowed.From, narrowed.Resume, want.From, want.Resume)
+	}
+	must.Succeed(t, hole.Narrow(t.Context(), own))
+	if got, err := logtest.ReadFrom(own, 1); !segment.IsDamage(err) || !reflect.DeepEqual(got, records[:want.From-1]) {
+		t.Errorf("%d records come before the hole, want %d: %v", len(got), want.From-1, err)
+	}
+	if got, err := logtest.ReadFrom(own, want.Resume); !reflect.DeepEqual(got, records[want.Resume-1:]) {
+		t.Errorf("%d records come after the hole: %v", len(got), err)
+	}
+	found := must.Get(copies.Repair(t.Context(), own, damagedCopy(t, dir, 0, 1, 2, 4, 5).Log))
+	if got, err := logtest.ReadFrom(own, 1); len(found.Holes) > 0 || !reflect.DeepEqual(got, records) {
+		t.Errorf("a backup of the lost block leaves %d holes and %d records: %v", len(found.Holes), len(got), err)
+	}
+}
+
+// Nothing shows that a backup's batches belong to the log until one of its own follows them.
+func TestAHoleIsNotNarrowedOnABackupsWordAlone(t *testing.T) {
+	dir, _ := packedLog(t, 30_000)
+	hole := must.Get(copies.Assess(t.Context(), damagedCopy(t, dir, 1, 2).Log, damagedCopy(t, dir, 2).Log)).Holes[0]
+	if narrowed, gains := hole.Narrowed(); gains {
+		t.Errorf("the hole from %d is narrowed to %d", hole.From, narrowed.From)
+	}
+}
+
 func TestAHoleInAnArchiveEndsWhereItCanBeReadAgain(t *testing.T) {
 	dir, records := packedLog(t, 30_000)
 	l := damagedCopy(t, dir, 1, 3)

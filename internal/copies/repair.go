@@ -38,6 +38,9 @@ type Hole struct {
 	From, Resume uint64
 	// Anchor, if set, is the last place beyond From whose running checksum is known.
 	Anchor segment.Position
+
+	// merge is the attempt that fell short, if one was made.
+	merge *merge
 }
 
 // Assess finds out how far a log's damage can be cured from its other copies, and from those in

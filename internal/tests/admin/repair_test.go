@@ -149,6 +149,39 @@ func TestRepairSaysWhichInputsAreLostAndRestoreSavesTheRest(t *testing.T) {
 	fixture.WantWhole(t, fixture.ReaderOf(saved), lost.First-1)
 }
 
+func TestRepairCuresTheDamageBeforeALossInTheSameSegment(t *testing.T) {
+	for what, index := range map[string]func(segments int) int{"finished": func(int) int { return 1 }, "last": func(n int) int { return n - 1 }} {
+		t.Run(what, func(t *testing.T) {
+			dir, backup, sound := fixture.History(t, fixture.SmallOptions(), 320), t.TempDir(), t.TempDir()
+			must.Get(fixture.ReaderOf(dir).Backup(t.Context(), backup, daybook.BackupOptions{}))
+			must.Get(fixture.ReaderOf(dir).Backup(t.Context(), sound, daybook.BackupOptions{}))
+			names := fixture.Glob(dir, "input-*")
+			name := filepath.Base(names[index(len(names))])
+			original := fixture.Contents(dir)[name]
+			fixture.FlipBit(filepath.Join(dir, name), 1500)
+			fixture.FlipBit(filepath.Join(backup, name), 1500)
+			want := fixture.Contents(dir)[name]
+			readable, _ := fixture.Collect(fixture.ReaderOf(dir).Inputs(t.Context(), 1))
+			fixture.FlipBit(filepath.Join(dir, name), 300)
+
+			// The third repair finds that step taken.
+			for i, apply := range []bool{false, true, true} {
+				report := must.Get(daybook.Repair(t.Context(), dir, fixture.ChainDef, daybook.RepairOptions{Apply: apply, Backup: backup}))
+				if report.OK || len(report.Steps) != 1-i/2 || len(report.Lost) != 1 || report.Lost[0].First != uint64(len(readable))+1 {
+					t.Fatalf("%d inputs can be saved, and report %d is %+v", len(readable), i, report)
+				}
+				must.Equal(t, "whether only the later damage is left", fixture.Contents(dir)[name] == want, apply)
+			}
+			saved, last := t.TempDir(), uint64(len(readable))
+			must.Get(fixture.ReaderOf(dir).Restore(t.Context(), saved, fixture.ChainDef, daybook.RestoreOptions{UntilSeq: &last}))
+			fixture.WantWhole(t, fixture.ReaderOf(saved), last)
+
+			must.Equal(t, "a repair from a sound backup", must.Get(daybook.Repair(t.Context(), dir, fixture.ChainDef, daybook.RepairOptions{Apply: true, Backup: sound})).OK, true)
+			must.Equal(t, "the segment", fixture.Contents(dir)[name], original)
+		})
+	}
+}
+
 func TestRepairDoesNotCoverUpInputsThatOnlyDamagedFilesShow(t *testing.T) {
 	dir := fixture.History(t, fixture.SmallOptions(), 10)
 	early := fixture.Contents(dir)
