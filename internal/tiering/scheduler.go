@@ -181,12 +181,7 @@ func (s *scheduler) runUpload(ctx context.Context) result {
 		s.uploads.request()
 	}
 	// Whoever asked while the bucket was silent has waited long enough.
-	if errors.Is(r.err, remote.ErrSilent) {
-		if next := s.uploads.take(); next != nil {
-			next.err = r.err
-			close(next.done)
-		}
-	}
+	r.answersNext = errors.Is(r.err, remote.ErrSilent)
 	return r
 }
 

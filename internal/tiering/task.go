@@ -36,6 +36,8 @@ type result struct {
 	lasting bool
 	// idle says that there was nothing to do, which is not worth a report.
 	idle bool
+	// answersNext gives err to the request that was made during the run too, in place of a run of its own.
+	answersNext bool
 }
 
 // A request asks for one run. done is closed when the result is set.
@@ -142,6 +144,11 @@ func (t *task) finish(r *request, took time.Duration) {
 		if before != nil {
 			t.failure.Count += before.Count
 		}
+	}
+	if r.answersNext && t.next != nil {
+		t.next.err = r.err
+		close(t.next.done)
+		t.next = nil
 	}
 }
 

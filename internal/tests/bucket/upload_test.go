@@ -183,11 +183,13 @@ func TestAFailingBucketDelaysNothingAndIsCaughtUpWith(t *testing.T) {
 			opts := b.Options()
 			opts.NoArchive, opts.SnapshotInterval, opts.Logger = false, -1, log.Logger()
 			opts.Observer.Task = func(run daybook.TaskRun) {
+				if run.Task != "upload" {
+					return
+				}
+				time.Sleep(time.Millisecond) // a call that was answered before its run is on record would find no failure
 				mu.Lock()
 				defer mu.Unlock()
-				if run.Task == "upload" {
-					runs = append(runs, run)
-				}
+				runs = append(runs, run)
 			}
 			b.Inject(faults)
 			j, began := fixture.OpenChain(t, dir, opts), time.Now()
