@@ -5,9 +5,17 @@ package sweep
 import (
 	"cmp"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"testing"
 )
+
+// CollectSeldom is for the TestMain of a package of sweeps. Their heaps are small and short-lived,
+// so at its usual pace the garbage collector takes a third of their time.
+func CollectSeldom() {
+	debug.SetGCPercent(800)
+	debug.SetMemoryLimit(1 << 30)
+}
 
 // Full reports whether DAYBOOK_TEST_FULL is set, which asks for every case.
 func Full() bool { return os.Getenv("DAYBOOK_TEST_FULL") != "" }
