@@ -3,6 +3,8 @@ package codec
 import (
 	"context"
 	"sort"
+
+	"github.com/daybook/daybook/internal/segment"
 )
 
 // This file reads what lies beyond the damage in an archive.
@@ -55,8 +57,23 @@ func (r *Reader) Resume(offset int64, known *Trail) {
 	r.blocks.past = r.blocks.codec.keepPast(r.blocks.past, past)
 }
 
+// Landmarks returns the places between batches that the index knows, after the segment's start.
+// It must come before any reading.
+func (r *Reader) Landmarks() (places []segment.Position) {
+	if r.blocks == nil {
+		return nil
+	}
+	for i, e := range r.blocks.entries[1:] {
+		// Of the blocks that share a large batch, only the first begins with it.
+		if e.start.Next > r.blocks.entries[i].start.Next {
+			places = append(places, e.start)
+		}
+	}
+	return append(places, r.end)
+}
+
 // AfterDamage returns the seq from which all the rest of a damaged archive can be read, or false if there
-// is none, or no index to find it by. It must be the reader's only use.
+// is none, or no index to find it by. Nothing else may be read.
 func (r *Reader) AfterDamage(ctx context.Context) (seq uint64, ok bool) {
 	blocks := r.blocks
 	if blocks == nil {

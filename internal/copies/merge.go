@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/daybook/daybook/internal/codec"
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/remote"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/wal"
 )
 
 var errIncomplete = errors.New("the copies do not make up the segment")
@@ -25,16 +25,17 @@ type merge struct {
 	// next and nextCRC are what the following segment begins with, where that is known.
 	next    uint64
 	nextCRC *uint32
+	// A backup may give only the records before distrusted.
+	distrusted uint64
+	wreck
 
 	at segment.Position
 	// written ends at that position.
 	written codec.Trail
-	// vouched is the end of the last batch that the log itself is known to have, in its copy vouchedBy. That batch's
-	// running checksum proves that no backup of another history has given any before it.
-	vouched   segment.Position
-	vouchedBy history.Copy
-	// lastStart is where the last batch that was taken begins.
-	lastStart segment.Position
+	// vouched is the last place up to which the log's own copies prove that the records are its own.
+	// strayed says that a backup has led past a landmark.
+	vouched segment.Position
+	strayed bool
 	// sealed and marked say what the last batch was.
 	sealed, marked bool
 	// outage is the failure of a bucket, whose copy may be sound for all that is known.
@@ -50,7 +51,7 @@ type part struct {
 // run writes the segment to out, or gives errIncomplete.
 func (p *merge) run(ctx context.Context, out io.Writer) error {
 	p.at, p.written, p.sealed, p.marked = p.header.Start(), codec.Trail{}, false, false
-	p.vouched, p.lastStart = p.at, p.at
+	p.vouched, p.strayed = p.at, false
 	out = io.MultiWriter(out, &p.written)
 	if _, err := out.Write(p.header.Append(nil)); err != nil {
 		return err
@@ -68,44 +69,34 @@ func (p *merge) run(ctx context.Context, out io.Writer) error {
 			}
 		}
 	}
-	p.vouchForLast(ctx)
 
-	reached := p.next != 0 && p.at.Next == p.next
 	switch {
 	case p.outage != nil:
 		return p.outage
-	case p.at.Next == p.header.First && (p.sealed || p.next != 0), p.next != 0 && p.at.Next > p.next:
-		return errIncomplete
-	case reached && p.nextCRC != nil && p.at.CRC != *p.nextCRC:
-		p.at, p.vouched = p.header.Start(), p.header.Start() // the backup is of another history
+	case p.at.Next == p.header.First && (p.sealed || p.next != 0), p.missesNext():
 		return errIncomplete
 	case p.sealed:
 		return nil
-	case reached:
+	case p.next != 0 && p.at.Next == p.next:
 		p.sealed = true
 		return writeEnd(out, p.header, &p.at, true)
 	case p.next != 0:
 		return errIncomplete
 	}
-	if err := p.checkLast(ctx); err != nil || p.marked {
+	if err := p.checkLast(ctx, p.at); err != nil || p.marked {
 		return err
 	}
 	return writeEnd(out, p.header, &p.at, false)
 }
 
-// vouchForLast looks in the log's own copies for a last batch that a backup has given.
-func (p *merge) vouchForLast(ctx context.Context) {
-	for _, own := range p.parts {
-		if p.sealed || p.vouched == p.at || own.log != p.log {
-			return
-		}
-		if r := p.open(ctx, own, p.lastStart); r != nil {
-			if _, err := r.scanner.Next(0); err == nil && r.scanner.Position() == p.at {
-				p.vouched, p.vouchedBy = p.at, own.copy
-			}
-			r.Close()
-		}
-	}
+// joinsNext reports whether the run is proved to have ended where the following segment begins.
+func (p *merge) joinsNext() bool {
+	return p.at.Next == p.next && p.nextCRC != nil && p.at.CRC == *p.nextCRC
+}
+
+// missesNext reports whether the run has come as far as the following segment, with another history.
+func (p *merge) missesNext() bool {
+	return p.next != 0 && (p.at.Next > p.next || p.at.Next == p.next && p.nextCRC != nil && !p.joinsNext())
 }
 
 // note remembers an outage of the bucket.
@@ -115,7 +106,7 @@ func (p *merge) note(err error) {
 	}
 }
 
-// take copies batches from one part for as long as it has them.
+// take copies batches from one part for as long as it has them. A backup only fills the gap up to the next landmark.
 func (p *merge) take(ctx context.Context, from part, out io.Writer) error {
 	r := p.open(ctx, from, p.at)
 	if r == nil {
@@ -130,15 +121,20 @@ func (p *merge) take(ctx context.Context, from part, out io.Writer) error {
 		}
 		// A backup ends in a mark where the original went on with records.
 		last := b.First + uint64(max(b.Count, 1)) - 1
-		if from.log != p.log && (b.Kind == segment.Mark || isBeyond(from.log, last)) {
+		if from.log != p.log && (b.Kind == segment.Mark || isBeyond(from.log, last) || last >= p.distrusted) {
 			return nil
 		}
 		if _, err := out.Write(b.Bytes); err != nil {
 			return err
 		}
 		p.at, p.sealed, p.marked = r.scanner.Position(), b.Kind == segment.Seal, b.Kind == segment.Mark
-		if p.lastStart = b.Start; from.log == p.log {
-			p.vouched, p.vouchedBy = p.at, from.copy
+		if from.log == p.log {
+			p.vouched = p.at
+		} else if landmark, ok := p.landmarkAfter(b.Start.Offset); ok && landmark == p.at {
+			p.vouched = p.at
+			return nil
+		} else if ok && (p.sealed || p.at.Offset >= landmark.Offset) {
+			p.strayed = true
 		}
 	}
 	return ctx.Err()
@@ -220,9 +216,9 @@ func incompleteUnless(err error) error {
 	return err
 }
 
-// checkLast accepts the end of a log's last segment only if the log's own file shows that nothing
+// checkLast accepts a place as the end of a log's last segment only if the log's own file shows that nothing
 // followed. A backup cannot show that, since it may be older.
-func (p *merge) checkLast(ctx context.Context) error {
+func (p *merge) checkLast(ctx context.Context, end segment.Position) error {
 	r := p.ownLive(ctx)
 	if r == nil {
 		r = p.ownGzipped(ctx)
@@ -231,11 +227,11 @@ func (p *merge) checkLast(ctx context.Context) error {
 		return errIncomplete
 	}
 	defer r.Close()
-	lastByte, err := r.Bytes.Window(p.at.Offset-1, 1)
+	lastByte, err := r.Bytes.Window(end.Offset-1, 1)
 	if err != nil || len(lastByte) == 0 {
 		return incompleteUnless(err)
 	}
-	remains, err := p.header.Framer().ScanOn(r.Bytes, p.at)
+	remains, err := p.header.Framer().ScanOn(r.Bytes, end)
 	if err != nil {
 		return incompleteUnless(err)
 	}
@@ -243,58 +239,37 @@ func (p *merge) checkLast(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.at.Offset == segment.HeaderSize || remains.Durable || proof.Next > p.at.Next {
+	if end.Offset == segment.HeaderSize || remains.Durable || proof.Next > end.Next {
 		return errIncomplete
 	}
 	return nil
 }
 
-// outline fills in what is known of the records beyond the place where an incomplete run stopped.
+// outline fills in what is known of a hole once a run has fallen short.
 func (p *merge) outline(ctx context.Context, hole *Hole) error {
+	if p.missesNext() {
+		return nil // none of the segment can be trusted
+	}
 	// Unless the hole is narrowed, readers still stop at the first damage.
-	hole.From, hole.merge = min(p.at.Next, hole.Damage.Seq), p
-	r := p.ownLive(ctx)
-	if r == nil {
-		return p.outlineArchive(ctx, hole)
+	hole.From = min(p.at.Next, hole.Damage.Seq)
+	if p.resume > hole.From {
+		hole.Resume = p.resume
 	}
-	defer r.Close()
-	framer := p.header.Framer()
-	for offset := p.at.Offset; ; {
-		window, err := r.Bytes.Window(offset, wal.MaxRead)
-		if err != nil || len(window) < segment.BatchHeaderSize {
-			return err
-		}
-		i := 0
-		for i+segment.BatchHeaderSize <= len(window) {
-			h, ok := framer.Parse(window[i:], offset+int64(i))
-			if !ok {
-				i++
-				continue
-			}
-			if hole.Resume == 0 && h.First > p.at.Next {
-				hole.Resume = h.First
-			}
-			hole.Anchor = segment.Position{Next: h.First + uint64(h.Count), CRC: h.CRC}
-			i += segment.BatchHeaderSize + h.Length
-		}
-		offset += int64(i)
+	if p.anchor.Next > hole.From {
+		hole.Anchor = segment.Position{Next: p.anchor.Next, CRC: p.anchor.CRC}
 	}
-}
-
-// outlineArchive finds where the log's own archive can be read again.
-func (p *merge) outlineArchive(ctx context.Context, hole *Hole) error {
-	if len(p.parts) == 0 || p.parts[0].log != p.log {
+	if p.vouched.Next <= hole.From {
 		return nil
 	}
-	r, err := history.OpenCopy(ctx, p.log, p.parts[0].copy)
-	if err != nil {
-		return ctx.Err() // nothing more is known of a copy that cannot be opened
-	}
-	defer r.Close()
-	if r.Archive != nil {
-		if seq, ok := r.Archive.AfterDamage(ctx); ok && seq > hole.From {
-			hole.Resume = seq
+	// What is left of a log's last segment must still show that it went on.
+	if p.next == 0 {
+		if !slices.Equal(hole.Copies, []history.Copy{{First: hole.First}}) {
+			return nil
+		}
+		if err := p.checkLast(ctx, p.vouched); !errors.Is(err, errIncomplete) {
+			return err
 		}
 	}
-	return ctx.Err()
+	hole.merge = p
+	return nil
 }

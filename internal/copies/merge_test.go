@@ -73,7 +73,7 @@ func TestNarrowingAHoleInAnArchiveKeepsWhatLiesBeyondIt(t *testing.T) {
 	dir, records := packedLog(t, 30_000)
 	want := must.Get(copies.Assess(t.Context(), damagedCopy(t, dir, 3).Log)).Holes[0]
 	own := damagedCopy(t, dir, 1, 3)
-	hole := must.Get(copies.Repair(t.Context(), own, damagedCopy(t, dir, 2, 3).Log)).Holes[0]
+	hole := must.Get(copies.Repair(t.Context(), own, damagedCopy(t, dir, 3).Log)).Holes[0]
 	narrowed, gains := hole.Narrowed()
 	if !gains || narrowed.From != want.From || narrowed.Resume != want.Resume {
 		t.Fatalf("the hole is from %d to %d, want from %d to %d", narrowed.From, narrowed.Resume, want.From, want.Resume)
@@ -82,6 +82,7 @@ func TestNarrowingAHoleInAnArchiveKeepsWhatLiesBeyondIt(t *testing.T) {
 	if got, err := logtest.ReadFrom(own, 1); !segment.IsDamage(err) || !reflect.DeepEqual(got, records[:want.From-1]) {
 		t.Errorf("%d records come before the hole, want %d: %v", len(got), want.From-1, err)
 	}
+	must.Equal(t, "the end of the hole at the next repair", must.Get(copies.Assess(t.Context(), own.Log)).Holes[0].Resume, want.Resume)
 	if got, err := logtest.ReadFrom(own, want.Resume); !reflect.DeepEqual(got, records[want.Resume-1:]) {
 		t.Errorf("%d records come after the hole: %v", len(got), err)
 	}
@@ -91,10 +92,12 @@ func TestNarrowingAHoleInAnArchiveKeepsWhatLiesBeyondIt(t *testing.T) {
 	}
 }
 
-// Nothing shows that a backup's batches belong to the log until one of its own follows them.
+// Without the index of the log's own archive, nothing shows that a backup's batches belong to it.
 func TestAHoleIsNotNarrowedOnABackupsWordAlone(t *testing.T) {
 	dir, _ := packedLog(t, 30_000)
-	hole := must.Get(copies.Assess(t.Context(), damagedCopy(t, dir, 1, 2).Log, damagedCopy(t, dir, 2).Log)).Holes[0]
+	own := damagedCopy(t, dir)
+	must.Do(os.Truncate(own.Folder.Path(firstArchive), 700_000))
+	hole := must.Get(copies.Assess(t.Context(), own.Log, damagedCopy(t, dir, 4).Log)).Holes[0]
 	if narrowed, gains := hole.Narrowed(); gains {
 		t.Errorf("the hole from %d is narrowed to %d", hole.From, narrowed.From)
 	}

@@ -18,11 +18,7 @@ import (
 // Narrowed returns the hole that [Hole.Narrow] leaves, or false if that would gain nothing.
 func (h Hole) Narrowed() (Hole, bool) {
 	p := h.merge
-	if p == nil || p.vouched.Next <= h.From {
-		return h, false
-	}
-	// Only its own live file shows that a log's last segment went on, and only from where the merge stopped.
-	if p.next == 0 && (p.vouched != p.at || p.vouchedBy.Place() != history.Live) || p.next != 0 && p.at.Next >= p.next {
+	if p == nil {
 		return h, false
 	}
 	h.From, h.Damage = p.vouched.Next, &segment.DamageError{
@@ -32,8 +28,8 @@ func (h Hole) Narrowed() (Hole, bool) {
 	return h, true
 }
 
-// Narrow writes the segment's live file anew, with the merged batches up to the last that is the log's own. The rest
-// of the old file follows them, and archives stay, so that a later repair with another backup has all that this one had.
+// Narrow writes the segment's live file anew, with the merged batches as far as they are proved to be the log's own.
+// The rest of the old file follows them, and archives stay, so a later repair with another backup has all that this one had.
 func (h Hole) Narrow(ctx context.Context, l history.Local) error {
 	p, live := h.merge, history.Segment{First: h.First}
 	if own := (history.Copy{First: h.First}); slices.Contains(h.Copies, own) {

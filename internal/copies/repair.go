@@ -1,9 +1,11 @@
 package copies
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"math"
 	"slices"
 
 	"github.com/daybook/daybook/internal/history"
@@ -34,12 +36,12 @@ type Hole struct {
 	Damage *segment.DamageError
 	// Next is the seq at which the following segment begins, or 0 if there is none.
 	Next uint64
-	// The records from From on cannot be read, up to Resume if that is not 0.
+	// From is the first record that cannot be read. Resume, unless it is 0, follows the last that is damaged.
 	From, Resume uint64
 	// Anchor, if set, is the last place beyond From whose running checksum is known.
 	Anchor segment.Position
 
-	// merge is the attempt that fell short, if one was made.
+	// merge is the attempt that fell short, if it came further than From.
 	merge *merge
 }
 
@@ -182,10 +184,31 @@ func (m *repairer) keepSound(f history.Finding) error {
 // mergeCopies deals with the records from a finding with no sound copy up to the following
 // one. If files are missing, those may be several segments.
 func (m *repairer) mergeCopies(ctx context.Context, f history.Finding, following *history.Finding) error {
+	distrusted := uint64(math.MaxUint64)
+	// A backup of another history may show itself only at the end, so nothing is written before a trial of the whole.
+	if len(m.backups) > 0 {
+		trial := *m
+		trial.Assessment, trial.changes = Assessment{}, dryRun{}
+		first, last, err := trial.mergeEach(ctx, f, following, distrusted)
+		if err != nil {
+			return err
+		}
+		// One that strays and yet joins the next segment has the same records, in other batches.
+		if first != nil && (last.missesNext() || first.strayed && !last.joinsNext()) {
+			distrusted = first.vouched.Next
+		}
+	}
+	_, _, err := m.mergeEach(ctx, f, following, distrusted)
+	return err
+}
+
+// mergeEach merges one segment after another, up to the following finding or a hole. It returns
+// the first and the last merge that it has run, if any.
+func (m *repairer) mergeEach(ctx context.Context, f history.Finding, following *history.Finding, distrusted uint64) (first, last *merge, _ error) {
 	for s, damage := f.Segment, f.Damage[0]; ; s = (history.Segment{First: m.end.Next}) {
 		p, err := m.begin(ctx, s, following)
 		if err != nil {
-			return err
+			return nil, nil, err
 		}
 		if damage == nil {
 			damage = &segment.DamageError{File: m.log.File(history.Copy{First: s.First}), Seq: s.First, Reason: "the segment is missing"}
@@ -197,21 +220,22 @@ func (m *repairer) mergeCopies(ctx context.Context, f history.Finding, following
 		m.sound, m.end = nil, nil
 		if p == nil {
 			m.Holes = append(m.Holes, hole)
-			return nil
+			return first, last, nil
 		}
+		first, last, p.distrusted = cmp.Or(first, p), p, distrusted
 		if err := p.run(ctx, io.Discard); errors.Is(err, errIncomplete) {
 			err = p.outline(ctx, &hole)
 			m.Holes = append(m.Holes, hole)
-			return err
+			return first, last, err
 		} else if err != nil {
-			return err
+			return nil, nil, err
 		}
 		if err := m.changes.rewrite(s, func(f vfs.File) error { return p.run(ctx, &vfs.Stream{File: f}) }); err != nil {
-			return err
+			return nil, nil, err
 		}
 		m.Merged, m.Next, m.end, damage = append(m.Merged, damage), p.at.Next, &p.at, nil
 		if !p.sealed || p.at.Next == hole.Next {
-			return nil
+			return first, last, nil
 		}
 	}
 }
@@ -269,7 +293,7 @@ func (m *repairer) begin(ctx context.Context, s history.Segment, following *hist
 	default:
 		p.header = own
 	}
-	return p, nil
+	return p, p.survey(ctx)
 }
 
 // findHeader returns the segment's header from the first part that has it sound.
