@@ -302,8 +302,8 @@ func (r *repair) repairLog(ctx context.Context, logOf func(*journal.Folder) hist
 		}
 		r.step(journal.ProblemOf("", damage), action)
 	}
-	for _, damage := range found.Merged {
-		r.step(journal.ProblemOf("", damage), "piece the segment together from what its copies have")
+	for _, closed := range found.Merged {
+		r.step(journal.ProblemOf("", closed.Damage), "piece the segment together from what its copies have")
 	}
 	return found, err
 }

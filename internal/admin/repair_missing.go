@@ -50,9 +50,10 @@ func (r *repair) readBackupEnd(ctx context.Context) error {
 
 // noteMissing compares the end of the journal's inputs with that of its other copies.
 func (r *repair) noteMissing(ctx context.Context, inputs copies.Assessment) error {
-	next := inputs.Next
+	next, anchor := inputs.Next, segment.Position{}
 	if endsInHole(inputs) {
-		next = inputs.Holes[len(inputs.Holes)-1].From
+		last := inputs.Holes[len(inputs.Holes)-1]
+		next, anchor = last.From, last.Anchor
 	}
 	if end := r.ends.inBackup; end > 0 {
 		backup, common := r.backups[0], min(next, end)
@@ -61,7 +62,13 @@ func (r *repair) noteMissing(ctx context.Context, inputs copies.Assessment) erro
 			return err
 		}
 		if fork < end {
-			r.Missing = append(r.Missing, Missing{First: fork, Last: end - 1, Journal: backup.Name(), Backup: backup.Dir, Forked: fork < common})
+			forked := fork < common
+			// The histories may part inside the damage. A backup that cannot be read there proves nothing.
+			if !forked && anchor.Next > 0 {
+				crc, err := backup.Inputs.ChecksumBefore(ctx, anchor.Next)
+				forked = err == nil && crc != anchor.CRC
+			}
+			r.Missing = append(r.Missing, Missing{First: fork, Last: end - 1, Journal: backup.Name(), Backup: backup.Dir, Forked: forked})
 		}
 	}
 	end, err := r.bucketEnd(ctx, next)

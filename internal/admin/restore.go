@@ -172,9 +172,11 @@ func (r *restoration) survey(ctx context.Context) error {
 	for _, s := range others {
 		r.warn(journal.SnapshotOfOtherHistory(s, "input"))
 	}
-	if r.logged, err = copies.Assess(ctx, h.Events); err != nil {
+	events, err := copies.Assess(ctx, h.Events)
+	if err != nil {
 		return err
 	}
+	r.logged = events.Unrepaired()
 	for _, hole := range r.logged.Holes {
 		r.warn(hole.Damage)
 	}

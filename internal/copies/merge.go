@@ -133,11 +133,16 @@ func (p *merge) take(ctx context.Context, from part, out io.Writer) error {
 		} else if landmark, ok := p.landmarkAfter(b.Start.Offset); ok && landmark == p.at {
 			p.vouched = p.at
 			return nil
-		} else if ok && (p.sealed || p.at.Offset >= landmark.Offset) {
+		} else if ok && (p.sealed || !mayLeadTo(p.at, landmark)) {
 			p.strayed = true
 		}
 	}
 	return ctx.Err()
+}
+
+// mayLeadTo reports whether one place can come before another in the same segment.
+func mayLeadTo(at, later segment.Position) bool {
+	return at.Offset < later.Offset && (at.Next < later.Next || at.Next == later.Next && at.CRC == later.CRC)
 }
 
 // isBeyond reports whether a backup has a limit, and the record at seq lies beyond it.

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"reflect"
+	"syscall"
 	"testing"
 
 	"github.com/daybook/daybook/internal/codec"
@@ -101,6 +102,47 @@ func TestAHoleIsNotNarrowedOnABackupsWordAlone(t *testing.T) {
 	if narrowed, gains := hole.Narrowed(); gains {
 		t.Errorf("the hole from %d is narrowed to %d", hole.From, narrowed.From)
 	}
+}
+
+// A badSector is a disk on which no file can be read at one offset.
+type badSector struct {
+	vfs.FS
+	at int64
+}
+
+type fileOnBadSector struct {
+	vfs.File
+	at int64
+}
+
+func (d badSector) Open(name string) (vfs.File, error) {
+	f, err := d.FS.Open(name)
+	return fileOnBadSector{f, d.at}, err
+}
+
+func (f fileOnBadSector) ReadAt(p []byte, offset int64) (int, error) {
+	if offset <= f.at && f.at < offset+int64(len(p)) {
+		return 0, syscall.EIO
+	}
+	return f.File.ReadAt(p, offset)
+}
+
+func TestABackupStandsInForWhatTheDiskCannotReadBehindTheDamage(t *testing.T) {
+	backup, dir := logtest.LogIn(vfs.OS, t.TempDir()), t.TempDir()
+	w := logtest.OpenWriter(backup, 4<<20)
+	for range 150 {
+		must.Do(w.Append(append(segment.AppendLength(nil, 30_000), make([]byte, 30_000)...)))
+	}
+	must.Do(w.Close())
+	must.Do(os.CopyFS(dir, os.DirFS(backup.Folder.Dir)))
+	own := logtest.LogIn(badSector{vfs.OS, 3 << 20}, dir)
+	path := own.Folder.Path(history.Copy{First: 1})
+	stored := must.Get(os.ReadFile(path))
+	stored[1000]++
+	must.Do(os.WriteFile(path, stored, 0o600))
+	found, err := copies.Assess(t.Context(), own.Log, backup.Log)
+	must.Succeed(t, err)
+	must.Equal(t, "the segments that can be merged", len(found.Merged), 1)
 }
 
 func TestAHoleInAnArchiveEndsWhereItCanBeReadAgain(t *testing.T) {

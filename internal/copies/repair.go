@@ -19,8 +19,8 @@ type Assessment struct {
 	// Surplus is the damage that is cured by setting its file aside, because the segment has a
 	// sound copy or the file is another journal's.
 	Surplus []*segment.DamageError
-	// Merged is the damage that is cured by merging the sound parts of several copies.
-	Merged []*segment.DamageError
+	// Merged are the holes that are closed by merging the sound parts of several copies.
+	Merged []Hole
 	// Holes are the runs of records that no file gives, oldest first.
 	Holes []Hole
 	// Misfits are sound segments that do not continue the one before. Only an operator can tell
@@ -30,7 +30,14 @@ type Assessment struct {
 	Next uint64
 }
 
-// A Hole is a damaged or missing segment that no merge of its copies can complete.
+// Unrepaired returns the assessment for a reader of the log as it is, to which what could be merged is a hole too.
+func (a Assessment) Unrepaired() Assessment {
+	a.Holes, a.Merged = slices.Concat(a.Holes, a.Merged), nil
+	slices.SortFunc(a.Holes, func(a, b Hole) int { return cmp.Compare(a.First, b.First) })
+	return a
+}
+
+// A Hole is a segment that is damaged or missing.
 type Hole struct {
 	history.Segment
 	Damage *segment.DamageError
@@ -233,7 +240,8 @@ func (m *repairer) mergeEach(ctx context.Context, f history.Finding, following *
 		if err := m.changes.rewrite(s, func(f vfs.File) error { return p.run(ctx, &vfs.Stream{File: f}) }); err != nil {
 			return nil, nil, err
 		}
-		m.Merged, m.Next, m.end, damage = append(m.Merged, damage), p.at.Next, &p.at, nil
+		hole.From = max(s.First, min(damage.Seq, p.at.Next))
+		m.Merged, m.Next, m.end, damage = append(m.Merged, hole), p.at.Next, &p.at, nil
 		if !p.sealed || p.at.Next == hole.Next {
 			return first, last, nil
 		}
@@ -261,13 +269,17 @@ func (m *repairer) begin(ctx context.Context, s history.Segment, following *hist
 	}
 	if following != nil {
 		p.next = following.First
-		if len(following.Sound) > 0 {
-			r, err := history.OpenCopy(ctx, m.log, following.Sound[0])
-			if err != nil {
-				return nil, err
-			}
-			p.nextCRC = new(r.Header.CRC)
-			r.Close()
+		// Its header may be sound even if the rest is not.
+		var next []part
+		for _, c := range slices.Concat(following.Sound, following.Copies) {
+			next = append(next, part{log: m.log, copy: c})
+		}
+		h, found, err := findHeader(ctx, next)
+		if err != nil {
+			return nil, err
+		}
+		if found {
+			p.nextCRC = &h.CRC
 		}
 	}
 
@@ -280,7 +292,7 @@ func (m *repairer) begin(ctx context.Context, s history.Segment, following *hist
 		}
 		m.end, m.branch = &e.End, e.Header.Branch
 	}
-	own, found, err := p.findHeader(ctx)
+	own, found, err := findHeader(ctx, p.parts)
 	if found {
 		m.branch = own.Branch
 	}
@@ -296,9 +308,9 @@ func (m *repairer) begin(ctx context.Context, s history.Segment, following *hist
 	return p, p.survey(ctx)
 }
 
-// findHeader returns the segment's header from the first part that has it sound.
-func (p *merge) findHeader(ctx context.Context) (_ segment.Header, found bool, _ error) {
-	for _, part := range p.parts {
+// findHeader returns a segment's header from the first part that has it sound.
+func findHeader(ctx context.Context, parts []part) (_ segment.Header, found bool, _ error) {
+	for _, part := range parts {
 		if r, err := history.OpenCopy(ctx, part.log, part.copy); err == nil {
 			defer r.Close()
 			return r.Header, true, nil

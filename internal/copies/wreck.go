@@ -69,7 +69,7 @@ func (p *merge) surveyLive(ctx context.Context, file segment.Source) error {
 			if _, fault := errors.AsType[*segment.Fault](err); fault {
 				break
 			} else if err != nil {
-				return err
+				return nil //nolint:nilerr // nothing is known beyond a place that the disk cannot read
 			}
 			sealed = b.Kind == segment.Seal
 		}
@@ -78,18 +78,16 @@ func (p *merge) surveyLive(ctx context.Context, file segment.Source) error {
 			return p.noteRest(ctx, resume, at)
 		}
 
-		h, offset, blank, err := findBatch(file, p.header.Framer(), at.Offset)
+		h, offset, blank := findBatch(file, p.header.Framer(), at.Offset)
 		switch {
-		case err != nil:
-			return err
 		case offset == 0 && (blank || at.Next == p.next):
 			return p.noteRest(ctx, resume, at)
 		case offset == 0:
 			return nil
 		}
 		p.anchor = segment.Position{Offset: offset + int64(segment.BatchHeaderSize+h.Length), Next: h.First + uint64(h.Count), CRC: h.CRC}
-		if lastByte, err := file.Window(p.anchor.Offset-1, 1); err != nil || len(lastByte) == 0 {
-			return err
+		if lastByte, _ := file.Window(p.anchor.Offset-1, 1); len(lastByte) == 0 {
+			return nil
 		}
 		if resume = h.First; offset == at.Offset {
 			resume = p.anchor.Next // the damage is in this batch's records
@@ -99,22 +97,22 @@ func (p *merge) surveyLive(ctx context.Context, file segment.Source) error {
 	}
 }
 
-// findBatch returns the first sound batch header from an offset on, and where it is. If there is none,
+// findBatch returns the first sound batch header from an offset on, and where it is. If none can be read,
 // that is 0, and blank says whether there is nothing but zeros.
-func findBatch(file segment.Source, framer segment.Framer, offset int64) (_ segment.BatchHeader, at int64, blank bool, _ error) {
+func findBatch(file segment.Source, framer segment.Framer, offset int64) (_ segment.BatchHeader, at int64, blank bool) {
 	for blank = true; ; {
 		window, err := file.Window(offset, wal.MaxRead)
 		if err != nil {
-			return segment.BatchHeader{}, 0, false, err
+			return segment.BatchHeader{}, 0, false
 		}
 		used := len(bytes.TrimRight(window, "\x00"))
 		for i := range used {
 			if h, ok := framer.Parse(window[i:], offset+int64(i)); ok {
-				return h, offset + int64(i), false, nil
+				return h, offset + int64(i), false
 			}
 		}
 		if blank = blank && used == 0; len(window) < wal.MaxRead {
-			return segment.BatchHeader{}, 0, blank, nil
+			return segment.BatchHeader{}, 0, blank
 		}
 		// The overlap lets the next window see a header that this one cuts.
 		offset += int64(len(window) - segment.BatchHeaderSize)

@@ -48,6 +48,26 @@ func TestRestoreUntilATimeBeforeDamageWarns(t *testing.T) {
 	}
 }
 
+func TestRestorePassesOverDamageInAnyPartOfAnEventSegment(t *testing.T) {
+	sound := fixture.History(t, fixture.SmallOptions(), 200)
+	names := fixture.Glob(sound, "events-*")
+	for _, name := range []string{names[0], names[1], fixture.Newest(names)} {
+		for part, offset := range map[string]int{"header": 40, "records": 110, "seal": -10} {
+			if part == "seal" && name == fixture.Newest(names) {
+				continue
+			}
+			t.Run(filepath.Base(name)+"/"+part, func(t *testing.T) {
+				dir, saved := fixture.CloneDir(t, sound), t.TempDir()
+				fixture.FlipBit(filepath.Join(dir, filepath.Base(name)), offset)
+				restored, err := fixture.ReaderOf(dir).Restore(t.Context(), saved, fixture.ChainDef, daybook.RestoreOptions{})
+				must.Succeed(t, err)
+				must.Equal(t, "the warnings", len(restored.Warnings), 1)
+				fixture.WantWhole(t, fixture.ReaderOf(saved), 200)
+			})
+		}
+	}
+}
+
 func TestRestoreKeepsTheCodecAndNamesDamagedSnapshots(t *testing.T) {
 	dir, to := fixture.History(t, fixture.SmallOptions(), 200, 300), t.TempDir()
 	must.Get(daybook.Archive(t.Context(), dir, daybook.ArchiveOptions{Codec: "packed"}))

@@ -3,10 +3,12 @@ package admin
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/daybook/daybook"
@@ -88,6 +90,33 @@ func TestRepairOfRandomDamageKeepsToTheTruth(t *testing.T) {
 			must.Equal(t, "a repair from a sound copy", must.Get(daybook.Repair(t.Context(), dir, fixture.ChainDef, daybook.RepairOptions{Apply: true, Backup: sound})).OK, true)
 			fixture.WantWhole(t, fixture.ReaderOf(dir), 300)
 		})
+	}
+}
+
+func TestRepairTakesNoShorterInputsOfAnotherHistoryIntoTheLastSegment(t *testing.T) {
+	dir := fixture.History(t, fixture.SmallOptions(), 10)
+	other := fixture.CloneDir(t, dir)
+	carryOn(t, dir, bytes.Repeat([]byte("own"), 300), 13)
+	carryOn(t, other, []byte("x"), 15)
+	name := filepath.Base(fixture.Glob(dir, "input-*")[0])
+	fixture.FlipBit(filepath.Join(dir, name), strings.Index(fixture.Contents(dir)[name], "ownown"))
+	wantNoInputChanged(t, dir, other)
+}
+
+func TestRepairHoldsABackupToTheHeaderOfADamagedNextSegment(t *testing.T) {
+	dir, other := fixture.Fork(t)
+	names := fixture.Glob(dir, "input-*")
+	must.Do(os.Truncate(names[1], 64))
+	fixture.FlipBit(names[2], 1500)
+	wantNoInputChanged(t, dir, other)
+}
+
+// wantNoInputChanged repairs without the machine, so that no replay can notice that the backup has forked.
+func wantNoInputChanged(t *testing.T, dir, backup string) {
+	before := fixture.Contents(dir)
+	report := must.Get(daybook.Repair(t.Context(), dir, daybook.Definition{}, daybook.RepairOptions{Apply: true, Backup: backup}))
+	if len(report.Lost) == 0 || len(report.Missing) != 1 || !report.Missing[0].Forked || !maps.Equal(fixture.Contents(dir), before) {
+		t.Errorf("the report is %+v", report)
 	}
 }
 
