@@ -100,8 +100,10 @@ func TestTimesOfAnyFormAreOneField(t *testing.T) {
 	layouts := []string{time.RFC3339, time.RFC3339Nano, time.DateOnly, time.DateTime, "2006-01-02T15:04:05.000-07:00", "2006-01-02 15:04:05.000000Z"}
 	rapid.Check(t, func(t *rapid.T) {
 		var values []string
+		// Times that lie close together share a minute or a date.
+		around, within := rapid.Int64Range(-7e18, 6e18).Draw(t, "around"), rapid.SampledFrom([]int64{1e11, 1e14, 1e18}).Draw(t, "within")
 		for range rapid.IntRange(1, 10).Draw(t, "count") {
-			at := time.Unix(0, rapid.Int64Range(-8e18, 7e18).Draw(t, "nanoseconds")).Truncate(time.Duration(powers[rapid.IntRange(0, 9).Draw(t, "zeros")]))
+			at := time.Unix(0, around+rapid.Int64Range(-within, within).Draw(t, "nanoseconds")).Truncate(time.Duration(powers[rapid.IntRange(0, 9).Draw(t, "zeros")]))
 			zone := time.FixedZone("", 60*rapid.IntRange(-1439, 1439).Draw(t, "minutes"))
 			values = append(values, at.In(zone).Format(rapid.SampledFrom(layouts).Draw(t, "layout")))
 		}

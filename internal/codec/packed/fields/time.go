@@ -1,6 +1,9 @@
 package fields
 
-import "time"
+import (
+	"math/bits"
+	"time"
+)
 
 // A time's value is in nanoseconds since 1970. Its form has, from the lowest bit up, the least
 // digits of its fraction, its style, the kind of its zone, and the zone's minutes.
@@ -124,16 +127,23 @@ func divide(n, by int64) (quotient, rest int64) {
 
 func appendTwo(dst []byte, n int) []byte { return append(dst, '0'+byte(n/10), '0'+byte(n%10)) }
 
+// set prints a minute into the text. Where zones take turns it changes with every value, but the date seldom does.
+func (c *clock) set(minute int64) {
+	days, ofDay := divide(minute, 24*60)
+	if before, _ := divide(c.minute, 24*60); days != before || c.text[0] == 0 {
+		year, month, day := time.Unix(60*minute, 0).UTC().Date()
+		b := append(appendTwo(appendTwo(c.text[:0], year/100), year%100), '-')
+		_ = append(appendTwo(append(appendTwo(b, int(month)), '-'), day), 'T')
+	}
+	_ = append(appendTwo(append(appendTwo(c.text[:dateSize+1], int(ofDay/60)), ':'), int(ofDay%60)), ':')
+	c.minute = minute
+}
+
 func (c *clock) put(out []byte, at int, v, form uint64) int {
 	seconds, nanos := divide(int64(v), 1e9)
 	minute, second := divide(seconds+offsetOf(form), 60)
 	if minute != c.minute || c.text[0] == 0 {
-		year, month, day := time.Unix(60*minute, 0).UTC().Date()
-		_, ofDay := divide(minute, 24*60)
-		b := append(appendTwo(appendTwo(c.text[:0], year/100), year%100), '-')
-		b = append(appendTwo(append(appendTwo(b, int(month)), '-'), day), 'T')
-		_ = append(appendTwo(append(appendTwo(b, int(ofDay/60)), ':'), int(ofDay%60)), ':')
-		c.minute = minute
+		c.set(minute)
 	}
 	*(*[minuteSize]byte)(out[at:]) = c.text
 	switch form >> styleShift & 3 {
@@ -144,9 +154,12 @@ func (c *clock) put(out []byte, at int, v, form uint64) int {
 		return at + dateSize
 	}
 	point := len(appendTwo(out[:at+minuteSize], int(second)))
-	out[point] = '.'
-	putDigits(out, point+1, uint64(nanos), 9)
-	at = trimFraction(out, point, 9, int(form&fractionMask))
+	last := eightDigits(uint64(nanos) % 1e8)
+	out[point], out[point+1] = '.', '0'+byte(nanos/1e8)
+	le.PutUint64(out[point+2:point+10], last)
+	// The zeros at the end are counted at once, and only what is left goes one by one.
+	least := int(form & fractionMask)
+	at = trimFraction(out, point, min(9, max(least, 9-bits.LeadingZeros64(last&0x0f0f0f0f_0f0f0f0f)/8)), least)
 	switch zone := form >> zoneShift & 3; zone {
 	case noZone:
 		return at
