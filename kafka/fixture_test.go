@@ -20,7 +20,10 @@ import (
 	"github.com/daybook/daybook/internal/tests/must"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// A franz-go consumer now and then leaves this goroutine behind when it is closed. Only the tests consume.
+	goleak.VerifyTestMain(m, goleak.IgnoreTopFunction("github.com/twmb/franz-go/pkg/kgo.(*fetchManager).manageFetchConcurrency"))
+}
 
 const (
 	topic = "daybook.events"
