@@ -1,7 +1,6 @@
 package copies
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/daybook/daybook/internal/history"
 	"github.com/daybook/daybook/internal/segment"
-	"github.com/daybook/daybook/internal/wal"
 )
 
 // A wreck is what a log's own damaged copies of a segment still show, before and beyond their damage.
@@ -78,13 +76,14 @@ func (p *merge) surveyLive(ctx context.Context, file segment.Source) error {
 			return p.noteRest(ctx, resume, at)
 		}
 
-		h, offset, blank := findBatch(file, p.header.Framer(), at.Offset)
-		switch {
-		case offset == 0 && (blank || at.Next == p.next):
+		found, err := p.header.Framer().FindBatch(file, at.Offset)
+		switch blank := err == nil && found.End == at.Offset; {
+		case !found.OK && (blank || at.Next == p.next):
 			return p.noteRest(ctx, resume, at)
-		case offset == 0:
+		case !found.OK:
 			return nil
 		}
+		h, offset := found.Header, found.Offset
 		p.anchor = segment.Position{Offset: offset + int64(segment.BatchHeaderSize+h.Length), Next: h.First + uint64(h.Count), CRC: h.CRC}
 		if lastByte, _ := file.Window(p.anchor.Offset-1, 1); len(lastByte) == 0 {
 			return nil
@@ -94,28 +93,6 @@ func (p *merge) surveyLive(ctx context.Context, file segment.Source) error {
 		}
 		at, sealed = p.anchor, h.Kind == segment.Seal
 		p.landmarks = append(p.landmarks, at)
-	}
-}
-
-// findBatch returns the first sound batch header from an offset on, and where it is. If none can be read,
-// that is 0, and blank says whether there is nothing but zeros.
-func findBatch(file segment.Source, framer segment.Framer, offset int64) (_ segment.BatchHeader, at int64, blank bool) {
-	for blank = true; ; {
-		window, err := file.Window(offset, wal.MaxRead)
-		if err != nil {
-			return segment.BatchHeader{}, 0, false
-		}
-		used := len(bytes.TrimRight(window, "\x00"))
-		for i := range used {
-			if h, ok := framer.Parse(window[i:], offset+int64(i)); ok {
-				return h, offset + int64(i), false
-			}
-		}
-		if blank = blank && used == 0; len(window) < wal.MaxRead {
-			return segment.BatchHeader{}, 0, blank
-		}
-		// The overlap lets the next window see a header that this one cuts.
-		offset += int64(len(window) - segment.BatchHeaderSize)
 	}
 }
 

@@ -23,24 +23,43 @@ func (f Framer) ScanOn(source Source, stop Position) (Remains, error) {
 
 // ScanUpTo is ScanOn for a segment that is known to hold only zeros from an offset on.
 func (f Framer) ScanUpTo(source Source, stop Position, zerosFrom int64) (Remains, error) {
-	remains := Remains{End: stop.Offset}
-	for offset := stop.Offset; ; {
+	found, err := f.search(source, stop.Offset, zerosFrom, func(h BatchHeader, at int64) bool { return at > stop.Offset && h.covers(stop.Next) })
+	return Remains{End: found.End, Durable: found.OK}, err
+}
+
+// Found is the result of a search for a batch header.
+type Found struct {
+	// OK says that Header lies at Offset.
+	OK     bool
+	Header BatchHeader
+	Offset int64
+	// End is as in [Remains], if there is no such header.
+	End int64
+}
+
+// FindBatch searches for the first sound batch header from an offset on.
+func (f Framer) FindBatch(source Source, from int64) (Found, error) {
+	return f.search(source, from, math.MaxInt64, func(BatchHeader, int64) bool { return true })
+}
+
+func (f Framer) search(source Source, from, zerosFrom int64, wanted func(h BatchHeader, at int64) bool) (Found, error) {
+	for offset, end := from, from; ; {
 		window, err := source.Window(offset, BatchBytes)
 		if err != nil {
-			return Remains{}, err
+			return Found{}, err
 		}
 		if !allZero(window) {
 			used := len(bytes.TrimRight(window, "\x00"))
-			remains.End = offset + int64(used)
+			end = offset + int64(used)
 			for i := range used {
 				at := offset + int64(i)
-				if h, ok := f.Parse(window[i:], at); ok && at > stop.Offset && h.covers(stop.Next) {
-					return Remains{Durable: true}, nil
+				if h, ok := f.Parse(window[i:], at); ok && wanted(h, at) {
+					return Found{OK: true, Header: h, Offset: at}, nil
 				}
 			}
 		}
 		if len(window) < BatchBytes || offset+int64(len(window)-BatchHeaderSize) >= zerosFrom {
-			return remains, nil
+			return Found{End: end}, nil
 		}
 		// The overlap lets the next window see a header that this one cuts.
 		offset += int64(len(window) - BatchHeaderSize)
