@@ -69,8 +69,7 @@ func (r *Reader) Seek(seq uint64) segment.Position {
 	}
 	entries := r.blocks.entries
 	i := sort.Search(len(entries), func(i int) bool { return entries[i].start.Next > seq }) - 1
-	// Of the blocks that share a large batch, only the first begins with it.
-	for i > 0 && entries[i-1].start.Next == entries[i].start.Next {
+	for continuesBatch(entries, i) {
 		i--
 	}
 	if i <= 0 {
@@ -79,6 +78,12 @@ func (r *Reader) Seek(seq uint64) segment.Position {
 	r.blocks.skip(i)
 	r.offset = entries[i].start.Offset
 	return entries[i].start
+}
+
+// continuesBatch reports whether block i may begin inside a batch. Of the blocks that share a large
+// batch, only the first begins with it.
+func continuesBatch(entries []entry, i int) bool {
+	return i > 0 && entries[i-1].start.Next == entries[i].start.Next
 }
 
 // Window implements [segment.Source]. It copies only a request that spans chunks.

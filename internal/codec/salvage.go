@@ -63,9 +63,8 @@ func (r *Reader) Landmarks() (places []segment.Position) {
 	if r.blocks == nil {
 		return nil
 	}
-	for i, e := range r.blocks.entries[1:] {
-		// Of the blocks that share a large batch, only the first begins with it.
-		if e.start.Next > r.blocks.entries[i].start.Next {
+	for i, e := range r.blocks.entries {
+		if i > 0 && !continuesBatch(r.blocks.entries, i) {
 			places = append(places, e.start)
 		}
 	}
@@ -92,8 +91,7 @@ func (r *Reader) AfterDamage(ctx context.Context) (seq uint64, ok bool) {
 			continue
 		}
 		blocks.keepPast(s)
-		// Of the blocks that share a large batch, only the first begins with it.
-		if damaged && !ok && e.start.Next > blocks.entries[i-1].start.Next {
+		if damaged && !ok && !continuesBatch(blocks.entries, i) {
 			seq, ok = e.start.Next, true
 		}
 	}
